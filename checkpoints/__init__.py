@@ -1,0 +1,1 @@
+"""The shipped reranker. README.md beside this file is its model card."""
