@@ -1,0 +1,97 @@
+"""The hook after the first stage. It may improve a ranking, and never breaks a search."""
+
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+from rerank.checkpoint import CheckpointError
+from rerank.policy import reorder, swap
+from rerank.recipe import MAX_TOKENS, Candidate
+from rerank.report import RerankReport, Status
+from rerank.settings import RerankSettings
+
+if TYPE_CHECKING:
+    from rerank.scoring import Model
+
+logger = logging.getLogger("memsift")
+
+# Far more than MAX_TOKENS can hold; it only spares tokenising a whole book.
+_MAX_CHARACTERS = 40 * MAX_TOKENS
+
+
+class Reranker:
+    """Holds the checkpoints that were asked for. Each is verified and loaded once."""
+
+    def __init__(self, threads: int, loading: AbstractContextManager[object]) -> None:
+        self._threads = threads
+        self._loading = loading
+        self._models: dict[tuple[object, object], Model | str] = {}
+        self._warned: set[str] = set()
+
+    def load(self, settings: RerankSettings) -> "Model | str":
+        """The model, or the reason that there is none."""
+        key = (settings.model_path, settings.sha256)
+        with self._loading:
+            if key not in self._models:
+                try:
+                    from rerank.scoring import load_model
+
+                    self._models[key] = load_model(*key, self._threads)
+                except Exception as error:
+                    self._models[key] = self._give_up(error)
+            return self._models[key]
+
+    def choose(
+        self, query: str, pool: Sequence[Candidate], k: int, mode: str, settings: RerankSettings
+    ) -> tuple[list[int], RerankReport]:
+        """The pool's positions that make the top k, in order."""
+        started = time.perf_counter()
+        unchanged = list(range(min(k, len(pool))))
+        if len(pool) <= (1 if settings.reorder else k):
+            return unchanged, RerankReport("kept", "The pool has no challenger.")
+        scores = self._score(query, pool, k, mode, settings)
+        latency_ms = 1000 * (time.perf_counter() - started)
+        if isinstance(scores, str):
+            return unchanged, RerankReport("fallback", scores, latency_ms=latency_ms)
+        status: Status
+        if settings.reorder:
+            top, status = reorder(scores, k), "reordered"
+        else:
+            top = swap(scores, k, settings.merge_margin, settings.max_replacements)
+            status = "kept" if top == unchanged else "swapped"
+        return top, RerankReport(
+            status,
+            added=[pool[at].id for at in top if at >= k],
+            removed=[pool[at].id for at in sorted(set(unchanged) - set(top))],
+            scores={candidate.id: score for candidate, score in zip(pool, scores, strict=True)},
+            latency_ms=latency_ms,
+        )
+
+    def _score(
+        self, query: str, pool: Sequence[Candidate], k: int, mode: str, settings: RerankSettings
+    ) -> list[float] | str:
+        model = self.load(settings)
+        if isinstance(model, str):
+            return model
+        try:
+            texts = [model.recipe.input_text(one)[:_MAX_CHARACTERS] for one in pool]
+            logits = model.logits(query[:_MAX_CHARACTERS], texts)
+            scores: list[float] = model.recipe.scores(
+                logits, [one.score for one in pool], mode, k
+            ).tolist()
+            if not all(0 <= score <= 1 for score in scores):
+                raise CheckpointError("The recipe gave a non-finite score.")
+            return scores
+        except Exception as error:
+            return self._give_up(error)
+
+    def _give_up(self, error: Exception) -> str:
+        reason = str(error).strip().partition("\n")[0]
+        if not isinstance(error, CheckpointError | ImportError):
+            reason = f"{type(error).__name__}: {reason}"
+        if reason not in self._warned and len(self._warned) < 100:
+            self._warned.add(reason)
+            logger.warning("The reranker is on, but results are not reranked. %s", reason)
+        return reason
