@@ -1,0 +1,22 @@
+"""What memsift asks of an embedding model."""
+
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vectors = NDArray[np.float32]
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+
+@runtime_checkable
+class Embedder(Protocol):
+    """Any model with LangChain's two methods. Vectors may be lists or arrays, of any length."""
+
+    def embed_documents(self, texts: list[str], /) -> Any:
+        """One vector for each text."""
+
+    def embed_query(self, text: str, /) -> Any:
+        """One vector."""

@@ -1,0 +1,147 @@
+"""Checked unit vectors from any embedder, loaded on first use."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from retrieval.embed.base import Embedder, Vectors
+from retrieval.embed.hub import first_line
+from retrieval.embed.loading import canonical_name, load_embedder
+from retrieval.errors import EmbedderError, RetrievalError
+from retrieval.forking import ForkSafeLock
+
+# Part of the store's format: a store knows its embedder by the vectors of these texts.
+PROBES = (
+    "The spare key is in the blue tin by the back door.",
+    "When did we last deploy the billing service?",
+    "She prefers window seats and never drinks coffee after noon.",
+    "Die Rechnung 4012 wurde am Montag bezahlt.",
+)
+OBJECT_PREFIX = "object "
+"""Starts the name of an embedder that cannot be loaded by name."""
+
+_SAME_MODEL_COSINE = 0.98
+_CACHED_QUERIES = 1024
+_LONGEST_CACHED = 2000
+
+
+class Encoder:
+    def __init__(
+        self,
+        embedder: str | os.PathLike[str] | Embedder,
+        dimensions: int | None = None,
+        threads: int | None = None,
+        *,
+        name: str | None = None,
+    ) -> None:
+        self._model: Embedder | None = None
+        if isinstance(embedder, str | os.PathLike):
+            self.name = canonical_name(embedder)
+        elif isinstance(embedder, Embedder):
+            self._model = embedder
+            # A wrapper can say which loadable model it stands for.
+            own = getattr(embedder, "memsift_name", OBJECT_PREFIX + type(embedder).__name__)
+            self.name = name or own
+        else:
+            raise TypeError(
+                "embedder must be a hub id, a folder, False, or an object with embed_documents "
+                f"and embed_query, not {type(embedder).__name__}."
+            )
+        self.dimensions = dimensions
+        self._threads = threads
+        self._loading = ForkSafeLock()
+        self._cached_query = lru_cache(_CACHED_QUERIES)(self._query)
+
+    @property
+    def is_loaded(self) -> bool:
+        return self._model is not None
+
+    def cut_to(self, dimensions: int | None) -> "Encoder":
+        """The same model with its vectors truncated, if they are longer."""
+        if dimensions is None or self.probes.shape[1] <= dimensions:
+            return self
+        return Encoder(self._model or self.name, dimensions, self._threads, name=self.name)
+
+    def documents(self, texts: Sequence[str]) -> Vectors:
+        return self._like_probes(self._unit(self._call("embed_documents", list(texts)), len(texts)))
+
+    def query(self, text: str) -> Vectors:
+        return self._cached_query(text) if len(text) <= _LONGEST_CACHED else self._query(text)
+
+    def forget_queries(self) -> None:
+        self._cached_query.cache_clear()
+
+    @cached_property
+    def probes(self) -> Vectors:
+        return self._unit([self._call("embed_query", text) for text in PROBES], len(PROBES))
+
+    @cached_property
+    def unrelated_cosine(self) -> float:
+        """What texts with nothing in common score: near 0 for some models, 0.7 for others."""
+        return min(
+            float((self.probes @ self.probes.T)[np.triu_indices(len(PROBES), 1)].mean()), 0.95
+        )
+
+    @property
+    def reads_latin_only(self) -> bool:
+        """A caller's own embedder is trusted with every script."""
+        return bool(getattr(self._load(), "reads_latin_only", False))
+
+    def gives(self, probes: Vectors) -> bool:
+        """Whether this is the model that gave `probes`, allowing for CPUs that differ."""
+        if probes.shape != self.probes.shape:
+            return False
+        distances = np.square(probes - self.probes).sum(axis=1)
+        return bool(1 - distances.mean() / 2 >= _SAME_MODEL_COSINE)
+
+    def _query(self, text: str) -> Vectors:
+        vector: Vectors = self._like_probes(self._unit([self._call("embed_query", text)], 1))[0]
+        vector.flags.writeable = False
+        return vector
+
+    def _like_probes(self, vectors: Vectors) -> Vectors:
+        if vectors.shape[1] != self.probes.shape[1]:
+            raise EmbedderError(
+                f"The embedder ({self.name}) returned {vectors.shape[1]} dimensions, "
+                f"after {self.probes.shape[1]} before."
+            )
+        return vectors
+
+    def _load(self) -> Embedder:
+        if self._model is None:
+            with self._loading:
+                self._model = self._model or load_embedder(self.name, self._threads)
+        return self._model
+
+    def _call(self, method: str, argument: object) -> object:
+        model = self._load()
+        try:
+            return getattr(model, method)(argument)
+        except RetrievalError:
+            raise
+        except Exception as error:
+            cause = f"{type(error).__name__}: {first_line(error)}"
+            raise EmbedderError(f"The embedder ({self.name}) raised {cause}") from error
+
+    def _unit(self, returned: object, count: int) -> Vectors:
+        try:
+            vectors = np.asarray(returned, dtype=np.float32)
+        except (TypeError, ValueError):
+            vectors = np.zeros(0, np.float32)
+        if vectors.ndim != 2 or len(vectors) != count or not vectors.size:
+            raise EmbedderError(
+                f"The embedder ({self.name}) must return one vector for each text, all of one "
+                f"length. It did not for {count} text(s)."
+            )
+        if (self.dimensions or 0) > vectors.shape[1]:
+            raise ValueError(
+                f"dimensions is {self.dimensions}, but {self.name} gives only {vectors.shape[1]}."
+            )
+        vectors = vectors[:, : self.dimensions]
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        if not np.isfinite(lengths).all():
+            raise EmbedderError(f"The embedder ({self.name}) returned NaN or infinity.")
+        unit: Vectors = vectors / np.maximum(lengths, np.float32(1e-30))
+        return unit

@@ -1,0 +1,56 @@
+"""The default embedder: all-MiniLM-L6-v2 with int8 weights, on onnxruntime."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from tokenizers import Tokenizer
+
+from retrieval.embed.base import Vectors
+from retrieval.embed.hub import FETCH_COMMAND, TOKENIZER_FILE, WEIGHTS_FILE, first_line
+from retrieval.errors import EmbedderError
+
+_MAX_TOKENS = 512
+_MAX_CHARACTERS = 16 * _MAX_TOKENS
+
+
+class MiniLM:
+    reads_latin_only = True
+
+    def __init__(self, folder: Path, threads: int) -> None:
+        self._threads = threads
+        options = onnxruntime.SessionOptions()
+        # A session without threads of its own neither spins when idle nor hangs after a fork.
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 3
+        try:
+            self._tokenizer = Tokenizer.from_str((folder / TOKENIZER_FILE).read_text("utf-8"))
+            self._session = onnxruntime.InferenceSession(
+                str(folder / WEIGHTS_FILE), options, providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:
+            raise EmbedderError(
+                f"The model in {folder} is damaged ({first_line(error)}). "
+                f"Run `{FETCH_COMMAND}` to download it again."
+            ) from error
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(_MAX_TOKENS)
+
+    def embed_documents(self, texts: list[str]) -> Vectors:
+        # One text a run: activations are quantised over the whole input, so in a batch a
+        # vector would depend on its batch mates.
+        if len(texts) == 1 or self._threads == 1:
+            return np.stack([self.embed_query(text) for text in texts])
+        with ThreadPoolExecutor(self._threads) as pool:
+            return np.stack(list(pool.map(self.embed_query, texts)))
+
+    def embed_query(self, text: str) -> Vectors:
+        ids = np.array([self._tokenizer.encode(text[:_MAX_CHARACTERS]).ids], dtype=np.int64)
+        inputs = {
+            "input_ids": ids,
+            "attention_mask": np.ones_like(ids),
+            "token_type_ids": np.zeros_like(ids),
+        }
+        vector: Vectors = self._session.run(None, inputs)[0][0].mean(axis=0)
+        return vector

@@ -1,0 +1,105 @@
+"""A memory, as callers see it and as the store keeps it."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from datetime import datetime
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple, get_args
+
+from retrieval.instants import to_datetime
+
+MemoryType = Literal["episodic", "semantic", "procedural", "unknown"]
+MEMORY_TYPES: tuple[MemoryType, ...] = get_args(MemoryType)
+
+
+@dataclass(frozen=True)
+class Memory:
+    """One thing to remember. Only `text` is required.
+
+    Times come back as aware datetimes in UTC; a `timestamp` of None is unknown. The last four
+    fields are filled in by memsift, and ignored when a Memory is added.
+    """
+
+    text: str
+    _: KW_ONLY
+    id: str | None = None
+    scope: str | None = None
+    timestamp: datetime | None = None
+    speaker: str | None = None
+    session: str | None = None
+    type: MemoryType | None = None
+    importance: float | None = None
+    metadata: dict[str, Any] = field(default_factory=dict, hash=False)
+    expires_at: datetime | None = None
+    supersedes: str | None = None
+    derived_from: Sequence[str] = ()
+    estimated_type: MemoryType | None = None
+    estimated_importance: float | None = None
+    access_count: int = 0
+    last_accessed: datetime | None = None
+
+
+class Record(NamedTuple):
+    """The validated values that a caller gave: times in microseconds, collections as JSON."""
+
+    id: str
+    text: str
+    timestamp: int | None = None
+    speaker: str | None = None
+    session: str | None = None
+    type: MemoryType | None = None
+    importance: float | None = None
+    metadata: str | None = None
+    expires_at: int | None = None
+    supersedes: str | None = None
+    derived_from: str | None = None
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return tuple(json.loads(self.derived_from)) if self.derived_from else ()
+
+
+class Stored(NamedTuple):
+    """A record with what the store knows about it."""
+
+    record: Record
+    serial: int
+    """Its place in the scope's insertion order. Never reused."""
+    superseded_at: int | None
+    passage_ends: str | None
+    estimated_type: MemoryType
+    estimated_importance: float
+    access_count: int
+    last_accessed: int | None
+
+    @property
+    def spans(self) -> list[tuple[int, int]]:
+        """Where each passage starts and ends in the text."""
+        ends = json.loads(self.passage_ends) if self.passage_ends else [len(self.record.text)]
+        return list(pairwise([0, *ends]))
+
+    def to_memory(self, scope: str) -> Memory:
+        record = self.record
+        return Memory(
+            record.text,
+            id=record.id,
+            scope=scope,
+            timestamp=_moment(record.timestamp),
+            speaker=record.speaker,
+            session=record.session,
+            type=record.type,
+            importance=record.importance,
+            metadata=json.loads(record.metadata) if record.metadata else {},
+            expires_at=_moment(record.expires_at),
+            supersedes=record.supersedes,
+            derived_from=record.sources,
+            estimated_type=self.estimated_type,
+            estimated_importance=self.estimated_importance,
+            access_count=self.access_count,
+            last_accessed=_moment(self.last_accessed),
+        )
+
+
+def _moment(instant: int | None) -> datetime | None:
+    return None if instant is None else to_datetime(instant)

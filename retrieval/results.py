@@ -1,0 +1,94 @@
+"""What a search returns."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, overload
+
+from rerank import RerankReport
+from retrieval.memory import Memory
+
+
+@dataclass(frozen=True)
+class Hit:
+    """One memory that a search found.
+
+    `score` is the first stage's, and compares only within one search. `relevance` is from 0 to 1
+    and compares across searches. `rerank_score` is None unless the reranker scored the pool.
+    `passage` is the part of `text` that matched, and `signals` what each signal added to `score`.
+    """
+
+    id: str
+    text: str
+    score: float
+    relevance: float
+    rerank_score: float | None
+    passage: str
+    memory: Memory
+    signals: Mapping[str, float]
+
+
+class Results(Sequence[Hit]):
+    """Hits in ranked order, with the `pool` of candidate ids and the reranker's report."""
+
+    def __init__(self, hits: Sequence[Hit], pool: Sequence[str], rerank: RerankReport) -> None:
+        self._hits = list(hits)
+        self.pool = list(pool)
+        self.rerank = rerank
+
+    @overload
+    def __getitem__(self, index: int) -> Hit: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Hit]: ...
+    def __getitem__(self, index: int | slice) -> Hit | list[Hit]:
+        return self._hits[index]
+
+    def __iter__(self) -> Iterator[Hit]:
+        return iter(self._hits)
+
+    def __len__(self) -> int:
+        return len(self._hits)
+
+    def __eq__(self, other: object) -> bool:
+        """Equal to any results or list with the same hits."""
+        return self._hits == list(other) if isinstance(other, Results | list) else NotImplemented
+
+    def __repr__(self) -> str:
+        return f"Results({self._hits!r}, rerank={self.rerank.status!r})"
+
+
+Outcome = Literal[
+    "returned",
+    "swapped_out",
+    "ranked_low",
+    "not_relevant",
+    "missed_pool",
+    "filtered",
+    "superseded",
+    "expired",
+    "after_as_of",
+]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Why a search did or did not return one memory.
+
+    `rank` is its place in the results if it was returned, else among the first stage's
+    candidates, from 1; None if it was not one. `score`, `relevance` and `signals` are what it
+    got, or would have got. `reason` is for people, and its wording may change.
+    """
+
+    id: str
+    outcome: Outcome
+    reason: str
+    rank: int | None
+    score: float
+    relevance: float
+    signals: Mapping[str, float]
+
+    def __str__(self) -> str:
+        shares = sorted(self.signals.items(), key=lambda item: -abs(item[1]))
+        lines = [f"  {value:+6.2f}  {name}" for name, value in shares if value]
+        return "\n".join(
+            [self.reason, f"score {self.score:.2f}, relevance {self.relevance:.2f}", *lines]
+        )

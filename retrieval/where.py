@@ -1,0 +1,137 @@
+"""Read a `where` mapping into a checked tree of conditions."""
+
+import numbers
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from datetime import tzinfo
+from typing import Any
+
+from retrieval.instants import parse_period
+from retrieval.memory import MEMORY_TYPES
+from retrieval.validation import MAX_NESTING, check_json, suggest
+
+MAX_FILTER_VALUES = 100_000
+
+TIME_FIELDS = ("timestamp", "expires_at")
+_TEXT_FIELDS = ("id", "text", "speaker", "session", "type", "supersedes")
+_FIELDS = (*_TEXT_FIELDS, *TIME_FIELDS, "importance", "metadata.<key>")
+_ORDERINGS = ("$gt", "$gte", "$lt", "$lte")
+_OPERATORS = ("$eq", "$ne", "$in", "$nin", *_ORDERINGS)
+
+
+@dataclass(frozen=True)
+class OneOf:
+    """The field is one of `values`, or none of them. Time values are (first, last) periods."""
+
+    field: str
+    values: tuple[Any, ...]
+    negated: bool
+
+
+@dataclass(frozen=True)
+class Ordered:
+    """The field compares with `bound` as `operator` (gt, ge, lt or le) says."""
+
+    field: str
+    operator: str
+    bound: str | float
+
+
+@dataclass(frozen=True)
+class Joined:
+    """All of the parts hold, or at least one."""
+
+    parts: tuple["Condition", ...]
+    needs_all: bool
+
+
+Condition = OneOf | Ordered | Joined
+
+
+def comparable(value: Any) -> Hashable:
+    """A key under which JSON values are equal only if their types are: True is not 1."""
+    if isinstance(value, bool):
+        return ("bool", value)
+    if isinstance(value, list):
+        return ("list", tuple(map(comparable, value)))
+    if isinstance(value, dict):
+        return ("dict", frozenset((key, comparable(inner)) for key, inner in value.items()))
+    key: Hashable = value
+    return key
+
+
+def parse_where(where: object, zone: tzinfo) -> Condition | None:
+    """None when nothing is filtered. Naive times and dates are in `zone`."""
+    return None if where is None or where == {} else _Parser(zone).clause(where, 0)
+
+
+class _Parser:
+    def __init__(self, zone: tzinfo) -> None:
+        self._zone = zone
+        self._size = 0
+
+    def clause(self, where: object, depth: int) -> Condition:
+        if not isinstance(where, Mapping):
+            raise TypeError(f"where must be a mapping of fields, not {type(where).__name__}.")
+        if depth > MAX_NESTING:
+            raise ValueError(f"where is nested more than {MAX_NESTING} levels deep.")
+        self._count(1)
+        parts: list[Condition] = []
+        for field, test in where.items():
+            if field in ("$and", "$or"):
+                clauses = (self.clause(inner, depth + 1) for inner in self._list(test, field))
+                parts.append(Joined(tuple(clauses), needs_all=field == "$and"))
+                continue
+            _check_field(field)
+            tests = test if isinstance(test, Mapping) else {"$eq": test}
+            if not tests:
+                raise ValueError(f"where gives no operator for {field}.")
+            parts += [self._test(field, operator, value) for operator, value in tests.items()]
+        return parts[0] if len(parts) == 1 else Joined(tuple(parts), needs_all=True)
+
+    def _test(self, field: str, operator: str, value: Any) -> Condition:
+        if operator not in _OPERATORS:
+            raise ValueError(f"where has no operator {operator!r}. {suggest(operator, _OPERATORS)}")
+        if operator not in _ORDERINGS:
+            values = self._list(value, operator) if operator in ("$in", "$nin") else [value]
+            checked = tuple(self._value(field, one) for one in values)
+            return OneOf(field, checked, negated=operator in ("$ne", "$nin"))
+        bound = self._value(field, value)
+        if field in TIME_FIELDS and bound is not None:
+            bound = bound[1] if operator in ("$gt", "$lte") else bound[0]
+        if isinstance(bound, bool) or not isinstance(bound, str | int | float):
+            raise TypeError(f"{operator} on {field} needs a number or a string, not {value!r}.")
+        return Ordered(field, {"$gte": "ge", "$lte": "le"}.get(operator, operator[1:]), bound)
+
+    def _value(self, field: str, value: Any) -> Any:
+        if value is None:
+            return None
+        if field in TIME_FIELDS:
+            return parse_period(value, self._zone, field)
+        if field in _TEXT_FIELDS and not isinstance(value, str):
+            raise TypeError(
+                f"where compares {field} with a string, not {type(value).__name__}. "
+                "For several values, use $in."
+            )
+        if field == "type" and value not in MEMORY_TYPES:
+            raise ValueError(f"type {value!r} is unknown. {suggest(value, MEMORY_TYPES)}")
+        is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+        if field == "importance" and not is_number:
+            raise TypeError(f"where compares importance with a number, not {value!r}.")
+        return check_json(value, field)
+
+    def _list(self, values: object, operator: str) -> list[Any]:
+        if not isinstance(values, list | tuple | set | frozenset):
+            raise TypeError(f"{operator} needs a list, not {type(values).__name__}.")
+        self._count(len(values))
+        return list(values)
+
+    def _count(self, more: int) -> None:
+        self._size += more
+        if self._size > MAX_FILTER_VALUES:
+            raise ValueError(f"where has more than {MAX_FILTER_VALUES:,} values and clauses.")
+
+
+def _check_field(field: object) -> None:
+    if field not in _FIELDS and not (isinstance(field, str) and field.startswith("metadata.")):
+        raise ValueError(f"where has no field {field!r}. {suggest(field, _FIELDS)}")
