@@ -1,0 +1,49 @@
+"""What holds for a whole store: its settings, its embedder and its list of scopes."""
+
+from typing import NamedTuple
+
+from retrieval.store.base import Connection
+
+
+class EmbedderRecord(NamedTuple):
+    """The model behind one generation of vectors. A keywords-only store's has no name."""
+
+    generation: int
+    name: str | None
+    dimensions: int | None
+    probes: bytes | None
+
+
+def read_setting(db: Connection, name: str) -> str | None:
+    row = db.execute("SELECT value FROM settings WHERE name = ?", [name]).fetchone()
+    return row[0] if row else None
+
+
+def write_setting(db: Connection, name: str, value: str, *, replace: bool = True) -> None:
+    action = "UPDATE SET value = excluded.value" if replace else "NOTHING"
+    db.execute(f"INSERT INTO settings VALUES (?, ?) ON CONFLICT (name) DO {action}", [name, value])
+
+
+def active_embedder(db: Connection) -> EmbedderRecord | None:
+    """None until the first memory is written."""
+    row = db.execute(
+        "SELECT generation, name, dimensions, probes FROM embedders WHERE active = 1"
+    ).fetchone()
+    return EmbedderRecord(*row) if row else None
+
+
+def record_embedder(db: Connection, record: EmbedderRecord, *, active: bool) -> None:
+    db.execute(
+        "INSERT INTO embedders (generation, name, dimensions, probes, active) "
+        "VALUES (?, ?, ?, ?, ?) ON CONFLICT (generation) DO NOTHING",
+        [*record, int(active)],
+    )
+
+
+def scope_names(db: Connection) -> list[str]:
+    """The scopes that hold a memory, sorted."""
+    rows = db.execute(
+        "SELECT name FROM scopes WHERE EXISTS "
+        "(SELECT 1 FROM memories WHERE memories.scope = scopes.scope)"
+    )
+    return sorted(name for (name,) in rows)

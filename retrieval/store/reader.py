@@ -1,0 +1,114 @@
+"""Read one scope, inside one transaction."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from retrieval.errors import StoreError
+from retrieval.memory import Record, Stored
+from retrieval.store.base import Connection, execute_in
+
+_SELECT = f"SELECT {', '.join(Record._fields + Stored._fields[1:])} FROM memories WHERE scope = ?"
+_GIVEN = len(Record._fields)
+_PAGE = 2048
+_NO_LIMIT = 2**62
+
+
+class ScopeReader:
+    """A scope that does not exist reads as empty, with `key` 0."""
+
+    def __init__(self, db: Connection, name: str) -> None:
+        self.db = db
+        self.name = name
+        row = db.execute(
+            "SELECT scope, revision, generation, dimensions "
+            "FROM scopes JOIN embedders ON active = 1 WHERE scopes.name = ?",
+            [name],
+        ).fetchone()
+        self.key: int = row[0] if row else 0
+        self.revision: int = row[1] if row else 0
+        self.generation: int = row[2] if row else 0
+        self.dimensions: int | None = row[3] if row else None
+
+    def by_id(self, ids: Iterable[str]) -> dict[str, Stored]:
+        return {stored.record.id: stored for stored in self._among("id", ids)}
+
+    def by_serial(self, serials: Sequence[int]) -> list[Stored]:
+        """The memories with these serials, in the same order."""
+        found = {stored.serial: stored for stored in self._among("serial", serials)}
+        return self._in_order(found, serials, "memory")
+
+    def successors(self, ids: Iterable[str]) -> list[Stored]:
+        """The memories that supersede one of `ids`, in insertion order."""
+        return sorted(self._among("supersedes", ids), key=lambda stored: stored.serial)
+
+    def listing(self, limit: int | None = None, offset: int = 0) -> list[Stored]:
+        rows = self.db.execute(
+            f"{_SELECT} ORDER BY serial LIMIT ? OFFSET ?",
+            [
+                self.key,
+                min(_NO_LIMIT if limit is None else limit, _NO_LIMIT),
+                min(offset, _NO_LIMIT),
+            ],
+        )
+        return [_stored(row) for row in rows]
+
+    def page(self, after: int) -> list[Stored]:
+        """The next memories in insertion order, from the serial after `after`."""
+        rows = self.db.execute(
+            f"{_SELECT} AND serial > ? ORDER BY serial LIMIT ?", [self.key, after, _PAGE]
+        )
+        return [_stored(row) for row in rows]
+
+    def count(self) -> int:
+        row = self.db.execute("SELECT count(*) FROM memories WHERE scope = ?", [self.key])
+        return int(row.fetchone()[0])
+
+    def written_since(self, revision: int) -> Iterator[list[Stored]]:
+        """Pages of the memories added or changed after `revision`, in insertion order."""
+        if revision == 0:
+            after = -1
+            while page := self.page(after):
+                yield page
+                after = page[-1].serial
+            return
+        serials = sorted(self._serials_since("memories", revision))
+        for at in range(0, len(serials), _PAGE):
+            yield self.by_serial(serials[at : at + _PAGE])
+
+    def deleted_since(self, revision: int) -> list[int]:
+        return self._serials_since("deletions", revision)
+
+    def vectors(self, serials: Sequence[int]) -> list[bytes]:
+        """For each memory, its passages' vectors one after another, as little-endian float16."""
+        sql = (
+            "SELECT serial, data FROM vectors WHERE scope = ? AND generation = ? AND serial IN ({})"
+        )
+        found = dict(execute_in(self.db, sql, [self.key, self.generation], serials))
+        return self._in_order(found, serials, "vector")
+
+    def values(self, field: str) -> dict[int, Any]:
+        """One field of every memory that has it, by serial."""
+        if field not in Record._fields:
+            raise ValueError(f"{field!r} is not a field of a memory.")
+        sql = f"SELECT serial, {field} FROM memories WHERE scope = ? AND {field} IS NOT NULL"
+        return dict(self.db.execute(sql, [self.key]).fetchall())
+
+    def _among(self, column: str, values: Iterable[Any]) -> Iterator[Stored]:
+        sql = f"{_SELECT} AND {column} IN ({{}})"
+        return map(_stored, execute_in(self.db, sql, [self.key], values))
+
+    def _serials_since(self, table: str, revision: int) -> list[int]:
+        sql = f"SELECT serial FROM {table} WHERE scope = ? AND revision > ?"
+        return [serial for (serial,) in self.db.execute(sql, [self.key, revision])]
+
+    def _in_order(self, found: dict[int, Any], serials: Sequence[int], what: str) -> list[Any]:
+        try:
+            return [found[serial] for serial in serials]
+        except KeyError:
+            raise StoreError(
+                f"The store is damaged: a {what} of scope {self.name!r} is missing."
+            ) from None
+
+
+def _stored(row: Sequence[Any]) -> Stored:
+    return Stored(Record._make(row[:_GIVEN]), *row[_GIVEN:])

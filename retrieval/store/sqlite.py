@@ -1,0 +1,201 @@
+"""One SQLite database, in a file or in memory: opening it, transactions and errors."""
+
+import logging
+import os
+import sqlite3
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from retrieval.errors import StoreError
+from retrieval.store.pool import Pool
+from retrieval.store.schema import APPLICATION_ID, FORMAT_VERSION, TABLES
+
+logger = logging.getLogger("memsift")
+
+_BUSY_SECONDS = 60
+_SCRUB_SECONDS = 10
+_ADVICE = {
+    "SQLITE_BUSY": f"stayed locked by another writer for {_BUSY_SECONDS} s",
+    "SQLITE_CANTOPEN": "cannot be opened; check its permissions and its folder's",
+    "SQLITE_CORRUPT": "is damaged; restore it from a backup",
+    "SQLITE_FULL": "cannot grow: the disk is full. The write was undone",
+    "SQLITE_IOERR": "could not be read or written; check the disk and its free space",
+    "SQLITE_NOTADB": "is not a memsift store, or its header is damaged",
+    "SQLITE_READONLY": "is read-only",
+}
+
+
+class SqliteDatabase:
+    def __init__(self, path: Path | None, *, read_only: bool = False) -> None:
+        self.label = str(path) if path else "The in-memory store"
+        self._path = path
+        self._read_only = read_only
+        self._uri = ":memory:" if path is None else self._prepare_file(path)
+        self._pool = Pool(self._connect, single=path is None)
+        try:
+            self._check_or_create()
+        except BaseException:
+            self.close()
+            raise
+
+    def reading(self) -> "_Transaction":
+        return _Transaction(self, "BEGIN")
+
+    def writing(self) -> "_Transaction":
+        # Lock first: a reader that later tries to write gets SQLITE_BUSY without waiting.
+        return _Transaction(self, "BEGIN IMMEDIATE")
+
+    def scrub(self) -> None:
+        if self._path is None:
+            return
+        with self._connection() as db:
+            db.execute(f"PRAGMA busy_timeout = {_SCRUB_SECONDS * 1000}")
+            deadline = time.monotonic() + _SCRUB_SECONDS
+            try:
+                # Being blocked is reported in the row, and at once if another checkpoint runs.
+                while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                    if time.monotonic() > deadline:
+                        logger.warning(
+                            "Deleted data stays in %s-wal until a long-running reader finishes "
+                            "and the store is next closed or deleted from.",
+                            self.label,
+                        )
+                        return
+                    time.sleep(0.005)
+            finally:
+                db.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _prepare_file(self, path: Path) -> str:
+        uri = f"{path.as_uri()}?mode={'ro' if self._read_only else 'rw'}"
+        log = path.with_name(path.name + "-wal")
+        try:
+            if path.is_dir():
+                raise StoreError(f"{path} is a folder. A store is one file, such as memory.db.")
+            has_log = log.exists() and log.stat().st_size > 0
+            if has_log and (not path.exists() or not path.stat().st_size):
+                raise StoreError(f"{path} is missing or empty, but its log {log.name} is not.")
+            if self._read_only:
+                if not path.exists():
+                    raise StoreError(f"There is no store at {path}.")
+                # WAL needs files beside the store, which a read-only folder cannot take.
+                frozen = not log.exists() and not os.access(path.parent, os.W_OK)
+                return f"{uri}&immutable=1" if frozen else uri
+            if not path.exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                # Memories are private, and SQLite gives its own files the same mode.
+                with suppress(FileExistsError):
+                    path.touch(0o600, exist_ok=False)
+            elif 0 < path.stat().st_size < 512:
+                # SQLite would take a one-byte file for a new database, and overwrite it.
+                raise StoreError(f"{path} {_ADVICE['SQLITE_NOTADB']}.")
+        except OSError as error:
+            raise StoreError(f"{path} cannot be opened: {error.strerror}.") from error
+        return uri
+
+    def _connect(self) -> sqlite3.Connection:
+        db = sqlite3.connect(
+            self._uri, _BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False
+        )
+        try:
+            db.executescript(
+                "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;"
+                "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216;"
+            )
+        except BaseException:
+            db.close()
+            raise
+        return db
+
+    def _check_or_create(self) -> None:
+        with self.reading() as db:
+            is_new = self._is_new(db)
+        if self._read_only:
+            if is_new:
+                raise StoreError(f"{self.label} is empty, not a memsift store.")
+            return
+        if is_new:
+            with self.writing() as db:
+                if self._is_new(db):
+                    for statement in TABLES:
+                        db.execute(statement)
+                    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                    db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        if self._path is not None:
+            self._use_wal()
+
+    def _is_new(self, db: sqlite3.Connection) -> bool:
+        owner = db.execute("PRAGMA application_id").fetchone()[0]
+        version = db.execute("PRAGMA user_version").fetchone()[0]
+        has_tables = db.execute("SELECT 1 FROM sqlite_master").fetchone()
+        if not (owner or version or has_tables):
+            return True
+        if owner != APPLICATION_ID:
+            raise StoreError(f"{self.label} is another program's database, not a memsift store.")
+        if version != FORMAT_VERSION:
+            raise StoreError(
+                f"{self.label} has format {version}, but this memsift reads format "
+                f"{FORMAT_VERSION}. Upgrade memsift to open it."
+            )
+        return False
+
+    def _use_wal(self) -> None:
+        deadline = time.monotonic() + _BUSY_SECONDS
+        with self._connection() as db:
+            while True:
+                try:
+                    db.execute("PRAGMA journal_mode = WAL").fetchone()
+                    return
+                except sqlite3.OperationalError as error:
+                    # The switch ignores the busy timeout.
+                    if _kind(error) != "SQLITE_BUSY" or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.01)
+
+    def _connection(self) -> "_Transaction":
+        return _Transaction(self, None)
+
+    def _explain(self, error: sqlite3.Error) -> StoreError:
+        return StoreError(f"{self.label} {_ADVICE.get(_kind(error), 'failed')} ({error}).")
+
+
+class _Transaction:
+    """Lends a connection for a block, and turns SQLite's errors into ours."""
+
+    def __init__(self, database: SqliteDatabase, begin: str | None) -> None:
+        self._database = database
+        self._begin = begin
+
+    def __enter__(self) -> sqlite3.Connection:
+        try:
+            self._db = self._database._pool.take()
+        except sqlite3.Error as error:
+            raise self._database._explain(error) from error
+        try:
+            if self._begin:
+                self._db.execute(self._begin)
+        except BaseException as error:
+            self.__exit__(type(error), error, None)
+            raise
+        return self._db
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        try:
+            if error is None and self._begin:
+                self._db.execute("COMMIT")
+        except sqlite3.Error as failed:
+            error = failed
+        finally:
+            if self._db.in_transaction:
+                with suppress(sqlite3.Error):
+                    self._db.execute("ROLLBACK")
+            self._database._pool.give_back(self._db)
+        if isinstance(error, sqlite3.Error):
+            raise self._database._explain(error) from error
+
+
+def _kind(error: sqlite3.Error) -> str:
+    return "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])

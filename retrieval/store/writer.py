@@ -1,0 +1,159 @@
+"""Change one scope, inside one transaction."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from retrieval.instants import BEGINNING
+from retrieval.memory import MemoryType, Record, Stored
+from retrieval.store import links
+from retrieval.store.base import Connection
+from retrieval.store.reader import ScopeReader
+
+
+class Draft(NamedTuple):
+    """A record that is ready to be written."""
+
+    record: Record
+    passage_ends: str | None
+    estimated_type: MemoryType
+    estimated_importance: float
+    vectors: bytes | None
+    """None keeps the stored vectors, or means that the store has none."""
+
+
+_WRITTEN = (*Record._fields, *Draft._fields[1:-1], "revision")
+_UPSERT = (
+    f"INSERT INTO memories (scope, serial, {', '.join(_WRITTEN)}) "
+    f"VALUES (?, ?, {', '.join('?' * len(_WRITTEN))}) ON CONFLICT (scope, serial) DO UPDATE SET "
+    + ", ".join(f"{column} = excluded.{column}" for column in _WRITTEN[1:])
+)
+_SCOPED_TABLES = ("memories", "vectors", "derivations", "deletions", "scopes")
+
+
+class ScopeWriter(ScopeReader):
+    """Takes the scope's next revision, and with it the lock on the scope."""
+
+    def __init__(self, db: Connection, name: str, *, create: bool) -> None:
+        if create:
+            db.execute(
+                "INSERT INTO scopes (name, revision, next_serial) VALUES (?, 1, 0) "
+                "ON CONFLICT (name) DO UPDATE SET revision = scopes.revision + 1",
+                [name],
+            )
+        else:
+            db.execute("UPDATE scopes SET revision = revision + 1 WHERE name = ?", [name])
+        super().__init__(db, name)
+        self.erased_something = False
+
+    def put(self, drafts: Sequence[Draft], existing: dict[str, Stored]) -> None:
+        """Add or replace memories. `existing` has those of their ids that are stored now."""
+        records = {draft.record.id: draft.record for draft in drafts}
+        replaced = [existing[name].record for name in records if name in existing]
+        reworded = [old.id for old in replaced if old.text != records[old.id].text]
+        self.erased_something |= bool(replaced)
+
+        fresh = iter(self._take_serials(len(records) - len(replaced)))
+        serials = [existing[name].serial if name in existing else next(fresh) for name in records]
+        numbered = list(zip(serials, drafts, strict=True))
+        self._each(
+            _UPSERT, ((at, *draft.record, *draft[1:-1], self.revision) for at, draft in numbered)
+        )
+        self._each(
+            "INSERT INTO vectors (scope, serial, generation, data) VALUES (?, ?, ?, ?) "
+            "ON CONFLICT (scope, serial, generation) DO UPDATE SET data = excluded.data",
+            ((at, self.generation, draft.vectors) for at, draft in numbered if draft.vectors),
+        )
+        self._forget_sources(old.id for old in replaced if old.derived_from)
+        self._each(
+            "INSERT INTO derivations (scope, source, derived) VALUES (?, ?, ?)",
+            ((source, new.id) for new in records.values() for source in new.sources),
+        )
+        links.check_links(self, records.values())
+        if stale := links.derived_from(self, reworded, spared=records):
+            self._remove(self.by_id(stale))
+            # What was just written must not rest on something that its own change erased.
+            links.check_links(self, [new._replace(supersedes=None) for new in records.values()])
+        self._restate({one.supersedes for one in (*replaced, *records.values()) if one.supersedes})
+
+    def delete(self, ids: Collection[str]) -> int:
+        doomed = self.by_id({*ids, *links.derived_from(self, ids, spared=())})
+        self._remove(doomed)
+        return len(doomed)
+
+    def erase(self) -> int:
+        count = self.count()
+        for table in _SCOPED_TABLES:
+            self.db.execute(f"DELETE FROM {table} WHERE scope = ?", [self.key])
+        self.erased_something = self.key != 0
+        return count
+
+    def _remove(self, doomed: dict[str, Stored]) -> None:
+        self.erased_something |= bool(doomed)
+        self._close_gaps(doomed)
+        serials = [(stored.serial,) for stored in doomed.values()]
+        self._each("DELETE FROM memories WHERE scope = ? AND serial = ?", serials)
+        self._each("DELETE FROM vectors WHERE scope = ? AND serial = ?", serials)
+        self._forget_sources(name for name, old in doomed.items() if old.record.derived_from)
+        self._each(
+            "INSERT INTO deletions (scope, revision, serial) VALUES (?, ?, ?)",
+            ((self.revision, serial) for (serial,) in serials),
+        )
+
+    def _close_gaps(self, doomed: dict[str, Stored]) -> None:
+        """Keep chains whole, and keep hidden what the doomed memories superseded."""
+        for stored in doomed.values():
+            if stored.record.supersedes:
+                since = _superseding_time(stored)
+                self.db.execute(
+                    "UPDATE memories SET retired_at = ? WHERE scope = ? AND id = ? "
+                    "AND (retired_at IS NULL OR retired_at > ?)",
+                    [since, self.key, stored.record.supersedes, since],
+                )
+        for successor in self.successors(doomed):
+            if successor.record.id in doomed:
+                continue
+            older = successor.record.supersedes
+            while older is not None and older in doomed:
+                older = doomed[older].record.supersedes
+            self._change(successor.record.id, "supersedes", older)
+
+    def _restate(self, ids: Iterable[str]) -> None:
+        """Work out again since when each of these memories has been superseded."""
+        for memory_id in ids:
+            row = self.db.execute(
+                "SELECT superseded_at, retired_at FROM memories WHERE scope = ? AND id = ?",
+                [self.key, memory_id],
+            ).fetchone()
+            if row is None:
+                continue
+            times = [_superseding_time(successor) for successor in self.successors([memory_id])]
+            since = min(times if row[1] is None else [*times, row[1]], default=None)
+            if since != row[0]:
+                self._change(memory_id, "superseded_at", since)
+
+    def _change(self, memory_id: str, column: str, value: object) -> None:
+        self.db.execute(
+            f"UPDATE memories SET {column} = ?, revision = ? WHERE scope = ? AND id = ?",
+            [value, self.revision, self.key, memory_id],
+        )
+
+    def _forget_sources(self, ids: Iterable[str]) -> None:
+        self._each("DELETE FROM derivations WHERE scope = ? AND derived = ?", zip(ids))
+
+    def _take_serials(self, count: int) -> range:
+        self.db.execute(
+            "UPDATE scopes SET next_serial = next_serial + ? WHERE scope = ?", [count, self.key]
+        )
+        row = self.db.execute("SELECT next_serial FROM scopes WHERE scope = ?", [self.key])
+        (end,) = row.fetchone()
+        return range(end - count, end)
+
+    def _each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        """Run a statement whose first parameter is the scope, once for each row."""
+        self.db.executemany(sql, ((self.key, *row) for row in rows))
+
+
+def _superseding_time(successor: Stored) -> int:
+    # An undated memory is visible as of any time, so what it replaces never is.
+    timestamp = successor.record.timestamp
+    return BEGINNING if timestamp is None else timestamp
