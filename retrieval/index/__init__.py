@@ -1,0 +1,1 @@
+"""Which rows are candidates: one scope's FAISS index, inverted index and columns."""

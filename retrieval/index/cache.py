@@ -1,0 +1,87 @@
+"""The scopes whose indexes are in memory: loaded on demand, evicted under a budget."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import tzinfo
+
+from retrieval.forking import watch
+from retrieval.index.scope import ScopeIndex
+from retrieval.store.base import Database
+from retrieval.store.reader import ScopeReader
+
+_OVERHEAD_BYTES = 20_000
+
+
+class _Entry:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.index: ScopeIndex | None = None
+        self.nbytes = 0
+
+
+class IndexCache:
+    def __init__(self, database: Database, zone: tzinfo, budget_bytes: int) -> None:
+        self._database = database
+        self._zone = zone
+        self._budget = budget_bytes
+        self._entries: OrderedDict[str, _Entry] = OrderedDict()
+        self._nbytes = 0
+        self._lock = threading.Lock()
+        watch(self)
+
+    @contextmanager
+    def current(self, name: str) -> Iterator[tuple[ScopeIndex, ScopeReader]]:
+        """The scope's index and a view of the store, both at one revision, for this thread only."""
+        with self._lock:
+            entry = self._entries.get(name) or self._entries.setdefault(name, _Entry())
+            self._entries.move_to_end(name)
+        # The view begins under the lock, so it is never older than the index.
+        with entry.lock, self._database.reading() as db:
+            scope = ScopeReader(db, name)
+            # Taken out meanwhile, so that a failure leaves no half-updated index behind.
+            index, entry.index = entry.index, None
+            if index is None or not index.can_follow(scope):
+                index = ScopeIndex(scope.key, scope.generation, self._zone)
+            stamp = (index.revision, index.filters.nbytes)
+            index.catch_up(scope)
+            entry.index = index
+            yield index, scope
+            if not entry.nbytes or stamp != (index.revision, index.filters.nbytes):
+                self._account(name, entry, index.nbytes + _OVERHEAD_BYTES)
+
+    def peek(self, name: str) -> ScopeIndex | None:
+        """The index as it last was, if it is in memory. Another thread may be changing it."""
+        entry = self._entries.get(name)
+        return entry.index if entry else None
+
+    def forget(self, name: str) -> None:
+        with self._lock:
+            if entry := self._entries.pop(name, None):
+                self._nbytes -= entry.nbytes
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+            self._nbytes = 0
+
+    def before_fork(self) -> None:
+        pass
+
+    def after_fork(self, *, in_child: bool) -> None:
+        if in_child:
+            self._lock = threading.Lock()
+            for entry in self._entries.values():
+                entry.lock = threading.Lock()
+
+    def _account(self, name: str, entry: _Entry, nbytes: int) -> None:
+        """Record the entry's size, and evict the least recently used others until all fit."""
+        with self._lock:
+            if self._entries.get(name) is not entry:
+                return
+            self._nbytes += nbytes - entry.nbytes
+            entry.nbytes = nbytes
+            self._entries.move_to_end(name)
+            while self._nbytes > self._budget and len(self._entries) > 1:
+                self._nbytes -= self._entries.popitem(last=False)[1].nbytes

@@ -1,0 +1,1 @@
+"""What the query asks for, and what order follows. Functions over arrays; nothing is written."""

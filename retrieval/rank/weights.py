@@ -1,0 +1,62 @@
+"""The weights of the signals and of the relevance estimate, as a small JSON file."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from retrieval.validation import suggest
+
+SHIPPED = Path(__file__).with_name("weights.json")
+_VERSION = 1
+_SECTIONS = ("signals", "relevance")
+
+
+@dataclass(frozen=True)
+class Weights:
+    signals: Mapping[str, float]
+    relevance: Mapping[str, float]
+
+    @staticmethod
+    @cache
+    def shipped() -> "Weights":
+        content = json.loads(SHIPPED.read_text("utf-8"))
+        return Weights(content["signals"], content["relevance"])
+
+    @staticmethod
+    def from_file(path: Path) -> "Weights":
+        try:
+            return Weights.from_json(path.read_bytes(), str(path), strict=True)
+        except OSError as error:
+            raise ValueError(f"The weights file {path} cannot be read: {error.strerror}.") from None
+
+    @staticmethod
+    def from_json(text: str | bytes, source: str, *, strict: bool = False) -> "Weights":
+        """A weight that is left out keeps its shipped value. Only `strict` refuses unknown ones."""
+        try:
+            content = json.loads(text)
+            if content.get("version") != _VERSION:
+                raise ValueError(f"its version must be {_VERSION}")
+            sections = [dict(getattr(Weights.shipped(), section)) for section in _SECTIONS]
+            for section, weights in zip(_SECTIONS, sections, strict=True):
+                for name, value in content.get(section, {}).items():
+                    if type(value) not in (int, float) or not math.isfinite(value):
+                        raise ValueError(f"{name} must be a number, not {value!r}")
+                    if name in weights:
+                        weights[name] = float(value)
+                    elif strict:
+                        raise ValueError(f"there is no {name!r}. {suggest(name, weights)}"[:-1])
+        except (ValueError, AttributeError, OverflowError) as error:
+            raise ValueError(f"The weights in {source} cannot be used: {error}.") from None
+        return Weights(*sections)
+
+    def to_json(self, fitted_on: str) -> str:
+        sections = {
+            section: {name: round(value, 3) for name, value in getattr(self, section).items()}
+            for section in _SECTIONS
+        }
+        return (
+            json.dumps({"version": _VERSION, "fitted_on": fitted_on, **sections}, indent=2) + "\n"
+        )
