@@ -1,0 +1,18 @@
+"""memsift finds the right memory for an AI agent: locally, on a CPU, with no LLM."""
+
+from retrieval.errors import EmbedderError, RetrievalError, StoreError, UnknownMemoryError
+from retrieval.memory import Memory
+from retrieval.results import Explanation, Hit, Results
+from retrieval.retriever import Retriever
+
+__all__ = [
+    "EmbedderError",
+    "Explanation",
+    "Hit",
+    "Memory",
+    "Results",
+    "RetrievalError",
+    "Retriever",
+    "StoreError",
+    "UnknownMemoryError",
+]

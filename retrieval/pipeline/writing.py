@@ -1,0 +1,208 @@
+"""A write: embed outside the lock, then change the store in one transaction."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from retrieval.embed.encoder import Encoder
+from retrieval.errors import EmbedderError, UnknownMemoryError
+from retrieval.memory import Record, Stored
+from retrieval.pipeline.binding import Binding, Bound
+from retrieval.pipeline.items import Entry
+from retrieval.store import catalog
+from retrieval.store.base import Connection, Database
+from retrieval.store.reader import ScopeReader
+from retrieval.store.writer import Draft, ScopeWriter
+from retrieval.text.passages import split_passages, with_speaker
+from retrieval.text.traits import estimate
+
+_PASSAGES_PER_CALL = 256
+
+_Wording = tuple[str, str | None]
+"""All that a memory's vectors depend on: its text and its speaker."""
+
+
+class _OutOfDate(Exception):
+    """Another writer got in between embedding and writing."""
+
+
+class Writer:
+    def __init__(self, database: Database, binding: Binding) -> None:
+        self._database = database
+        self._binding = binding
+
+    def put(self, entries: Sequence[Entry]) -> int:
+        """Write all or nothing, and return how many memories were new or different."""
+        by_scope: dict[str, dict[str, Entry]] = defaultdict(dict)
+        for entry in entries:
+            by_scope[entry.scope][entry.record.id] = entry
+
+        def plan(scope: str, existing: Mapping[str, Stored]) -> list[Entry]:
+            wanted = by_scope[scope].items()
+            return [one for name, one in wanted if not (one.only_if_new and name in existing)]
+
+        return self._write(by_scope, plan)
+
+    def update(self, scope: str, memory_id: str, changes: Mapping[str, Any]) -> Stored:
+        def plan(scope: str, existing: Mapping[str, Stored]) -> list[Entry]:
+            if memory_id not in existing:
+                raise UnknownMemoryError(memory_id, scope)
+            return [Entry(scope, existing[memory_id].record._replace(**changes), repr(memory_id))]
+
+        self._write({scope: [memory_id]}, plan)
+        with self._database.reading() as db:
+            updated = ScopeReader(db, scope).by_id([memory_id])
+        if not updated:
+            raise UnknownMemoryError(memory_id, scope)
+        return updated[memory_id]
+
+    def remove(self, scope: str, ids: Sequence[str] | None) -> int:
+        """Erase these memories, or with None the whole scope."""
+        with self._database.writing() as db:
+            writer = ScopeWriter(db, scope, create=False)
+            count = writer.erase() if ids is None else writer.delete(ids)
+        if writer.erased_something:
+            self._scrub()
+        return count
+
+    def _write(
+        self,
+        ids: Mapping[str, Iterable[str]],
+        plan: Callable[[str, Mapping[str, Stored]], list[Entry]],
+    ) -> int:
+        """`plan` gives a scope's entries from what is stored, and runs again under the lock."""
+
+        def changes(scope: ScopeReader) -> tuple[list[Entry], dict[str, Stored]]:
+            existing = scope.by_id(ids[scope.name])
+            stored = {one.record for one in existing.values()}
+            return [one for one in plan(scope.name, existing) if one.record not in stored], existing
+
+        prepared: dict[_Wording, Draft] = {}
+        bound: Bound | None = None
+        while True:
+            with self._database.reading() as db:
+                pending = [changes(ScopeReader(db, name)) for name in ids]
+            if not any(entries for entries, _ in pending):
+                return 0
+            if reworded := [one for found in pending for one in _reworded(*found)]:
+                latest = self._binding.refresh(self._database)
+                if bound is None or bound.record != latest.record:
+                    bound, prepared = latest, {}
+                prepared |= _prepare(
+                    [e for e in reworded if _wording(e.record) not in prepared], bound
+                )
+            try:
+                return self._commit(sorted(ids), changes, prepared, bound)
+            except _OutOfDate:
+                continue
+
+    def _commit(
+        self,
+        scopes: Sequence[str],
+        changes: Callable[[ScopeReader], tuple[list[Entry], dict[str, Stored]]],
+        prepared: Mapping[_Wording, Draft],
+        bound: Bound | None,
+    ) -> int:
+        written, erased = 0, False
+        with self._database.writing() as db:
+            if bound is not None:
+                _claim(db, bound)
+            for name in scopes:
+                writer = ScopeWriter(db, name, create=True)
+                entries, existing = changes(writer)
+                writer.put([_draft(one.record, existing, prepared) for one in entries], existing)
+                written += len(entries)
+                erased |= writer.erased_something
+        if erased:
+            self._scrub()
+        return written
+
+    def _scrub(self) -> None:
+        self._database.scrub()
+        self._binding.forget_queries()
+
+
+def _claim(db: Connection, bound: Bound) -> None:
+    """Record the embedder of a new store, or make sure that it is still the store's."""
+    if catalog.active_embedder(db) is None:
+        catalog.record_embedder(db, bound.record, active=True)
+    if catalog.active_embedder(db) != bound.record:
+        raise _OutOfDate
+
+
+def _wording(record: Record) -> _Wording:
+    return record.text, record.speaker
+
+
+def _reworded(entries: Sequence[Entry], existing: Mapping[str, Stored]) -> list[Entry]:
+    stored = {name: _wording(one.record) for name, one in existing.items()}
+    return [one for one in entries if stored.get(one.record.id) != _wording(one.record)]
+
+
+def _draft(
+    record: Record, existing: Mapping[str, Stored], prepared: Mapping[_Wording, Draft]
+) -> Draft:
+    old = existing.get(record.id)
+    if old and _wording(old.record) == _wording(record):
+        return Draft(record, old.passage_ends, old.estimated_type, old.estimated_importance, None)
+    if _wording(record) not in prepared:
+        raise _OutOfDate
+    return prepared[_wording(record)]._replace(record=record)
+
+
+def _prepare(entries: Sequence[Entry], bound: Bound) -> dict[_Wording, Draft]:
+    if bound.encoder is None and bound.record.name is not None:
+        raise EmbedderError(
+            f"This store holds vectors from {bound.record.name}, so new text cannot be written "
+            "with embedder=False: no search by meaning would ever find it."
+        )
+    distinct = list({_wording(entry.record): entry for entry in reversed(entries)}.values())[::-1]
+    spans = [split_passages(entry.record.text) for entry in distinct]
+    vectors: Sequence[bytes | None] = [None] * len(distinct)
+    if bound.encoder:
+        vectors = embed_memories(bound.encoder, distinct, spans)
+    return {
+        _wording(entry.record): Draft(
+            entry.record,
+            json.dumps([end for _, end in own]) if len(own) > 1 else None,
+            *estimate(entry.record.text),
+            data,
+        )
+        for entry, own, data in zip(distinct, spans, vectors, strict=True)
+    }
+
+
+def embed_memories(
+    encoder: Encoder, entries: Sequence[Entry], spans: Sequence[Sequence[tuple[int, int]]]
+) -> list[bytes]:
+    """Each memory's passage vectors, as they are stored."""
+    passages = [
+        (with_speaker(entry.record.text[start:end], entry.record.speaker), entry.label)
+        for entry, own in zip(entries, spans, strict=True)
+        for start, end in own
+    ]
+    vectors = (
+        vector.tobytes()
+        for at in range(0, len(passages), _PASSAGES_PER_CALL)
+        for vector in _embed(encoder, passages[at : at + _PASSAGES_PER_CALL]).astype("<f2")
+    )
+    return [b"".join(next(vectors) for _ in own) for own in spans]
+
+
+def _embed(encoder: Encoder, passages: Sequence[tuple[str, str]]) -> np.ndarray:
+    """On failure, halve the batch until the passage at fault can be named."""
+    try:
+        return encoder.documents([text for text, _ in passages])
+    except EmbedderError as error:
+        failure = error
+    first, last, half = passages[0][1], passages[-1][1], len(passages) // 2
+    if first != last:
+        _embed(encoder, passages[:half])
+        _embed(encoder, passages[half:])
+    where = first if first == last else f"{first} to {last}"
+    raise EmbedderError(
+        f"Cannot embed {where}; nothing was written. {failure}"
+    ) from failure.__cause__
