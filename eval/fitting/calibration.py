@@ -1,0 +1,104 @@
+"""Fit `relevance`, so that 0.5 parts right answers from the best hits of unrelated queries."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from retrieval.eval.datasets import Question
+from retrieval.eval.fitting.newton import minimise
+from retrieval.eval.workbench import first_stage
+
+from retrieval.index.arrays import Array
+from retrieval.pipeline.engine import Engine
+from retrieval.pipeline.request import Mode
+from retrieval.rank.relevance import clues
+
+_TOP = 10
+_MODES: tuple[Mode, ...] = ("memory", "lexical")
+
+
+class Probe(NamedTuple):
+    """The clues of one search's top hits. A question without evidence is an unrelated one."""
+
+    source: str
+    question: Question
+    mode: str
+    names: list[str]
+    values: Array
+    right: Array
+
+    def logits(self, weights: Mapping[str, float]) -> Array:
+        logits: Array = self.values @ np.array([weights[name] for name in self.names])
+        return logits
+
+    def passes(self, weights: Mapping[str, float]) -> bool:
+        """Whether a search at the threshold returns anything."""
+        return bool((self.logits(weights) >= 0).any())
+
+
+def probe(engine: Engine, question: Question, source: str) -> Iterator[Probe]:
+    """With vectors and without, since each has its own weights."""
+    for mode in _MODES:
+        with first_stage(engine, question, mode=mode, rerank=False) as stage:
+            if not stage.evidence.query.has_topic:
+                return
+            rows = stage.rows[:_TOP]
+            found = clues(stage.evidence, rows)
+            right = [name in question.evidence for name in stage.ids(range(len(rows)))]
+        values = np.array([np.broadcast_to(one, len(rows)) for one in found.values()], float)
+        yield Probe(source, question, mode, list(found), values.T, np.array(right, bool))
+
+
+def fit_relevance(
+    probes: Sequence[Probe], prior: Mapping[str, float], pull: float
+) -> dict[str, float]:
+    """Logistic regression of each answerable question's right hits against unrelated ones' best.
+
+    Both kinds weigh the same in each source, so 0.5 is where either is as likely as the other.
+    """
+    names, weights = list(prior), dict(prior)
+    usable = [
+        one for one in probes if one.right.any() or (len(one.right) and not one.question.evidence)
+    ]
+    kinds = [(one.source, "constant" in one.names, bool(one.question.evidence)) for one in usable]
+    sizes = Counter(kinds)
+    paired = [(source, vectors, not label) in sizes for source, vectors, label in kinds]
+    if not any(paired):
+        return weights
+    share = np.array([both / sizes[kind] for kind, both in zip(kinds, paired, strict=True)])
+    share /= share.sum()
+    labels = np.array([label for _, _, label in kinds], float)
+    values = np.zeros((len(usable), len(names)))
+
+    def loss(tried: Array) -> tuple[float, Array, Array]:
+        logits = values @ tried
+        chance = np.exp(-np.logaddexp(0, -logits))
+        hessian = (values.T * (share * chance * (1 - chance))) @ values
+        return (
+            share @ (np.logaddexp(0, logits) - labels * logits),
+            (share * (chance - labels)) @ values,
+            hessian,
+        )
+
+    # More of a match never lowers relevance.
+    low = np.array([-np.inf if name.startswith(("constant", "scope")) else 0 for name in names])
+    # Which hit is a question's best depends on the weights, so the two are settled in turn.
+    for _ in range(3):
+        for row, one in zip(values, usable, strict=True):
+            among = np.flatnonzero(one.right | (not one.question.evidence))
+            best = among[one.logits(weights).take(among).argmax()]
+            row[[names.index(name) for name in one.names]] = one.values[best]
+        fitted = minimise(
+            loss, np.array(list(prior.values())), pull, low, np.full(len(names), np.inf)
+        )
+        weights = dict(zip(names, fitted.tolist(), strict=True))
+    return weights
+
+
+def separation(
+    probes: Sequence[Probe], weights: Mapping[str, float]
+) -> tuple[list[bool], list[bool]]:
+    """At the threshold: which answerable questions keep a hit, and which others get none."""
+    kept = [one.passes(weights) for one in probes if one.question.evidence]
+    return kept, [not one.passes(weights) for one in probes if not one.question.evidence]

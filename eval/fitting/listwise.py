@@ -1,0 +1,81 @@
+"""Fit the signals' weights with a softmax loss over each question's candidates."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from retrieval.eval.fitting.examples import Example
+from retrieval.eval.fitting.newton import minimise
+
+from retrieval.index.arrays import Array
+
+# What the manual promises, whatever the labels say: the newer of two like memories comes first,
+# importance never counts against a memory, and a query gets the kind that it asks for.
+_BOUNDS = {
+    "recency": (0.05, np.inf),
+    "outdated": (-np.inf, -0.5),
+    "importance": (0.1, np.inf),
+    "assistant_asked": (0.0, np.inf),
+    "assistant_shared": (0.0, np.inf),
+    # Labelled sets seldom want a long text or an assistant's. A clear match must still win.
+    "assistant_unasked": (-2.5, np.inf),
+    "passages": (-1.0, np.inf),
+}
+
+
+def fit_signals(
+    examples: Sequence[Example], prior: Mapping[str, float], pull: float
+) -> dict[str, float]:
+    """Weights for the signals in `prior`, drawn towards it by `pull`. Others are ignored.
+
+    A source counts by the square root of its size, so that no large one decides alone.
+    """
+    names = list(prior)
+    usable = [one for one in examples if one.names and one.right.any()]
+    if not usable:
+        return dict(prior)
+    sizes = Counter(one.source for one in usable)
+    share = np.array([sizes[one.source] ** -0.5 for one in usable])
+    loss = _Loss(usable, names, share / share.sum())
+    low, high = np.array([_BOUNDS.get(name, (-np.inf, np.inf)) for name in names]).T
+    weights = minimise(loss, np.array(list(prior.values())), pull, low, high)
+    return dict(zip(names, weights.tolist(), strict=True))
+
+
+class _Loss:
+    """Half for finding all of a question's evidence (recall), half for finding any (hit)."""
+
+    def __init__(self, examples: Sequence[Example], names: list[str], share: Array) -> None:
+        counts = np.array([len(one.ids) for one in examples])
+        self._starts = np.cumsum(counts) - counts
+        self._owner = np.repeat(np.arange(len(examples)), counts)
+        self._share = share
+        self._values = np.zeros((counts.sum(), len(names)), np.float32)
+        for start, one in zip(self._starts, examples, strict=True):
+            own = [at for at, name in enumerate(one.names) if name in names]
+            columns = [names.index(one.names[at]) for at in own]
+            # Centred, which changes no ranking and keeps float32 sums accurate.
+            values = one.values[:, own]
+            self._values[start : start + len(one.ids), columns] = values - values.mean(axis=0)
+        self._right = np.concatenate([one.right for one in examples])
+        self._even = self._right / self._total(self._right.astype(float))[self._owner]
+
+    def __call__(self, weights: Array) -> tuple[float, Array, Array]:
+        values, owner, share = self._values, self._owner, self._share
+        scores = (values @ weights.astype(np.float32)).astype(np.float64)
+        scores -= np.maximum.reduceat(scores, self._starts)[owner]
+        chance = np.exp(np.maximum(scores, -200))
+        totals, found = self._total(chance), self._total(chance * self._right)
+        losses = np.log(totals) - (self._total(scores * self._even) + np.log(found)) / 2
+        target = (self._even + chance * self._right / found[owner]) / 2
+        chance /= totals[owner]
+        gradient = ((chance - target) * share[owner]).astype(np.float32) @ values
+        # The Hessian of the first term alone: an upper bound, and never indefinite.
+        weighted = values * chance[:, None].astype(np.float32)
+        means = self._total(weighted)
+        weighted *= share[owner, None].astype(np.float32)
+        hessian = weighted.T @ values - (means.T * share) @ means
+        return float(share @ losses), gradient.astype(np.float64), hessian
+
+    def _total(self, values: Array) -> Array:
+        return np.add.reduceat(values, self._starts)

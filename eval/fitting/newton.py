@@ -1,0 +1,43 @@
+"""Minimise a smooth convex loss of a few dozen weights, within bounds."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from retrieval.index.arrays import Array
+
+Objective = Callable[[Array], tuple[float, Array, Array]]
+"""From weights to the loss, its gradient and its Hessian."""
+
+_STEPS = 50
+_TOLERANCE = 1e-7
+
+
+def minimise(objective: Objective, prior: Array, pull: float, low: Array, high: Array) -> Array:
+    """Projected Newton steps, with a ridge of strength `pull` around `prior`."""
+
+    def penalised(weights: Array) -> tuple[float, Array, Array]:
+        loss, gradient, hessian = objective(weights)
+        away = weights - prior
+        return (
+            loss + pull / 2 * away @ away,
+            gradient + pull * away,
+            hessian + pull * np.eye(len(away)),
+        )
+
+    weights = prior.clip(low, high)
+    loss, gradient, hessian = penalised(weights)
+    for _ in range(_STEPS):
+        free = ~((weights <= low) & (gradient > 0) | (weights >= high) & (gradient < 0))
+        step = np.zeros(len(weights))
+        step[free] = np.linalg.solve(hessian[np.ix_(free, free)], gradient[free])
+        if step @ gradient < _TOLERANCE:
+            break
+        for size in 0.5 ** np.arange(12):
+            tried = (weights - size * step).clip(low, high)
+            if (found := penalised(tried))[0] < loss:
+                weights, (loss, gradient, hessian) = tried, found
+                break
+        else:
+            break
+    return weights

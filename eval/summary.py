@@ -1,0 +1,141 @@
+"""From recorded answers to figures. The result is what `memsift eval --json` prints."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from retrieval.eval.datasets import Dataset
+from retrieval.eval.metrics import first_rank, interval, measure
+from retrieval.eval.runner import Answer, Run
+
+from rerank.policy import swap
+from retrieval.rank.relevance import THRESHOLD
+
+MARGINS = (0.0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+
+Json = dict[str, Any]
+
+
+def summarise(dataset: Dataset, runs: Sequence[Run], k: int) -> Json:
+    if not any(question.evidence for question in dataset.questions):
+        raise ValueError(f"{dataset.name} has no question with evidence. {' '.join(dataset.notes)}")
+    by_name = {one.configuration.name: one for one in runs}
+    return {
+        "dataset": dataset.name,
+        "k": k,
+        "memories": len(dataset.memories),
+        "questions": sum(bool(question.evidence) for question in dataset.questions),
+        "unanswerable": sum(not question.evidence for question in dataset.questions),
+        "notes": dataset.notes,
+        "runs": [_run(one, by_name.get(one.configuration.baseline or ""), k) for one in runs],
+    }
+
+
+def _label(run: Run) -> str:
+    """A run that fell back, even once, is never called reranked."""
+    configuration = run.configuration
+    if any(answer.rerank.status == "fallback" for answer in run.answers):
+        return f"{configuration.mode} (fell back)"
+    return configuration.name
+
+
+def _run(run: Run, baseline: Run | None, k: int) -> Json:
+    answers = _answerable(run)
+    measured = _measured(answers, k)
+    failures = [one.rerank.reason for one in run.answers if one.rerank.status == "fallback"]
+    reranked = run.configuration.rerank is not None and not failures
+    categories = defaultdict(list)
+    for answer, figures in zip(answers, measured, strict=True):
+        categories[answer.question.category].append(figures)
+    p50, p95 = np.percentile([answer.milliseconds for answer in run.answers], [50, 95]).tolist()
+    return {
+        "name": _label(run),
+        "mode": run.configuration.mode,
+        "reranked": reranked,
+        "fallback": {"questions": len(failures), "reason": failures[0]} if failures else None,
+        "metrics": _means(measured),
+        "hit_interval": interval([figures[f"hit@{k}"] for figures in measured])[1:],
+        "latency_ms": {"p50": p50, "p95": p95},
+        "categories": {
+            name: {"questions": len(own), **_means(own)} for name, own in sorted(categories.items())
+        },
+        "comparison": _comparison(answers, measured, baseline, k) if baseline else None,
+        "misses": _misses(answers, k),
+        "threshold": _threshold(run.answers),
+        "margin_sweep": _sweep(run, answers, k) if reranked else None,
+    }
+
+
+def _answerable(run: Run) -> list[Answer]:
+    return [answer for answer in run.answers if answer.question.evidence]
+
+
+def _measured(answers: Sequence[Answer], k: int) -> list[dict[str, float]]:
+    return [measure(answer.ranking, answer.question.evidence, k) for answer in answers]
+
+
+def _means(measured: Sequence[dict[str, float]]) -> dict[str, float]:
+    return {metric: fmean(figures[metric] for figures in measured) for metric in measured[0]}
+
+
+def _asked(answer: Answer) -> Json:
+    question = answer.question
+    rank = first_rank(answer.ranking, question.evidence)
+    return {"id": question.id, "scope": question.scope, "question": question.text, "rank": rank}
+
+
+def _comparison(
+    answers: Sequence[Answer], measured: Sequence[dict[str, float]], baseline: Run, k: int
+) -> Json:
+    pairs = list(zip(measured, _measured(_answerable(baseline), k), strict=True))
+    changes = {metric: [new[metric] - old[metric] for new, old in pairs] for metric in measured[0]}
+    hits = list(zip(answers, changes[f"hit@{k}"], strict=True))
+    added = [_asked(answer) for answer, change in hits if change > 0]
+    lost = [_asked(answer) for answer, change in hits if change < 0]
+    return {
+        "baseline": _label(baseline),
+        "added": added,
+        "lost": lost,
+        "net": len(added) - len(lost),
+        "differences": {metric: interval(values)._asdict() for metric, values in changes.items()},
+    }
+
+
+def _misses(answers: Sequence[Answer], k: int) -> Json:
+    asked = [_asked(answer) for answer in answers]
+    return {
+        "outside_pool": [one for one in asked if one["rank"] is None],
+        "ranked_low": [one for one in asked if one["rank"] is not None and one["rank"] > k],
+    }
+
+
+def _threshold(answers: Sequence[Answer]) -> Json | None:
+    """Where some questions have no answer: how well the relevance threshold tells them apart."""
+    passed: dict[bool, list[bool]] = {True: [], False: []}
+    for answer in answers:
+        if answer.best_relevance is not None:
+            passed[bool(answer.question.evidence)].append(answer.best_relevance >= THRESHOLD)
+    if not passed[False]:
+        return None
+    return {"at": THRESHOLD, "kept": fmean(passed[True]), "rejected": 1 - fmean(passed[False])}
+
+
+def _sweep(run: Run, answers: Sequence[Answer], k: int) -> list[Json] | None:
+    """What other margins would have done with the same scores, against the first stage."""
+    settings = run.configuration.rerank
+    if settings is None or settings.reorder:
+        return None
+    rows = []
+    for margin in sorted({*MARGINS, settings.merge_margin}):
+        changes = []
+        for answer in answers:
+            right = [name in answer.question.evidence for name in answer.pool]
+            scores = list(answer.rerank.scores.values())
+            if scores:
+                top = swap(scores, k, margin, settings.max_replacements)
+                changes.append(any(right[at] for at in top) - any(right[:k]))
+        added, lost = changes.count(1), changes.count(-1)
+        rows.append({"margin": margin, "added": added, "lost": lost, "net": added - lost})
+    return rows

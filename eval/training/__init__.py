@@ -1,0 +1,1 @@
+"""From labelled questions to what a reranker or an embedder is trained on."""

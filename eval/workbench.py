@@ -1,0 +1,119 @@
+"""Put a data set's memories where its questions can be asked of them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing
+from copy import copy
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Unpack
+
+from retrieval.eval.configuration import Configuration
+from retrieval.eval.datasets import Dataset, Question
+from retrieval.eval.datasets.native import read_questions
+from retrieval.eval.vector_cache import CachedEmbedder
+from tqdm import tqdm
+
+from retrieval.embed.base import DEFAULT_MODEL
+from retrieval.pipeline.engine import Engine
+from retrieval.pipeline.items import read_items
+from retrieval.pipeline.request import Request, SearchOptions
+from retrieval.pipeline.stage import Stage
+from retrieval.retriever import Retriever
+from retrieval.store import catalog
+
+KEYWORDS_ONLY = "none"
+
+
+class Workbench:
+    """A data set, in scratch stores; or questions about a user's `store`, which is only read."""
+
+    def __init__(self, dataset: Dataset, cache_file: Path | None = None, store: str | None = None):
+        self.dataset = dataset
+        self._store = store
+        self._embedder = cache(lambda name: CachedEmbedder(name, cache_file))
+
+    @classmethod
+    def on_store(
+        cls, questions: Path, store: str, scope: str, cache_file: Path | None
+    ) -> "Workbench":
+        if not questions.is_file():
+            raise ValueError(f"With a store, give a file of questions; {questions} is not one.")
+        asked = read_questions(questions, scope)
+        with Retriever(store=store, read_only=True, embedder=False, rerank=False) as retriever:
+            memories = [
+                # Links may point forwards, and a scratch copy takes one scope as one batch.
+                vars(replace(memory, derived_from=()))
+                for name in dict.fromkeys(question.scope for question in asked)
+                for memory in retriever.memories(scope=name)
+            ]
+        dataset = Dataset(questions.name.partition(".")[0], memories, asked)
+        known = {(memory["scope"], memory["id"]) for memory in memories}
+        return cls(dataset.with_known_evidence(known), cache_file, store)
+
+    def asking(self, questions: list[Question]) -> "Workbench":
+        """The same memories and vectors, with other questions."""
+        other = copy(self)
+        other.dataset = replace(self.dataset, questions=questions)
+        return other
+
+    def possible(self, configurations: Sequence[Configuration]) -> list[Configuration]:
+        """Less those that need vectors, if there will be none."""
+        embedder = configurations[0].embedder
+        if embedder is None and self._store is not None:
+            with closing(self._open(True, None, None)) as engine, engine.database.reading() as db:
+                record = catalog.active_embedder(db)
+            embedder = None if record and record.name else KEYWORDS_ONLY
+        if embedder != KEYWORDS_ONLY:
+            return list(configurations)
+        kept = [one for one in configurations if one.mode in ("lexical", "memory")]
+        return [replace(one, baseline=one.baseline if one.rerank else None) for one in kept]
+
+    def scopes(
+        self, embedder: str | None = None, dimensions: int | None = None, label: str = ""
+    ) -> Iterator[tuple[Engine, Iterator[Question]]]:
+        """An engine that holds each scope in turn, with its questions. Shows progress."""
+        in_place = self._store is not None and embedder is None and dimensions is None
+        name = f"{self.dataset.name} {label}".strip()
+        progress = tqdm(desc=name, total=len(self.dataset.questions), disable=None, leave=False)
+
+        def counted(questions: list[Question]) -> Iterator[Question]:
+            for question in questions:
+                yield question
+                progress.update()
+
+        with progress, closing(self._open(in_place, embedder, dimensions)) as engine:
+            for scope, (memories, questions) in self.dataset.by_scope().items():
+                if not in_place:
+                    progress.set_postfix_str(f"indexing {len(memories):,} memories")
+                    engine.writer.put(read_items(memories, scope, engine.scope, engine.zone, None))
+                    progress.set_postfix_str("")
+                yield engine, counted(questions)
+                if not in_place:
+                    engine.erase(scope)
+
+    def _open(self, in_place: bool, embedder: str | None, dimensions: int | None) -> Engine:
+        if in_place:
+            return Engine(store=self._store, read_only=True, rerank=False)
+        zone = "UTC"
+        if self._store is not None:
+            with closing(Engine(store=self._store, read_only=True, rerank=False)) as original:
+                zone = original.zone.key
+        model = embedder != KEYWORDS_ONLY and self._embedder(embedder or DEFAULT_MODEL)
+        return Engine(embedder=model, dimensions=dimensions, timezone=zone, rerank=False)
+
+
+def request_for(
+    engine: Engine, question: Question, k: int = 10, **options: Unpack[SearchOptions]
+) -> Request:
+    """A ranking sees a question's text, scope and clock, and nothing else of it."""
+    try:
+        return engine.request(k, {"scope": question.scope, "now": question.now, **options})
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Question {question.id}: {error}") from None
+
+
+def first_stage(
+    engine: Engine, question: Question, k: int = 10, **options: Unpack[SearchOptions]
+) -> AbstractContextManager[Stage]:
+    return engine.searcher.first_stage(question.text, request_for(engine, question, k, **options))

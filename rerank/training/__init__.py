@@ -1,0 +1,1 @@
+"""Train a reranker and write its checkpoint. Needs the `rerank` extra; searches never import it."""

@@ -1,0 +1,108 @@
+"""A cross-encoder in torch, while it is trained or teaches another."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.numpy import save
+from tqdm import tqdm
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+from rerank.checkpoint import CheckpointError
+from rerank.recipe import MAX_TOKENS, Floats
+from rerank.training.export import can_export, to_onnx
+
+Pair = tuple[str, str]
+
+_BATCH = 32
+_CHUNK = 2048
+_SPECIAL_TOKENS = ("cls_token", "mask_token", "pad_token", "sep_token", "unk_token")
+
+
+class Network:
+    def __init__(self, name: str) -> None:
+        """`name` is a hub id or a folder. A bare encoder gets a new head."""
+        try:
+            self._tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            self.model = AutoModelForSequenceClassification.from_pretrained(
+                name,
+                num_labels=1,
+                ignore_mismatched_sizes=True,
+                trust_remote_code=False,
+                use_safetensors=True,
+                dtype=torch.float32,
+            )
+        except (OSError, ValueError) as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise CheckpointError(f"Cannot load the model {name}: {cause}") from error
+        # It stays in eval mode: on a CPU, dropout would take a third of the time.
+        self.model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+
+    @property
+    def is_bert(self) -> bool:
+        return can_export(self.model.config)
+
+    def forward(self, pairs: Sequence[Pair]) -> Any:
+        """A tensor of logits. Pairs of like length share a batch, so that little is padding."""
+        queries, texts = map(list, zip(*pairs, strict=True))
+        encoded = self._tokenizer(queries, texts, truncation=True, max_length=MAX_TOKENS)
+        order = np.argsort([len(ids) for ids in encoded["input_ids"]], kind="stable")
+        logits = []
+        for batch in np.array_split(order, -(-len(order) // _BATCH)):
+            width = len(encoded["input_ids"][batch[-1]])
+            inputs = {}
+            for name, rows in encoded.items():
+                filler = self._tokenizer.pad_token_id if name == "input_ids" else 0
+                padded = np.array([rows[at] + [filler] * (width - len(rows[at])) for at in batch])
+                inputs[name] = torch.from_numpy(padded).to(self.model.device)
+            logits.append(self.model(**inputs).logits[:, 0])
+        return torch.cat(logits)[torch.from_numpy(np.argsort(order))].float()
+
+    def score(self, pairs: Sequence[Pair], label: str, *, rough: bool = False) -> dict[Pair, float]:
+        """`rough` allows bfloat16, where the processor is faster with it."""
+        distinct, logits = list(dict.fromkeys(pairs)), []
+        device = self.model.device.type
+        is_faster = device == "cuda" or torch.cpu._is_avx512_bf16_supported()
+        with torch.inference_mode(), torch.autocast(device, torch.bfloat16, rough and is_faster):
+            for at in tqdm(range(0, len(distinct), _CHUNK), label, disable=None, leave=False):
+                logits += self.forward(distinct[at : at + _CHUNK]).tolist()
+        return dict(zip(distinct, logits, strict=True))
+
+    def round_weights(self) -> None:
+        """To the float16 values that are saved, so that what is measured is what ships."""
+        with torch.no_grad():
+            for parameter in self.model.parameters():
+                parameter.copy_(parameter.half())
+
+    def write(self, folder: Path) -> None:
+        """The model's files, in the layout that every version of transformers reads."""
+        config, tokenizer = self.model.config, self._tokenizer
+        weights: dict[str, Floats] = {
+            name: tensor.cpu().numpy() for name, tensor in self.model.state_dict().items()
+        }
+        halved = {name: array.astype(np.float16) for name, array in weights.items()}
+        (folder / "model.safetensors").write_bytes(save(halved, {"format": "pt"}))
+        (folder / "model.onnx").write_bytes(to_onnx(config, weights))
+        config.architectures = [type(self.model).__name__]
+        special = {name: str(getattr(tokenizer, name)) for name in _SPECIAL_TOKENS}
+        normalizer = tokenizer.backend_tokenizer.normalizer
+        settings = {
+            "tokenizer_class": "BertTokenizer",
+            "do_lower_case": normalizer.lowercase,
+            "strip_accents": normalizer.strip_accents,
+            "tokenize_chinese_chars": normalizer.handle_chinese_chars,
+            "model_max_length": MAX_TOKENS,
+        }
+        write_json(folder / "config.json", json.loads(config.to_json_string()))
+        write_json(folder / "special_tokens_map.json", special)
+        write_json(folder / "tokenizer_config.json", settings | special)
+        vocabulary = tokenizer.get_vocab()
+        words = sorted(vocabulary, key=vocabulary.__getitem__)
+        (folder / "vocab.txt").write_bytes("".join(f"{word}\n" for word in words).encode())
+
+
+def write_json(path: Path, content: object) -> None:
+    path.write_bytes(json.dumps(content, indent=2).encode() + b"\n")
