@@ -1,0 +1,71 @@
+"""The `memsift` command."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import click
+
+from rerank.checkpoint import CheckpointError
+from retrieval.cli.output import printable
+from retrieval.errors import RetrievalError
+
+# The module of each command, imported only when it is run.
+_COMMANDS = {
+    "add": "memories",
+    "search": "memories",
+    "explain": "memories",
+    "demo": "demo",
+    "eval": "evaluation",
+    "tune": "tuning",
+    "train": "training",
+    "checkpoint": "checkpoint",
+    "doctor": "doctor",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="memsift")
+def memsift() -> None:
+    """Find the right memory for an AI agent: locally, on a CPU, with no LLM."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status. A user's mistake is one line on stderr."""
+    logging.basicConfig(format="memsift: %(message)s")
+    try:
+        return memsift.main(arguments, "memsift", standalone_mode=False) or 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return error.exit_code
+    except click.ClickException as error:
+        return _fail(error.format_message(), error.exit_code)
+    except click.Abort:
+        return _fail("interrupted.", 130)
+    except BrokenPipeError:
+        # The reader (`| head`) has gone; Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error), 1)
+    except (RetrievalError, CheckpointError, ValueError, TypeError, ImportError) as error:
+        return _fail(str(error), 1)
+
+
+def _fail(message: str, status: int) -> int:
+    click.echo(f"memsift: {printable(message)}", err=True)
+    return status

@@ -1,0 +1,106 @@
+"""`memsift doctor`."""
+
+import os
+import platform
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import asdict
+from importlib.metadata import PackageNotFoundError, version
+
+import click
+
+from rerank.checkpoint import CheckpointError, read_verified, shipped_folder
+from rerank.settings import SWITCH, VARIABLES, is_switched_on, read_settings
+from retrieval.cli import options
+from retrieval.cli.output import print_json, printable
+from retrieval.embed import hub
+from retrieval.embed.base import DEFAULT_MODEL
+from retrieval.embed.loading import canonical_name, load_embedder
+from retrieval.errors import EmbedderError, RetrievalError
+from retrieval.pipeline.engine import Engine
+from retrieval.store import catalog
+
+_PACKAGES = ("memsift", "faiss-cpu", "numpy", "onnxruntime", "tokenizers", "torch", "transformers")
+
+Facts = dict[str, object]
+
+
+@click.command("doctor")
+@click.option("--store", envvar="MEMSIFT_STORE", show_envvar=True, help="Also check this store.")
+@click.option("--embedder", default=DEFAULT_MODEL, help="Check this model, not the default.")
+@click.option("--fetch", is_flag=True, help="Download the embedder now, for use offline later.")
+@options.as_json
+def doctor_command(store: str | None, embedder: str, fetch: bool, as_json: bool) -> int:
+    """Show the models, paths and effective flags. Exits with 1 if something is broken."""
+    checks: dict[str, Callable[[Facts], None]] = {
+        "versions": _versions,
+        "embedder": lambda facts: _embedder(facts, canonical_name(embedder), fetch),
+        "reranker": _reranker,
+    }
+    if store:
+        checks["store"] = lambda facts: _store(facts, store)
+    report: dict[str, Facts] = {name: {} for name in checks}
+    for name, check in checks.items():
+        try:
+            check(report[name])
+        except (RetrievalError, CheckpointError, ValueError) as error:
+            report[name]["problem"] = str(error)
+    if as_json:
+        print_json(report)
+    else:
+        for name, facts in report.items():
+            click.secho(name, bold=True)
+            for key, value in facts.items():
+                click.echo(printable(f"  {key}: {'unset' if value is None else value}"))
+    return int(any("problem" in facts for facts in report.values()))
+
+
+def _versions(facts: Facts) -> None:
+    facts |= {"python": platform.python_version(), "sqlite": sqlite3.sqlite_version}
+    for package in _PACKAGES:
+        try:
+            facts[package] = version(package)
+        except PackageNotFoundError:
+            facts[package] = "not installed"
+
+
+def _embedder(facts: Facts, name: str, fetch: bool) -> None:
+    facts["model"] = name
+    if name == DEFAULT_MODEL:
+        facts |= {"revision": hub.REVISION, "folder": hub.default_model_folder()}
+        if not (fetch or hub.is_downloaded()):
+            facts["state"] = f"not downloaded; first use or `{hub.FETCH_COMMAND}` fetches it"
+            return
+    try:
+        model = load_embedder(name)
+    except EmbedderError:
+        if not (fetch and name == DEFAULT_MODEL and hub.is_downloaded()):
+            raise
+        hub.fetch_default_model(again=True)
+        model = load_embedder(name)
+    facts |= {"dimensions": len(model.embed_query("ready")), "state": "ready"}
+
+
+def _reranker(facts: Facts) -> None:
+    is_on = is_switched_on(os.environ)
+    facts[SWITCH] = "on" if is_on else "off"
+    settings = read_settings(os.environ if is_on else {})
+    facts |= {VARIABLES[name]: value for name, value in asdict(settings).items()}
+    facts[VARIABLES["model_path"]] = settings.model_path or shipped_folder()
+    facts["checkpoint"] = (
+        f"{len(read_verified(settings.model_path, settings.sha256))} files verified"
+    )
+
+
+def _store(facts: Facts, store: str) -> None:
+    with closing(Engine(store=store, read_only=True, rerank=False)) as engine:
+        with engine.database.reading() as db:
+            record, tuned = catalog.active_embedder(db), catalog.read_setting(db, "weights")
+        facts |= {
+            "path": engine.database.label,
+            "timezone": engine.zone.key,
+            "scopes": len(engine.lister.scopes()),
+            "embedder": record and (record.name or "none (keywords only)"),
+            "weights": "tuned" if tuned else "shipped",
+        }

@@ -1,0 +1,81 @@
+"""Options that several commands share."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import click
+
+from retrieval.pipeline.request import MODES
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _JsonObject(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    name = "json"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            parsed = json.loads(value)
+        except (ValueError, RecursionError) as error:
+            self.fail(f"it is not JSON ({error}).", param, ctx)
+        if not isinstance(parsed, dict):
+            self.fail('it must be a JSON object, such as {"key": "value"}.', param, ctx)
+        return parsed
+
+
+JSON_OBJECT = _JsonObject()
+PATH = click.Path(path_type=Path)
+
+
+def _together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    def apply(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def check_writable(path: Path, option: str) -> None:
+    """Before long work, so that its result is not lost."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise click.UsageError(f"{option} cannot write {path}: give a file in an existing folder.")
+
+
+def embedder_choice(name: str | None) -> str | Literal[False] | None:
+    return False if name == "none" else name
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+scope = click.option("--scope", default="default", show_default=True, help="Whose memories.")
+store = click.option(
+    "--store", envvar="MEMSIFT_STORE", show_envvar=True, required=True, help="The store's file."
+)
+embedder = click.option("--embedder", help="A hub id or folder, or 'none' for keywords only.")
+top_k = click.option("-k", "--k", type=int, default=10, show_default=True, help="How many results.")
+seed = click.option("--seed", type=int, default=0, show_default=True, help="For splits and order.")
+searching = _together(
+    store,
+    scope,
+    top_k,
+    click.option("--mode", type=click.Choice(MODES), default="memory", show_default=True),
+    click.option("--where", type=JSON_OBJECT, help='A filter, such as {"type": "semantic"}.'),
+    click.option("--now", metavar="TIME", help="The clock for 'yesterday', recency and expiry."),
+    click.option("--as-of", metavar="TIME", help="Search the memories as they stood then."),
+    click.option("--timezone", help="An IANA zone, in place of the store's."),
+    click.option("--min-relevance", type=float, help="Drop weaker hits; 0.5 means 'unrelated'."),
+    click.option("--exact", is_flag=True, help="Scan every vector even in a large scope."),
+    click.option("--rerank/--no-rerank", default=None, help="Default: the environment decides."),
+    embedder,
+    as_json,
+)
+labelled_data = _together(
+    click.argument("data", nargs=-1, required=True, type=PATH),
+    # No MEMSIFT_STORE here: it would change what DATA means.
+    click.option("--store", help="Ask the questions in the file DATA of this store."),
+    scope,
+    click.option("--split", default="test", show_default=True, help="Which BEIR judgements."),
+    click.option("--cache", type=PATH, help="A file that keeps vectors between runs."),
+)
