@@ -12,7 +12,7 @@ from retrieval.eval.workbench import first_stage
 from retrieval.index.arrays import Array
 from retrieval.pipeline.engine import Engine
 from retrieval.pipeline.request import Mode
-from retrieval.rank.relevance import clues
+from retrieval.rank.relevance import THRESHOLD, clues
 
 _TOP = 10
 _MODES: tuple[Mode, ...] = ("memory", "lexical")
@@ -32,9 +32,9 @@ class Probe(NamedTuple):
         logits: Array = self.values @ np.array([weights[name] for name in self.names])
         return logits
 
-    def passes(self, weights: Mapping[str, float]) -> bool:
-        """Whether a search at the threshold returns anything."""
-        return bool((self.logits(weights) >= 0).any())
+    def passes(self, weights: Mapping[str, float], threshold: float) -> bool:
+        """Whether a search with this `min_relevance` returns anything."""
+        return bool((self.logits(weights) >= np.log(threshold / (1 - threshold))).any())
 
 
 def probe(engine: Engine, question: Question, source: str) -> Iterator[Probe]:
@@ -97,8 +97,8 @@ def fit_relevance(
 
 
 def separation(
-    probes: Sequence[Probe], weights: Mapping[str, float]
+    probes: Sequence[Probe], weights: Mapping[str, float], threshold: float = THRESHOLD
 ) -> tuple[list[bool], list[bool]]:
     """At the threshold: which answerable questions keep a hit, and which others get none."""
-    kept = [one.passes(weights) for one in probes if one.question.evidence]
-    return kept, [not one.passes(weights) for one in probes if not one.question.evidence]
+    kept = [one.passes(weights, threshold) for one in probes if one.question.evidence]
+    return kept, [not one.passes(weights, threshold) for one in probes if not one.question.evidence]

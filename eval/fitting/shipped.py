@@ -7,6 +7,7 @@ import random
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 
@@ -14,7 +15,7 @@ import click
 from retrieval.eval.datasets import Dataset, Question
 from retrieval.eval.datasets.generated import generate
 from retrieval.eval.datasets.public import PUBLIC, load_public
-from retrieval.eval.fitting.calibration import Probe, fit_relevance, probe, separation
+from retrieval.eval.fitting.calibration import Probe, fit_relevance, probe
 from retrieval.eval.fitting.examples import Example, folds, gather
 from retrieval.eval.fitting.listwise import fit_signals
 from retrieval.eval.metrics import interval, measure
@@ -22,6 +23,7 @@ from retrieval.eval.tables import SIGNED_INTERVAL, markdown
 from retrieval.eval.workbench import Workbench, first_stage
 
 from retrieval.pipeline.request import Mode
+from retrieval.rank.relevance import THRESHOLD
 from retrieval.rank.weights import SHIPPED, Weights
 
 _FOLDS = 3
@@ -162,29 +164,27 @@ def _generated(study: _Study, weights: Mapping[str, float]) -> str:
 
 
 def _threshold(study: _Study) -> str:
-    outcomes: dict[tuple[str, str], tuple[list[bool], list[bool]]] = defaultdict(lambda: ([], []))
+    columns = [("memory", THRESHOLD), ("memory", 0.5), ("lexical", THRESHOLD)]
+    outcomes: dict[tuple[str, tuple[str, float], bool], list[bool]] = defaultdict(list)
     for fitted_on, held_out in folds(study.probes, _FOLDS):
         weights = _fit_relevance(fitted_on)
-        for one in held_out:
-            for listed, found in zip(
-                outcomes[one.source, one.mode], separation([one], weights), strict=True
-            ):
-                listed += found
+        for one, column in product(held_out, columns):
+            if one.mode == column[0]:
+                is_answerable = bool(one.question.evidence)
+                is_right = one.passes(weights, column[1]) == is_answerable
+                outcomes[one.source, column, is_answerable].append(is_right)
     rows = [
         [
             name,
             *(
-                f"{fmean(own):.0%}"
-                for mode in ("memory", "lexical")
-                for own in outcomes[name, mode]
+                " / ".join(f"{fmean(outcomes[name, column, kind]):.0%}" for kind in (True, False))
+                for column in columns
             ),
         ]
         for name in PUBLIC
-        if outcomes[name, "memory"][1]
+        if outcomes[name, columns[0], False]
     ]
-    return markdown(
-        ["set", "kept", "rejected", "kept, keywords only", "rejected, keywords only"], rows
-    )
+    return markdown(["set", f"at {THRESHOLD}", "at 0.5", f"at {THRESHOLD}, keywords only"], rows)
 
 
 def _fit_relevance(probes: Sequence[Probe]) -> dict[str, float]:

@@ -66,7 +66,9 @@ def fine_tune(
     )
     for step in tqdm(steps, "training", disable=None, leave=False):
         groups = [_sample(epoch[at], recipe, chance) for at in step]
-        logits = network.forward([pair for group in groups for pair in group.pairs]).cpu()
+        logits = network.forward(
+            [pair for group in groups for pair in group.pairs], rough=True
+        ).cpu()
         losses = []
         for group, own in zip(groups, logits.split([len(g.pairs) for g in groups]), strict=True):
             losses.append(_ranking_loss(own, group))

@@ -40,15 +40,17 @@ class Network:
             raise CheckpointError(f"Cannot load the model {name}: {cause}") from error
         # It stays in eval mode: on a CPU, dropout would take a third of the time.
         self.model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+        self._has_bfloat16 = torch.cuda.is_available() or torch.cpu._is_avx512_bf16_supported()
 
     @property
     def is_bert(self) -> bool:
         return can_export(self.model.config)
 
-    def forward(self, pairs: Sequence[Pair]) -> Any:
-        """A tensor of logits. Pairs of like length share a batch, so that little is padding."""
+    def forward(self, pairs: Sequence[Pair], *, rough: bool) -> Any:
+        """A tensor of logits. `rough` allows bfloat16, where the processor is faster with it."""
         queries, texts = map(list, zip(*pairs, strict=True))
         encoded = self._tokenizer(queries, texts, truncation=True, max_length=MAX_TOKENS)
+        # Pairs of like length share a batch, so that little of it is padding.
         order = np.argsort([len(ids) for ids in encoded["input_ids"]], kind="stable")
         logits = []
         for batch in np.array_split(order, -(-len(order) // _BATCH)):
@@ -58,17 +60,36 @@ class Network:
                 filler = self._tokenizer.pad_token_id if name == "input_ids" else 0
                 padded = np.array([rows[at] + [filler] * (width - len(rows[at])) for at in batch])
                 inputs[name] = torch.from_numpy(padded).to(self.model.device)
-            logits.append(self.model(**inputs).logits[:, 0])
+            with torch.autocast(
+                self.model.device.type, torch.bfloat16, rough and self._has_bfloat16
+            ):
+                found = self._bert_logits(**inputs) if self.is_bert else self.model(**inputs).logits
+            logits.append(found[:, 0])
         return torch.cat(logits)[torch.from_numpy(np.argsort(order))].float()
 
+    def _bert_logits(self, input_ids: Any, token_type_ids: Any, attention_mask: Any) -> Any:
+        """The model's own, in about half the time: the last layer works out only [CLS]."""
+        bert, mask = self.model.bert, attention_mask[:, None, None].bool()
+        states = bert.embeddings(input_ids=input_ids, token_type_ids=token_type_ids)
+        heads = (self.model.config.num_attention_heads, -1)
+        for layer in bert.encoder.layer:
+            own, parts = (
+                states[:, :1] if layer is bert.encoder.layer[-1] else states,
+                layer.attention.self,
+            )
+            projected = (parts.query(own), parts.key(states), parts.value(states))
+            split = (one.unflatten(-1, heads).transpose(1, 2) for one in projected)
+            attended = torch.nn.functional.scaled_dot_product_attention(*split, mask)
+            own = layer.attention.output(attended.transpose(1, 2).flatten(2), own)
+            states = layer.output(layer.intermediate(own), own)
+        with torch.autocast(states.device.type, enabled=False):
+            return self.model.classifier(bert.pooler(states.float()))
+
     def score(self, pairs: Sequence[Pair], label: str, *, rough: bool = False) -> dict[Pair, float]:
-        """`rough` allows bfloat16, where the processor is faster with it."""
         distinct, logits = list(dict.fromkeys(pairs)), []
-        device = self.model.device.type
-        is_faster = device == "cuda" or torch.cpu._is_avx512_bf16_supported()
-        with torch.inference_mode(), torch.autocast(device, torch.bfloat16, rough and is_faster):
+        with torch.inference_mode():
             for at in tqdm(range(0, len(distinct), _CHUNK), label, disable=None, leave=False):
-                logits += self.forward(distinct[at : at + _CHUNK]).tolist()
+                logits += self.forward(distinct[at : at + _CHUNK], rough=rough).tolist()
         return dict(zip(distinct, logits, strict=True))
 
     def round_weights(self) -> None:

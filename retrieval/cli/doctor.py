@@ -2,7 +2,6 @@
 
 import os
 import platform
-import sqlite3
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict
@@ -20,6 +19,7 @@ from retrieval.embed.loading import canonical_name, load_embedder
 from retrieval.errors import EmbedderError, RetrievalError
 from retrieval.pipeline.engine import Engine
 from retrieval.store import catalog
+from retrieval.store.sqlite import SQLITE_VERSION
 
 _PACKAGES = ("memsift", "faiss-cpu", "numpy", "onnxruntime", "tokenizers", "torch", "transformers")
 
@@ -57,7 +57,7 @@ def doctor_command(store: str | None, embedder: str, fetch: bool, as_json: bool)
 
 
 def _versions(facts: Facts) -> None:
-    facts |= {"python": platform.python_version(), "sqlite": sqlite3.sqlite_version}
+    facts |= {"python": platform.python_version(), "sqlite": SQLITE_VERSION}
     for package in _PACKAGES:
         try:
             facts[package] = version(package)

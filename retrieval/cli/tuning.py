@@ -12,6 +12,7 @@ from retrieval.cli.output import note, print_json, print_table
 from retrieval.eval.fitting.tuning import MIN_UNRELATED, tune
 from retrieval.eval.tables import SIGNED_INTERVAL, heading, verdict
 from retrieval.pipeline.engine import Engine
+from retrieval.rank.relevance import THRESHOLD
 
 
 @click.command("tune")
@@ -74,6 +75,8 @@ def _print_report(report: dict[str, Any]) -> None:
             [name, f"{own['kept']:.0%}", f"{own['rejected']:.0%}"]
             for name, own in threshold.items()
         ]
-        print_table("At min_relevance=0.5", ["", "answerable kept", "unrelated rejected"], rows)
+        print_table(
+            f"At min_relevance={THRESHOLD}", ["", "answerable kept", "unrelated rejected"], rows
+        )
     else:
         note(f"To tune the threshold too, add {MIN_UNRELATED} questions without evidence.")

@@ -10,8 +10,9 @@ from retrieval.rank.candidates import speaks_of, within
 from retrieval.rank.evidence import Evidence
 from retrieval.rank.weights import Weights
 
-THRESHOLD = 0.5
-"""Below it, a hit looks more like the best answer to an unrelated question than a right one."""
+THRESHOLD = 0.2
+"""For "nothing relevant". At 0.5 a hit is as likely to be right as to be a chance match, but
+paraphrases often fall short of that, and a lost memory costs more than a useless one."""
 
 # The largest scopes that the weights are fitted on.
 _LARGEST_SCOPE = 10_000
@@ -27,11 +28,13 @@ def relevance(evidence: Evidence, rows: Array, weights: Weights) -> Array:
             return np.ones(len(rows))
         inside, spoken_of = in_named_time(evidence)
         return (inside | spoken_of).take(rows).astype(np.float64)
+    found = clues(evidence, rows)
     logits = np.zeros(len(rows))
-    for name, values in clues(evidence, rows).items():
+    for name, values in found.items():
         logits += weights.relevance[name] * values
     probabilities: Array = np.exp(-np.logaddexp(0, -logits))
-    return probabilities
+    # Without vectors, nothing at all speaks for a memory that has none of the query's terms.
+    return probabilities if evidence.meaning else probabilities * (found["keywords_alone"] > 0)
 
 
 def clues(evidence: Evidence, rows: Array) -> dict[str, Array | float]:

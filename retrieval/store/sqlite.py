@@ -13,6 +13,7 @@ from retrieval.store.schema import APPLICATION_ID, FORMAT_VERSION, TABLES
 
 logger = logging.getLogger("memsift")
 
+SQLITE_VERSION = sqlite3.sqlite_version
 _BUSY_SECONDS = 60
 _SCRUB_SECONDS = 10
 _ADVICE = {

@@ -1,0 +1,66 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import ROOT, WordEmbedder
+
+from retrieval import Retriever
+from retrieval.cli import main
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch):
+    for name in list(os.environ):
+        if "TRANSFORMER_RERANK" in name or name.startswith("MEMSIFT_"):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def datasets():
+    folder = Path(os.environ.get("DATASETS", ROOT.parent / "shared" / "datasets"))
+    if not (folder / "locomo").is_dir():
+        pytest.skip("The public data sets are not here. Set DATASETS to their folder.")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def vector_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("vectors") / "vectors.db"
+
+
+@pytest.fixture(params=["in memory", "file"])
+def location(request, tmp_path):
+    """A `store=` of each kind."""
+    return None if request.param == "in memory" else tmp_path / "memory.db"
+
+
+@pytest.fixture
+def store(location):
+    """An empty store, for tests that are not about meaning."""
+    with Retriever(store=location, embedder=WordEmbedder(), timezone="UTC") as retriever:
+        yield retriever
+
+
+@pytest.fixture
+def memsift(capsys):
+    """Runs the command, checks its exit status, and returns what it printed."""
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        found = main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        assert found == status, printed.err
+        return printed
+
+    return run

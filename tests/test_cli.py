@@ -1,0 +1,71 @@
+import json
+import shutil
+
+import pytest
+
+from rerank.checkpoint import SHIPPED_SHA256, shipped_folder
+
+
+@pytest.fixture
+def path(tmp_path, monkeypatch):
+    monkeypatch.setenv("MEMSIFT_STORE", str(tmp_path / "m.db"))
+    return tmp_path / "m.db"
+
+
+def test_add_search_and_explain(memsift, path):
+    old = memsift("add", "Deploy day is Tuesday", "--timestamp", "2026-01-05").out.strip()
+    memsift("add", "Deploy day is Thursday", "--supersedes", old, "--metadata", '{"team": "ops"}')
+    assert "Thursday" in memsift("search", "when do we deploy?").out
+    found = json.loads(memsift("search", "deploy", "--json", "--as-of", "2026-01-06").out)
+    assert ([hit["id"] for hit in found["hits"]], found["rerank"]["status"]) == ([old], "disabled")
+    assert "superseded" in memsift("explain", "deploy", old).out
+    assert (
+        "No hits among the 2"
+        in memsift("search", "deploy", "--where", '{"metadata.team": "x"}').err
+    )
+
+
+def test_a_memory_cannot_control_the_terminal(memsift, path):
+    memsift(
+        "add", "red \x1b[31m\x9b alert\u202e", "--speaker", "\x1b]0;x\x07", "--embedder", "none"
+    )
+    for flags in ((), ("--json",)):
+        assert not set("\x1b\x9b\u202e\x07") & set(memsift("search", "alert", *flags).out)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["search", "x"], 1, "There is no store at"),
+        (["add", "x", "--importance", "3"], 1, "from 0 to 1"),
+        (["search", "x", "--where", "{oops"], 2, "not JSON"),
+        (["eval", "nowhere"], 1, "nowhere does not exist"),
+        (["eval", "x", "--config", "mod=rrf"], 1, "Did you mean 'mode'"),
+        (["tune", "x", "--save"], 2, "--save needs --store"),
+        (["serch"], 2, "No such command"),
+    ],
+)
+def test_a_mistake_is_one_line(memsift, path, arguments, status, message):
+    printed = memsift(*arguments, status=status)
+    assert (printed.out, printed.err.count("\n")) == ("", 1)
+    assert message in printed.err
+
+
+def test_checkpoint_verifies_and_writes(memsift, tmp_path):
+    assert SHIPPED_SHA256 in memsift("checkpoint").out
+    own = shutil.copytree(shipped_folder(), tmp_path / "own")
+    (own / "vocab.txt").write_text("changed")
+    assert "vocab.txt does not match" in memsift("checkpoint", own, status=1).err
+    digest = json.loads(memsift("checkpoint", own, "--write", "--json").out)["sha256"]
+    assert "verified" in memsift("checkpoint", own, "--sha256", digest).out
+
+
+def test_doctor_reports_a_problem(memsift, monkeypatch):
+    assert "problem" not in memsift("doctor", "--fetch").out
+    monkeypatch.setenv("EXPERIMENTAL_TRANSFORMER_RERANK", "perhaps")
+    assert "perhaps" in memsift("doctor", status=1).out
+
+
+def test_the_demo_runs(memsift):
+    printed = memsift("demo").out
+    assert all(part in printed for part in ("peanut", "nothing relevant", "memory+rerank"))

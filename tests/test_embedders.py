@@ -1,0 +1,111 @@
+import shutil
+
+import numpy as np
+import pytest
+from huggingface_hub import snapshot_download
+from support import UNRELATED, WordEmbedder, texts
+
+from retrieval import EmbedderError, Retriever
+from retrieval.embed.base import DEFAULT_MODEL, MULTILINGUAL_MODEL
+from retrieval.embed.encoder import Encoder
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+TEXTS = ["Dana is allergic to peanuts.", "ok", "Die Rechnung wurde bezahlt. " * 12]
+
+
+def reference(name, texts):
+    from sentence_transformers import SentenceTransformer
+
+    return SentenceTransformer(name, device="cpu").encode(texts, normalize_embeddings=True)
+
+
+def test_the_default_model_is_minilm_whatever_the_batch():
+    encoder = Encoder(DEFAULT_MODEL)
+    vectors = encoder.documents(TEXTS)
+    assert np.vecdot(vectors, reference(MINILM, TEXTS)).min() > 0.95
+    assert np.array_equal(vectors, [encoder.documents([text])[0] for text in TEXTS])
+
+
+@pytest.mark.parametrize(
+    ("name", "query", "document"),
+    [("intfloat/e5-small-v2", "query: ", "passage: "), (MULTILINGUAL_MODEL, "", "")],
+)
+def test_hub_models_agree_with_sentence_transformers(name, query, document):
+    encoder = Encoder(name)
+    expected = reference(name, [query + TEXTS[0], *(document + text for text in TEXTS)])
+    assert np.allclose([encoder.query(TEXTS[0]), *encoder.documents(TEXTS)], expected, atol=1e-4)
+
+
+def test_a_bare_encoder_gets_mean_pooling(tmp_path):
+    files = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
+    source = snapshot_download(MINILM, allow_patterns=files)
+    for name in files:
+        shutil.copy(f"{source}/{name}", tmp_path)
+    assert np.allclose(Encoder(tmp_path).documents(TEXTS), reference(MINILM, TEXTS), atol=1e-4)
+
+
+def test_a_german_question_finds_an_english_memory():
+    store = Retriever([*UNRELATED, "Dana is allergic to peanuts"], embedder=MULTILINGUAL_MODEL)
+    for query in ("Wer hat eine Erdnussallergie?", "她对什么过敏"):
+        assert store.search(query)[0].text == "Dana is allergic to peanuts"
+
+
+def test_a_store_knows_its_embedder_by_its_vectors(tmp_path):
+    path = tmp_path / "m.db"
+    Retriever(["red kettle"], store=path, embedder=WordEmbedder()).close()
+
+    class Renamed(WordEmbedder):
+        def embed_query(self, text):
+            return super().embed_query(text) * 3 + 0.01
+
+    assert texts(Retriever(store=path, embedder=Renamed()).search("kettle")) == ["red kettle"]
+    for other in (Renamed(salt="other"), Renamed(dimensions=8), DEFAULT_MODEL):
+        with pytest.raises(EmbedderError, match=r"WordEmbedder.*(Renamed|MiniLM).*memsift reembed"):
+            Retriever(store=path, embedder=other)
+    with pytest.raises(EmbedderError, match="your own embedder"):
+        Retriever(store=path).search("kettle")
+
+
+def test_keywords_only_can_read_a_store_with_vectors_but_not_add_text(tmp_path):
+    Retriever(["red kettle"], store=tmp_path / "m.db", embedder=WordEmbedder()).close()
+    store = Retriever(store=tmp_path / "m.db", embedder=False)
+    assert texts(store.search("kettle")) == ["red kettle"]
+    with pytest.raises(EmbedderError, match="embedder=False"):
+        store.add("blue kettle")
+    with pytest.raises(ValueError, match="needs an embedder"):
+        store.search("kettle", mode="dense")
+
+
+def test_truncated_dimensions_are_remembered(tmp_path):
+    Retriever(TEXTS, store=tmp_path / "m.db", dimensions=128).close()
+    assert (
+        Retriever(store=tmp_path / "m.db").search("food to avoid", mode="dense")[0].text == TEXTS[0]
+    )
+    with pytest.raises(EmbedderError, match="128 dimensions"):
+        Retriever(store=tmp_path / "m.db", dimensions=64)
+
+
+def test_nothing_is_embedded_twice():
+    class Counting(WordEmbedder):
+        def embed_query(self, text):
+            calls.append(text)
+            return super().embed_query(text)
+
+    calls = []
+    store = Retriever(embedder=Counting())
+    name = store.add("first turn", session="s")
+    store.add("second turn", session="s")
+    store.update(name, importance=0.3)
+    store.search("which turn")
+    store.search("which turn")
+    assert [text for text in calls if "turn" in text] == ["first turn", "second turn", "which turn"]
+
+
+@pytest.mark.parametrize("returned", [[[float("nan")] * 24], [], [[1.0, 2.0]], None, ["x"]])
+def test_a_broken_embedder_writes_nothing(returned):
+    embedder = WordEmbedder()
+    embedder.embed_documents = lambda texts: returned
+    store = Retriever(embedder=embedder)
+    with pytest.raises(EmbedderError, match="WordEmbedder"):
+        store.add("note")
+    assert store.count() == 0

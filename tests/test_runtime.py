@@ -1,0 +1,79 @@
+import pytest
+from support import run_python, texts
+
+from retrieval import Retriever
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    path = tmp_path_factory.mktemp("runtime") / "m.db"
+    Retriever([f"the kettle is on shelf {number}" for number in range(30)], store=path).close()
+    return path
+
+
+def test_import_is_quiet_and_light():
+    program = """
+        import retrieval, rerank
+        heavy = {"torch", "transformers", "onnxruntime", "faiss", "tokenizers", "huggingface_hub"}
+        assert not heavy & sys.modules.keys()
+    """
+    done = run_python(program)
+    assert (done.stdout, done.stderr) == ("", "")
+
+
+def test_a_whole_run_is_offline_silent_and_without_torch(saved, tmp_path):
+    program = """
+        import logging
+        events = []
+        sys.addaudithook(lambda name, _: name.startswith("socket.") and events.append(name))
+        from retrieval import Retriever
+        with Retriever(store=sys.argv[1]) as store:
+            store.add_many(f"kettle {number}" for number in range(30))
+            store.search("kettle")
+            assert "rerank.scoring" not in sys.modules
+            assert store.search("kettle", rerank=True).rerank.scores
+        assert events == [], events
+        assert not {"torch", "huggingface_hub"} & sys.modules.keys()
+        assert (logging.root.handlers, logging.root.level) == ([], logging.WARNING)
+    """
+    assert run_python(program, tmp_path / "m.db").stdout == ""
+
+
+def test_without_model_or_network_the_error_names_the_command(tmp_path):
+    program = """
+        from retrieval import EmbedderError, Retriever
+        try:
+            Retriever(["a note"])
+        except EmbedderError as error:
+            print(error)
+    """
+    done = run_python(program, HF_HUB_CACHE=str(tmp_path), HF_HUB_OFFLINE="1", timeout=30)
+    assert "memsift doctor --fetch" in done.stdout
+
+
+def test_reading_needs_no_model(saved):
+    program = """
+        from retrieval import Retriever
+        with Retriever(store=sys.argv[1]) as store:
+            assert store.count() == len(store.memories({"type": None})) == 30
+            assert len(store.search("kettle", mode="lexical")) == 10
+        assert "onnxruntime" not in sys.modules
+    """
+    assert run_python(program, saved).stdout == ""
+
+
+@pytest.mark.parametrize("spelling", [str, lambda path: path])
+@pytest.mark.parametrize("name", ["データ büro/mem store.db", "what? #1 100%.db"])
+def test_any_path_works(tmp_path, spelling, name):
+    Retriever(["a note"], store=spelling(tmp_path / name), embedder=False).close()
+    assert (tmp_path / name).is_file()
+    assert texts(Retriever(store=spelling(tmp_path / name)).search("note")) == ["a note"]
+
+
+def test_scopes_are_evicted_and_loaded_again_under_a_budget():
+    store = Retriever(embedder=False, memory_budget_mb=1)
+    store.add_many({"text": f"note of s{at}", "scope": f"s{at}"} for at in range(120))
+    for at in [*range(120), 0]:
+        assert texts(store.search("note", scope=f"s{at}")) == [f"note of s{at}"]
+    assert store._engine.indexes.peek("s1") is None
+    assert store._engine.indexes.peek("s119") is not None

@@ -1,0 +1,160 @@
+import operator
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import MODES, NOW, WordEmbedder, ids, texts
+
+from retrieval import Retriever, UnknownMemoryError
+
+BILLING = ["the bill is overdue", "a payment is outstanding", "ask finance about the charge"]
+
+
+@pytest.fixture(scope="module")
+def crowded():
+    common = {
+        "metadata": {"team": "a"},
+        "type": "episodic",
+        "timestamp": "2026-01-01",
+        "importance": 0.1,
+    }
+    rare = {
+        "metadata": {"team": "b"},
+        "type": "semantic",
+        "timestamp": "2026-05-01",
+        "importance": 0.9,
+    }
+    notes = [{"text": f"invoice reminder {number}", **common} for number in range(500)]
+    return Retriever([*notes, *({"text": text, **rare} for text in BILLING)])
+
+
+@pytest.mark.parametrize("mode", ["memory", "rrf", "dense"])
+@pytest.mark.parametrize(
+    "where",
+    [
+        {"metadata.team": "b"},
+        {"type": "semantic"},
+        {"timestamp": {"$gte": "2026-05-01"}},
+        {"importance": {"$gt": 0.5}},
+    ],
+)
+def test_a_filter_applies_before_candidates_are_chosen(crowded, where, mode):
+    assert set(texts(crowded.search("invoice reminder", 3, where=where, mode=mode))) == set(BILLING)
+
+
+def test_no_call_crosses_a_scope(store):
+    secret = store.add("locker code is 5531", scope="team1")
+    store.add("lunch is at noon", scope="team10")
+    for mode in MODES:
+        assert secret not in store.search("locker code", scope="team10", mode=mode).pool
+    assert texts(store.memories(scope="team10")) == ["lunch is at noon"]
+    assert (store.get(secret, scope="team10"), store.delete(secret, scope="team10")) == (None, 0)
+    for call in (store.history, lambda *a, **k: store.explain("locker", *a, **k), store.update):
+        with pytest.raises(UnknownMemoryError):
+            call(secret, scope="team10")
+    assert store.scopes() == ["team1", "team10"]
+    assert (store.erase("team10"), store.scopes()) == (1, ["team1"])
+
+
+def test_one_scope_never_moves_the_scores_of_another(store):
+    store.add_many(["red kettle", "blue kettle on the stove", "stove"], scope="a")
+    before = [store.search("kettle stove", scope="a", mode=mode, now=NOW) for mode in MODES]
+    store.add_many([f"kettle {number}" for number in range(40)], scope="b")
+    assert [store.search("kettle stove", scope="a", mode=mode, now=NOW) for mode in MODES] == before
+
+
+def test_a_scope_made_again_matches_no_stale_index(tmp_path):
+    one, other = (Retriever(store=tmp_path / "m.db", embedder=False) for _ in range(2))
+    one.add("old secret")
+    assert texts(other.search("secret")) == ["old secret"]
+    one.erase("default")
+    one.add("new secret")
+    assert texts(other.search("secret")) == ["new secret"]
+
+
+def test_scope_none_makes_every_call_name_one():
+    store = Retriever(scope=None, embedder=False)
+    for call in (lambda: store.add("x"), lambda: store.search("x"), store.count, store.memories):
+        with pytest.raises(ValueError, match="scope="):
+            call()
+    store.add_many([{"text": "x", "scope": "a"}])
+    assert store.count(scope="a") == 1
+    with pytest.raises(ValueError, match="its scope is 'a'"):
+        store.add_many([{"text": "x", "scope": "a"}], scope="b")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"scope": ""}, "blank"),
+        ({"where": {"tpye": "semantic"}}, "Did you mean 'type'"),
+        ({"where": {"importance": {"$gte_": 1}}}, r"\$gte"),
+        ({"where": {"type": {"$in": "semantic"}}}, "needs a list"),
+        ({"where": {"importance": "high"}}, "number"),
+        ({"k": 0}, "at least 1"),
+        ({"k": -1}, "at least 1"),
+        ({"k": 2.5}, "integer"),
+        ({"mode": "hybrid"}, "unknown"),
+        ({"min_relevance": 2}, "from 0 to 1"),
+        ({"timezone": "Mars/Olympus"}, "IANA"),
+    ],
+)
+def test_bad_options_raise_even_on_an_empty_store(store, options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        store.search("x", **options)
+
+
+def test_a_date_means_its_whole_day(store):
+    times = ["2026-03-01T23:59:59", "2026-03-02T00:00", "2026-03-02T23:59:59.9", "2026-03-03", None]
+    store.add_many({"text": "x", "id": str(at), "timestamp": one} for at, one in enumerate(times))
+    wanted = {"$eq": "12", "$ne": "034", "$gt": "3", "$gte": "123", "$lt": "0", "$lte": "012"}
+    for name, expected in wanted.items():
+        assert "".join(ids(store.memories({"timestamp": {name: "2026-03-02"}}))) == expected
+    assert ids(store.memories({"timestamp": None})) == ["4"]
+
+
+VALUES = st.sampled_from([None, True, False, 0, 1, 1.5, 2**60, 2**60 + 1, "1", "a", "b"])
+BOUNDS = VALUES.filter(lambda value: value is not None and not isinstance(value, bool))
+TESTS = st.one_of(
+    st.tuples(st.sampled_from(["$eq", "$ne"]), VALUES),
+    st.tuples(st.sampled_from(["$in", "$nin"]), st.lists(VALUES, max_size=3)),
+    st.tuples(st.sampled_from(["$gt", "$gte", "$lt", "$lte"]), BOUNDS),
+)
+FILTERS = st.recursive(
+    st.builds(lambda key, test: {f"metadata.{key}": dict([test])}, st.sampled_from("xy"), TESTS),
+    lambda inner: st.dictionaries(
+        st.sampled_from(["$and", "$or"]), st.lists(inner, max_size=3), min_size=1
+    ),
+    max_leaves=4,
+)
+
+
+def kind(value):
+    return float if type(value) is int else type(value)
+
+
+def passes(metadata, where):
+    def one(key, test):
+        if key in ("$and", "$or"):
+            return (all if key == "$and" else any)(passes(metadata, part) for part in test)
+        value, [(name, wanted)] = metadata.get(key[-1]), test.items()
+        if name in ("$gt", "$gte", "$lt", "$lte"):
+            compare = getattr(operator, name[1:].replace("te", "e"))
+            return kind(value) == kind(wanted) and compare(value, wanted)
+        listed = wanted if name in ("$in", "$nin") else [wanted]
+        return any(kind(value) == kind(v) and value == v for v in listed) == (
+            name in ("$eq", "$in")
+        )
+
+    return all(one(key, test) for key, test in where.items())
+
+
+@given(st.lists(st.dictionaries(st.sampled_from("xy"), VALUES), min_size=2, max_size=10), FILTERS)
+def test_filters_agree_with_a_plain_model(metadatas, where):
+    store = Retriever(embedder=WordEmbedder())
+    items = [{"text": "x", "id": str(at), "metadata": one} for at, one in enumerate(metadatas)]
+    store.add_many(items[:-1])
+    store.count(where)
+    store.add_many(items[-1:])
+    expected = [item["id"] for item in items if passes(item["metadata"], where)]
+    assert ids(store.memories(where)) == sorted(ids(store.search("x", where=where))) == expected
