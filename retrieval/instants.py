@@ -28,7 +28,7 @@ def current_instant() -> int:
 
 
 def to_datetime(instant: int, zone: tzinfo = UTC) -> datetime:
-    moment = _EPOCH + timedelta(microseconds=instant)
+    moment = _EPOCH + _MICROSECOND * instant
     return moment if zone is UTC else moment.astimezone(zone)
 
 

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 from retrieval.instants import to_datetime
 
 MemoryType = Literal["episodic", "semantic", "procedural", "unknown"]
 MEMORY_TYPES: tuple[MemoryType, ...] = get_args(MemoryType)
+T = TypeVar("T")
+
+_read_json = json.JSONDecoder().raw_decode
 
 
 @dataclass(frozen=True)
@@ -81,24 +84,32 @@ class Stored(NamedTuple):
 
     def to_memory(self, scope: str) -> Memory:
         record = self.record
-        return Memory(
-            record.text,
-            id=record.id,
-            scope=scope,
-            timestamp=_moment(record.timestamp),
-            speaker=record.speaker,
-            session=record.session,
-            type=record.type,
-            importance=record.importance,
-            metadata=json.loads(record.metadata) if record.metadata else {},
-            expires_at=_moment(record.expires_at),
-            supersedes=record.supersedes,
-            derived_from=record.sources,
-            estimated_type=self.estimated_type,
-            estimated_importance=self.estimated_importance,
-            access_count=self.access_count,
-            last_accessed=_moment(self.last_accessed),
-        )
+        values = {
+            "text": record.text,
+            "id": record.id,
+            "scope": scope,
+            "timestamp": _moment(record.timestamp),
+            "speaker": record.speaker,
+            "session": record.session,
+            "type": record.type,
+            "importance": record.importance,
+            "metadata": _read_json(record.metadata)[0] if record.metadata else {},
+            "expires_at": _moment(record.expires_at),
+            "supersedes": record.supersedes,
+            "derived_from": record.sources,
+            "estimated_type": self.estimated_type,
+            "estimated_importance": self.estimated_importance,
+            "access_count": self.access_count,
+            "last_accessed": _moment(self.last_accessed),
+        }
+        return with_fields(Memory, values)
+
+
+def with_fields(kind: type[T], values: dict[str, Any]) -> T:
+    """A frozen dataclass from all of its fields. Its __init__ would cost a tenth of a search."""
+    made = object.__new__(kind)
+    object.__setattr__(made, "__dict__", values)
+    return made
 
 
 def _moment(instant: int | None) -> datetime | None:

@@ -55,7 +55,7 @@ def check_ids(ids: object, name: str) -> list[str]:
 
 
 def check_count(value: object, name: str, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+    if isinstance(value, bool) or not isinstance(value, int | numbers.Integral):
         raise TypeError(f"{name} must be an integer, not {type(value).__name__}.")
     if int(value) < least:
         raise ValueError(f"{name} must be at least {least}, not {value}.")

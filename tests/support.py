@@ -4,6 +4,7 @@ import subprocess
 import sys
 import textwrap
 import zlib
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +49,12 @@ class WordEmbedder:
 
     def embed_query(self, text):
         seeds = [zlib.crc32((self.salt + word).encode()) for word in text.lower().split() or [""]]
-        return sum(np.random.default_rng(seed).normal(size=self.dimensions) for seed in seeds)
+        return sum(_random_vector(seed, self.dimensions) for seed in seeds)
+
+
+@cache
+def _random_vector(seed, dimensions):
+    return np.random.default_rng(seed).normal(size=dimensions)
 
 
 def ids(results):

@@ -57,6 +57,8 @@ def test_imports_point_down():
 )
 def test_a_library_is_imported_in_one_place(library, home):
     users = {name for name, path in MODULES.items() if library in imports(path)}
+    # The benchmark's peers use FAISS in their own way.
+    users.discard("retrieval.eval.benchmark.systems")
     assert users and all(name.startswith(home) for name in users)
 
 

@@ -10,11 +10,12 @@ from retrieval.eval.fitting.newton import minimise
 from retrieval.index.arrays import Array
 
 # What the manual promises, whatever the labels say: the newer of two like memories comes first,
-# importance never counts against a memory, and a query gets the kind that it asks for.
+# importance never counts against a memory, and a query gets the time and speaker that it asks for.
 _BOUNDS = {
     "recency": (0.05, np.inf),
     "outdated": (-np.inf, -0.5),
     "importance": (0.1, np.inf),
+    "on_named_side": (1.5, np.inf),
     "assistant_asked": (0.0, np.inf),
     "assistant_shared": (0.0, np.inf),
     # Labelled sets seldom want a long text or an assistant's. A clear match must still win.

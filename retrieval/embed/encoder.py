@@ -1,5 +1,6 @@
 """Checked unit vectors from any embedder, loaded on first use."""
 
+import math
 import os
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
@@ -140,8 +141,8 @@ class Encoder:
                 f"dimensions is {self.dimensions}, but {self.name} gives only {vectors.shape[1]}."
             )
         vectors = vectors[:, : self.dimensions]
-        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-        if not np.isfinite(lengths).all():
+        lengths = np.sqrt(np.vecdot(vectors, vectors))[:, None]
+        if not math.isfinite(lengths.sum()):
             raise EmbedderError(f"The embedder ({self.name}) returned NaN or infinity.")
         unit: Vectors = vectors / np.maximum(lengths, np.float32(1e-30))
         return unit

@@ -42,16 +42,21 @@ def best_first(scores: Array, ties: Array, count: int) -> Array:
     """Positions of the `count` highest scores, best first. Ties go to the lower of `ties`."""
     if len(scores) <= count:
         return np.lexsort((ties, -scores))
-    cut = np.partition(scores, -count)[-count]
-    kept = np.flatnonzero(scores >= cut)
-    return kept[np.lexsort((ties[kept], -scores[kept]))[:count]]
+    kept: Array = (scores >= nth_highest(scores, count)).nonzero()[0]
+    return kept.take(np.lexsort((ties.take(kept), -scores.take(kept)))[:count])
+
+
+def nth_highest(scores: Array, count: int) -> Any:
+    scratch = scores.copy()
+    scratch.partition(-count)
+    return scratch[-count]
 
 
 def best_rows(scores: Array, among: Array | None, ties: Array, count: int) -> Array:
     """As `best_first`, within the mask `among`."""
     if among is None:
         return best_first(scores, ties, count)
-    rows = np.flatnonzero(among)
+    rows = among.nonzero()[0]
     return rows.take(best_first(scores.take(rows), ties.take(rows), count))
 
 
@@ -63,8 +68,18 @@ def ranges(starts: Array, lengths: Array) -> Array:
     return positions
 
 
-def run_starts(values: Array) -> Array:
-    """Where each run of equal values begins."""
-    begins = np.ones(len(values), bool)
+def run_starts(values: Array, also: Array | None = None) -> Array:
+    """Where each run of equal values begins. One begins at each position in `also`, too."""
+    begins = np.empty(len(values), bool)
+    begins[:1] = True
     np.not_equal(values[1:], values[:-1], out=begins[1:])
-    return np.flatnonzero(begins)
+    if also is not None:
+        begins[also] = True
+    return begins.nonzero()[0]
+
+
+def distinct(values: Array) -> Array:
+    """As np.unique, at a fraction of its cost for short arrays."""
+    ordered = values.copy()
+    ordered.sort()
+    return ordered.take(run_starts(ordered))

@@ -19,6 +19,8 @@ class _Entry:
         self.lock = threading.Lock()
         self.index: ScopeIndex | None = None
         self.nbytes = 0
+        self.stamp: object = None
+        """Changes when `nbytes` may have."""
 
 
 class IndexCache:
@@ -42,13 +44,13 @@ class IndexCache:
             scope = ScopeReader(db, name)
             # Taken out meanwhile, so that a failure leaves no half-updated index behind.
             index, entry.index = entry.index, None
-            if index is None or not index.can_follow(scope):
-                index = ScopeIndex(scope.key, scope.generation, self._zone)
-            stamp = (index.revision, index.filters.nbytes)
-            index.catch_up(scope)
+            if index is None or not index.catch_up(scope):
+                del index  # Its memory is free before its successor's is taken.
+                index = ScopeIndex(scope, self._zone)
             entry.index = index
             yield index, scope
-            if not entry.nbytes or stamp != (index.revision, index.filters.nbytes):
+            if entry.stamp != (stamp := (index.key, index.revision, index.filters.nbytes)):
+                entry.stamp = stamp
                 self._account(name, entry, index.nbytes + _OVERHEAD_BYTES)
 
     def peek(self, name: str) -> ScopeIndex | None:

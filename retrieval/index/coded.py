@@ -31,13 +31,16 @@ class CodedColumn:
         return self._rows.nbytes + self._sortable.nbytes + self._value_bytes
 
     def append(self, values: Sequence[Any]) -> None:
-        self.append_codes([self.code(value) for value in values])
+        self._rows.append(len(values), {"code": [self.code(value) for value in values]})
 
-    def append_codes(self, codes: Sequence[int] | Array) -> None:
-        self._rows.append(len(codes), {"code": codes})
+    def extend(self, parts: Iterable[tuple[Sequence[Any], Array]]) -> None:
+        """Append rows that are given as some values, and each row's position among them."""
+        codes = [np.array(list(map(self.code, values)), np.int32).take(at) for values, at in parts]
+        self._rows.append(sum(map(len, codes)), {"code": np.concatenate(codes)})
 
     def code(self, value: Any) -> int:
-        code = self._code_of.setdefault(comparable(value), len(self.values))
+        key = value if type(value) is str else comparable(value)
+        code = self._code_of.setdefault(key, len(self.values))
         if code == len(self.values):
             self.values.append(value)
             self._value_bytes += sys.getsizeof(value) + 64

@@ -3,91 +3,146 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
-from hashlib import blake2b
+from typing import NamedTuple
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
-from retrieval.index.arrays import Array, Table, run_starts
+from retrieval.index.arrays import Array, ranges, run_starts
 
-_MAX_TAIL = 16_384
 _MAX_FREQUENCY = np.iinfo(np.uint16).max
+_SMALL_RUN = 30_000
+_MOST_RUNS = 4
+_SEARCHES_BEFORE_MERGING = 8
 
 
 @lru_cache(maxsize=100_000)
 def term_key(term: str) -> int:
-    """Terms are known by a 64-bit hash, so that an index is arrays and no vocabulary."""
-    return int.from_bytes(blake2b(term.encode(), digest_size=8).digest(), signed=True)
+    """Terms are known by a 63-bit hash, so that an index is arrays and no vocabulary."""
+    return xxh3_64_intdigest(term.encode()) >> 1
+
+
+class Run(NamedTuple):
+    """The postings of consecutive passages, numbered from 0.
+
+    Those of `keys[i]` lie from `offsets[i]` to `offsets[i + 1]`, in the order of their passages.
+    """
+
+    keys: Array
+    offsets: Array
+    passages: Array
+    frequencies: Array
+
+    @staticmethod
+    def of(passages: Sequence[Sequence[str]]) -> "Run":
+        counted = [Counter(terms) for terms in passages]
+        keys = np.array([term_key(term) for counts in counted for term in counts], np.int64)
+        frequencies = [count for counts in counted for count in counts.values()]
+        numbers = np.arange(len(counted), dtype=np.int32).repeat([len(one) for one in counted])
+        order = keys.argsort(kind="stable")
+        starts = run_starts(keys.take(order))
+        return Run(
+            keys.take(order.take(starts)),
+            np.append(starts, len(keys)),
+            numbers.take(order),
+            np.minimum(frequencies, _MAX_FREQUENCY).astype(np.uint16).take(order),
+        )
+
+    @staticmethod
+    def joined(runs: Sequence["Run"], firsts: Sequence[int]) -> "Run":
+        """`firsts` is the number that each run's first passage gets."""
+        keys = np.sort(np.concatenate([run.keys for run in runs]))
+        keys = keys.take(run_starts(keys))
+        slots = [keys.searchsorted(run.keys) for run in runs]
+        offsets = np.zeros(len(keys) + 1, np.int64)
+        for run, own in zip(runs, slots, strict=True):
+            offsets[own + 1] += np.diff(run.offsets)
+        offsets = offsets.cumsum()
+        whole = Run(
+            keys, offsets, np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.uint16)
+        )
+        filled = offsets.copy()
+        for run, own, first in zip(runs, slots, firsts, strict=True):
+            sizes = np.diff(run.offsets)
+            places = ranges(filled.take(own), sizes)
+            whole.passages[places], whole.frequencies[places] = (
+                run.passages + first,
+                run.frequencies,
+            )
+            filled[own] += sizes
+        return whole
+
+    def select(self, kept: Array) -> "Run":
+        """Only the passages in the mask `kept`, numbered again. No other term leaves a trace."""
+        stays = kept.take(self.passages)
+        offsets = np.append(0, stays.cumsum()).take(self.offsets)
+        used = offsets[1:] > offsets[:-1]
+        numbers = kept.cumsum(dtype=np.int32) - 1
+        return Run(
+            self.keys[used],
+            np.append(0, offsets[1:][used]),
+            numbers.take(self.passages[stays]),
+            self.frequencies[stays],
+        )
 
 
 class Postings:
-    """Sorted arrays, and a short unsorted tail that makes an addition cost only its own size."""
+    """A few runs, so that neither an addition nor opening a scope has to rewrite the rest."""
 
     def __init__(self) -> None:
-        self.keys: Array = np.empty(0, np.int64)
-        self.offsets: Array = np.zeros(1, np.int64)
-        self.passages: Array = np.empty(0, np.int32)
-        self.frequencies: Array = np.empty(0, np.uint16)
-        self._tail = _empty_tail()
+        self._runs: list[Run] = []
+        self._firsts: list[int] = []
+        self._searches = 0
 
     @property
     def nbytes(self) -> int:
-        arrays = (self.keys, self.offsets, self.passages, self.frequencies)
-        return sum(array.nbytes for array in arrays) + self._tail.nbytes
+        return sum(array.nbytes for run in self._runs for array in run)
 
-    def add(self, first_passage: int, passages: Sequence[Sequence[str]]) -> None:
-        """Index the terms of consecutive passages, numbered after all earlier ones."""
-        counted = [Counter(terms) for terms in passages]
-        keys = [term_key(term) for counts in counted for term in counts]
-        frequencies = [count for counts in counted for count in counts.values()]
-        numbers = np.arange(first_passage, first_passage + len(counted))
-        values = {
-            "key": np.array(keys, np.int64),
-            "passage": np.repeat(numbers, [len(counts) for counts in counted]),
-            "frequency": np.minimum(frequencies, _MAX_FREQUENCY),
-        }
-        self._tail.append(len(keys), values)
-        # Merging in doubling steps keeps a bulk load linear, and its tail within bounds.
-        if len(self._tail) > max(len(self.passages) // 4, 64 * _MAX_TAIL):
-            self.merge()
-
-    def settle(self) -> None:
-        """Make the index quick to search, after a round of additions."""
-        if len(self._tail) > min(_MAX_TAIL, len(self.passages) // 8):
-            self.merge()
+    def add(self, run: Run, first_passage: int) -> None:
+        self._runs.append(run)
+        self._firsts.append(first_passage)
+        while len(self._runs) > 1:
+            older, newer = (len(one.passages) for one in self._runs[-2:])
+            if older + newer > _SMALL_RUN or older > 4 * newer + 1000:
+                break
+            self._join_from(len(self._runs) - 2)
 
     def merge(self) -> None:
-        order = np.argsort(self._tail["key"], kind="stable")
-        keys = self._tail["key"][order]
-        places = self.offsets[np.searchsorted(self.keys, keys, side="right")]
-        self.passages = np.insert(self.passages, places, self._tail["passage"][order])
-        self.frequencies = np.insert(self.frequencies, places, self._tail["frequency"][order])
-        starts = run_starts(keys)
-        merged = np.union1d(self.keys, keys[starts])
-        sizes = np.zeros(len(merged) + 1, np.int64)
-        sizes[1 + np.searchsorted(merged, self.keys)] = np.diff(self.offsets)
-        sizes[1 + np.searchsorted(merged, keys[starts])] += np.diff(starts, append=len(keys))
-        self.keys, self.offsets, self._tail = merged, np.cumsum(sizes), _empty_tail()
+        """Make searches quick. A run that dwarfs the rest is left as it is."""
+        self._searches = 0
+        if len(self._runs) > _MOST_RUNS:
+            first, *rest = (len(run.passages) for run in self._runs)
+            self._join_from(int(first > 4 * sum(rest)))
 
-    def find(self, terms: Sequence[str]) -> tuple[Array, Array, Array]:
-        """Parallel arrays of term number, passage and frequency, sorted by the first two."""
-        keys = np.array([term_key(term) for term in terms], np.int64)
-        starts = self.offsets[self.keys.searchsorted(keys)].tolist()
-        ends = self.offsets[self.keys.searchsorted(keys, side="right")].tolist()
-        passages, frequencies, sizes = [self.passages[:0]], [self.frequencies[:0]], []
-        for key, start, end in zip(keys, starts, ends, strict=True):
-            passages.append(self.passages[start:end])
-            frequencies.append(self.frequencies[start:end])
-            sizes.append(end - start)
-            if len(self._tail) and len(recent := np.flatnonzero(self._tail["key"] == key)):
-                passages.append(self._tail["passage"][recent])
-                frequencies.append(self._tail["frequency"][recent])
-                sizes[-1] += len(recent)
+    def find(self, terms: Sequence[str]) -> tuple[list[int], Array, Array]:
+        """How many passages have each term; then those passages and frequencies, term by term."""
+        # A process that asks one question would never earn a merge back.
+        self._searches += len(self._runs) > _MOST_RUNS
+        if self._searches > _SEARCHES_BEFORE_MERGING:
+            self.merge()
+        # A key's postings end where those of the next larger key would begin.
+        edges = np.array([term_key(term) + step for term in terms for step in (0, 1)], np.int64)
+        bounds = [run.offsets.take(run.keys.searchsorted(edges)).tolist() for run in self._runs]
+        counts, passages, frequencies = [0] * len(terms), [_NO_PASSAGES], [_NO_FREQUENCIES]
+        for term in range(len(terms)):
+            for run, first, own in zip(self._runs, self._firsts, bounds, strict=True):
+                start, end = own[2 * term], own[2 * term + 1]
+                if end > start:
+                    counts[term] += end - start
+                    found = run.passages[start:end]
+                    passages.append(found + first if first else found)
+                    frequencies.append(run.frequencies[start:end])
         return (
-            np.arange(len(sizes)).repeat(sizes),
+            counts,
             np.concatenate(passages, dtype=np.intp),
             np.concatenate(frequencies, dtype=np.float32),
         )
 
+    def _join_from(self, at: int) -> None:
+        firsts = [first - self._firsts[at] for first in self._firsts[at:]]
+        self._runs[at:] = [Run.joined(self._runs[at:], firsts)]
+        del self._firsts[at + 1 :]
 
-def _empty_tail() -> Table:
-    return Table(key=np.int64, passage=np.int32, frequency=np.uint16)
+
+_NO_PASSAGES = np.empty(0, np.int32)
+_NO_FREQUENCIES = np.empty(0, np.uint16)

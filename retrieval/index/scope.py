@@ -1,28 +1,33 @@
 """Everything that is derived from one scope's memories, and how it catches up with the store."""
 
-import sys
 from collections.abc import Sequence
 from datetime import tzinfo
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from retrieval.errors import StoreError
-from retrieval.index.analysis import ANALYSED_COLUMNS, column_values, local_day, passage_terms
+from retrieval.index.analysis import COLUMNS
 from retrieval.index.arrays import Array, Table, ranges
-from retrieval.index.coded import MISSING, CodedColumn
+from retrieval.index.coded import CodedColumn
 from retrieval.index.filters import Filters
 from retrieval.index.postings import Postings
-from retrieval.instants import NEVER
-from retrieval.memory import Stored
+from retrieval.index.saving import load_segments
+from retrieval.index.segment import Segment
+from retrieval.index.sessions import Sessions
+from retrieval.instants import BEGINNING, NEVER
 from retrieval.store.reader import ScopeReader
 from retrieval.text.speakers import Cast
 from retrieval.where import Condition
 
 if TYPE_CHECKING:
-    from retrieval.index.dense import DenseIndex
+    from retrieval.index.dense import FlatIndex
+    from retrieval.index.vectors import LargeVectors
 
-NO_ROW = -1
+LARGE = 20_000
+"""A scope with more passages is not scanned exactly."""
+
+_BYTES_AN_ID = 90
+_WORTH_RELOADING = 1000
 
 
 class ScopeIndex:
@@ -32,77 +37,86 @@ class ScopeIndex:
     history gives the results of one built afresh.
     """
 
-    def __init__(self, key: int, generation: int, zone: tzinfo) -> None:
-        self.key = key
-        self.generation = generation
-        self.revision = 0
+    def __init__(self, scope: ScopeReader, zone: tzinfo) -> None:
+        self.key, self.generation, self.revision = scope.key, scope.generation, scope.revision
         self.rows = Table(
-            **ANALYSED_COLUMNS,
-            alive=bool,
-            length=np.float32,
-            first_passage=np.int32,
-            passages=np.int32,
-            previous=np.int32,
-            next=np.int32,
+            **COLUMNS, alive=bool, first_passage=np.int32, previous=np.intp, next=np.intp
         )
-        self.passages = Table(row=np.int32, length=np.float32)
+        self.passages = Table(row=np.int32)
         self.ids: list[str] = []
         self.speaker = CodedColumn()
-        self.session = CodedColumn()
-        self.day = CodedColumn()
-        self.filters = Filters(self.rows, {"speaker": self.speaker, "session": self.session})
+        self._sessions = Sessions(self.rows)
+        self.filters = Filters(
+            self.rows, {"speaker": self.speaker, "session": self._sessions.column}
+        )
         self.postings = Postings()
-        self.dense: DenseIndex | None = None
-        self.live = 0
-        self.live_passages = 0
-        self.live_length = 0
+        self.live = self.live_passages = self.live_length = 0
         self.cast = Cast({})
+        self.span = (NEVER, BEGINNING)
+        """No timestamp lies outside it."""
+        self.flat: FlatIndex | None = None
+        self.large: LargeVectors | None = None
         self._zone = zone
-        self._can_hide = False
-        self._id_bytes = 0
+        self._next_serial = scope.next_serial
+        self._first_expiry = self._first_supersession = NEVER
+        if segments := list(load_segments(scope, zone)):
+            self._append(segments)
+            self._settle(0, np.empty(0, np.intp))
+            if scope.dimensions:
+                self._open_vectors(scope, segments)
 
     @property
     def nbytes(self) -> int:
-        parts = (self.rows, self.passages, self.speaker, self.session, self.day, self.filters)
-        return (
-            sum(part.nbytes for part in (*parts, self.postings, self.dense) if part is not None)
-            + self._id_bytes
-        )
+        parts = (self.rows, self.passages, self.speaker, self._sessions.column, self.filters)
+        indexes = (self.postings, self.flat, self.large)
+        sizes = (part.nbytes for part in (*parts, *indexes) if part is not None)
+        return sum(sizes) + _BYTES_AN_ID * len(self.ids)
 
-    def can_follow(self, scope: ScopeReader) -> bool:
-        """Whether catching up is possible, and better than starting again."""
-        same = (self.key, self.generation) == (scope.key, scope.generation)
-        mostly_alive = len(self.rows) <= 64 + 1.5 * self.live
-        return same and self.revision <= scope.revision and mostly_alive
+    @property
+    def is_split(self) -> bool:
+        """Whether any memory has several passages. If none has, passages are numbered as rows."""
+        return len(self.passages) > len(self.rows)
 
-    def catch_up(self, scope: ScopeReader) -> None:
+    def catch_up(self, scope: ScopeReader) -> bool:
+        """False if it is no use any more, because starting again is necessary or quicker."""
+        if (self.key, self.generation) != (scope.key, scope.generation):
+            return False
         if self.revision == scope.revision:
-            return
-        known = len(self.rows)
-        outdated = scope.deleted_since(self.revision) if known else []
+            return True
+        added = scope.next_serial - self._next_serial
+        if (
+            self.revision > scope.revision
+            or not self.live
+            or added > _WORTH_RELOADING + self.live // 50
+        ):
+            return False
+        known, outdated = len(self.rows), scope.deleted_since(self.revision)
         for page in scope.written_since(self.revision):
-            self._append(page, scope)
-            outdated += [stored.serial for stored in page] if known else []
-        dead = self._mark_dead(outdated, known)
-        self._link_sessions(np.concatenate([dead, np.arange(known, len(self.rows))]))
-        self.postings.settle()
-        codes = self.speaker.codes[self.rows["alive"]] if len(dead) else self.speaker.codes[known:]
-        present = {self.speaker.values[code]: code for code in np.unique(codes).tolist() if code}
-        speakers = present if len(dead) else self.cast.speakers | present
-        if speakers != self.cast.speakers:
-            self.cast = Cast(speakers)
-        self.revision = scope.revision
+            segment = Segment.of(page, self._zone)
+            self._append([segment])
+            self._add_vectors(scope, segment.rows)
+            self.filters.append([stored.record for stored in page])
+            outdated += [stored.serial for stored in page if stored.serial < self._next_serial]
+        self._settle(known, self._mark_dead(outdated, known))
+        self.revision, self._next_serial = scope.revision, scope.next_serial
+        resized = bool(scope.dimensions) and (self.live_passages > LARGE) != (
+            self.large is not None
+        )
+        return not resized and len(self.rows) <= 64 + 1.5 * self.live
 
     def visible(self, now: int, as_of: int | None) -> Array | None:
         """A mask of the rows that a search may see, or None if that is all of them."""
-        rows = self.rows
-        mask = rows["alive"] if self.live < len(rows) else None
+        rows, until = self.rows, NEVER - 1 if as_of is None else as_of
+        masks = [rows["alive"]] if self.live < len(rows) else []
         if as_of is not None:
-            mask = rows["alive"] & (rows["timestamp"] <= as_of)
-        if self._can_hide:
-            current = rows["superseded_at"] > (NEVER - 1 if as_of is None else as_of)
-            current &= rows["expires_at"] > now
-            mask = current if mask is None else current & mask
+            masks.append(rows["timestamp"] <= as_of)
+        if self._first_supersession <= until:
+            masks.append(rows["superseded_at"] > until)
+        if self._first_expiry <= now:
+            masks.append(rows["expires_at"] > now)
+        mask = masks.pop() if masks else None
+        for other in masks:
+            mask = other & mask
         return mask
 
     def matching(self, condition: Condition, scope: ScopeReader) -> Array:
@@ -110,83 +124,87 @@ class ScopeIndex:
         mask: Array = self.filters.matching(condition, scope) & self.rows["alive"]
         return mask
 
-    def _append(self, page: Sequence[Stored], scope: ScopeReader) -> None:
-        records = [stored.record for stored in page]
-        analysed = [passage_terms(stored) for stored in page]
-        flat = [terms for passages in analysed for terms in passages]
-        counts = np.array([len(passages) for passages in analysed])
-        lengths = np.array([len(terms) for terms in flat])
-        starts = np.cumsum(counts) - counts
-        self._add_vectors(scope, [stored.serial for stored in page], len(flat))
-        self.postings.add(len(self.passages), flat)
+    def passages_of(self, rows: Array) -> Array:
+        if not self.is_split:
+            return rows
+        return ranges(self.rows["first_passage"].take(rows), self.rows["passages"].take(rows))
 
-        values = zip(*(column_values(stored, self._zone) for stored in page), strict=True)
-        columns = dict(zip(ANALYSED_COLUMNS, values, strict=True))
-        owners = np.repeat(np.arange(len(page)) + len(self.rows), counts)
+    def warm_up(self, scope: ScopeReader) -> None:
+        """Do now what the first searches would do bit by bit."""
+        self.postings.merge()
+        if self.large:
+            self.large.read_all(scope)
+
+    def _append(self, segments: Sequence[Segment]) -> None:
+        first_row, first_passage = len(self.rows), len(self.passages)
+        new = {name: _joined([one.rows[name] for one in segments]) for name in COLUMNS}
+        counts, dated = new["passages"], new["timestamp"][new["timestamp"] != BEGINNING]
+        numbers = np.arange(first_row, first_row + len(counts), dtype=np.int32)
+        links: dict[str, Any] = {"alive": True, "previous": numbers, "next": numbers}
         self.rows.append(
-            len(page),
-            {
-                **columns,
-                "alive": True,
-                "length": np.add.reduceat(lengths, starts),
-                "first_passage": starts + len(self.passages),
-                "passages": counts,
-                "previous": NO_ROW,
-                "next": NO_ROW,
-            },
+            len(counts), new | links | {"first_passage": counts.cumsum() - counts + first_passage}
         )
-        self.passages.append(len(flat), {"row": owners, "length": lengths})
-        self.ids += [record.id for record in records]
-        self.speaker.append([record.speaker for record in records])
-        self.session.append([record.session for record in records])
-        self.day.append([local_day(record, self._zone) for record in records])
-        self.filters.append(records)
-        self.live += len(page)
-        self.live_passages += len(flat)
-        self.live_length += int(lengths.sum())
-        self._can_hide |= min(columns["superseded_at"] + columns["expires_at"]) < NEVER
-        self._id_bytes += sum(sys.getsizeof(record.id) + 8 for record in records)
+        owners = numbers.repeat(counts)
+        self.passages.append(len(owners), {"row": owners})
+        self.speaker.extend([(one.speakers, one.rows["speaker"]) for one in segments])
+        self._sessions.column.extend([(one.sessions, one.rows["session"]) for one in segments])
+        for segment in segments:
+            self.postings.add(segment.run, first_passage)
+            first_passage += segment.passage_count
+            self.ids += segment.ids
+        self.live += len(counts)
+        self.live_passages += len(owners)
+        self.live_length += int(new["length"].sum(dtype=np.int64))
+        self.span = int(dated.min(initial=self.span[0])), int(dated.max(initial=self.span[1]))
+        self._first_expiry = int(new["expires_at"].min(initial=self._first_expiry))
+        self._first_supersession = int(new["superseded_at"].min(initial=self._first_supersession))
 
-    def _add_vectors(self, scope: ScopeReader, serials: list[int], passages: int) -> None:
-        if not scope.dimensions:
-            return
-        if self.dense is None:
-            from retrieval.index.dense import DenseIndex
+    def _settle(self, known: int, dead: Array) -> None:
+        """After the rows from `known` on were added, and the `dead` ones retired."""
+        self._sessions.link(np.arange(known, len(self.rows)), dead)
+        codes = self.speaker.codes[self.rows["alive"]] if len(dead) else self.speaker.codes[known:]
+        used = np.flatnonzero(np.bincount(codes)).tolist()
+        present = {self.speaker.values[code]: code for code in used if code}
+        speakers = present if len(dead) else self.cast.speakers | present
+        if speakers != self.cast.speakers:
+            self.cast = Cast(speakers)
 
-            self.dense = DenseIndex(scope.dimensions)
-        data = b"".join(scope.vectors(serials))
-        if len(data) != 2 * passages * scope.dimensions:
-            raise StoreError(
-                f"The store is damaged: a vector of scope {scope.name!r} is cut short."
+    def _open_vectors(self, scope: ScopeReader, segments: Sequence[Segment]) -> None:
+        from retrieval.index.dense import FlatIndex
+        from retrieval.index.vectors import LargeVectors, read_signs
+
+        if self.live_passages > LARGE:
+            signs = [
+                read_signs(scope, one.rows) if one.signs is None else one.signs for one in segments
+            ]
+            self.large = LargeVectors(self.rows, scope, np.concatenate(signs))
+        else:
+            self.flat = FlatIndex(scope.dimensions or 0)
+            self._add_vectors(scope, self.rows)
+
+    def _add_vectors(self, scope: ScopeReader, rows: Table | Array) -> None:
+        if dense := self.flat or self.large:
+            from retrieval.index.dense import widen
+            from retrieval.index.vectors import read_vectors
+
+            dense.add(
+                widen(read_vectors(scope, rows["serial"].tolist(), int(rows["passages"].sum())))
             )
-        self.dense.add(np.frombuffer(data, "<f2").reshape(passages, -1))
 
     def _mark_dead(self, serials: list[int], among: int) -> Array:
         """Retire the rows with these serials, among the first `among`."""
+        if not serials:
+            return np.empty(0, np.intp)
         rows = self.rows
-        dead: Array = np.flatnonzero(np.isin(rows["serial"][:among], serials))
-        dead = dead[rows["alive"][dead]]
+        dead = np.flatnonzero(np.isin(rows["serial"][:among], serials) & rows["alive"][:among])
         rows["alive"][dead] = False
         self.live -= len(dead)
         self.live_passages -= int(rows["passages"][dead].sum())
         self.live_length -= int(rows["length"][dead].sum(dtype=np.int64))
-        if self.dense and len(dead):
-            self.dense.retire(ranges(rows["first_passage"][dead], rows["passages"][dead]))
+        if self.flat:
+            self.flat.retire(self.passages_of(dead))
         return dead
 
-    def _link_sessions(self, changed: Array) -> None:
-        """Point each turn of the changed rows' sessions at the turns before and after it."""
-        rows, sessions = self.rows, self.session.codes
-        touched = np.zeros(len(self.session.values), bool)
-        touched[sessions[changed]] = True
-        touched[MISSING] = False
-        if not touched.any():
-            return
-        turns = np.flatnonzero(touched.take(sessions) & rows["alive"])
-        turns = turns[
-            np.lexsort((rows["serial"][turns], rows["timestamp"][turns], sessions[turns]))
-        ]
-        rows["previous"][turns] = rows["next"][turns] = NO_ROW
-        together = sessions[turns[:-1]] == sessions[turns[1:]]
-        earlier, later = turns[:-1][together], turns[1:][together]
-        rows["next"][earlier], rows["previous"][later] = later, earlier
+
+def _joined(arrays: Sequence[Array]) -> Array:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

@@ -59,7 +59,7 @@ class Engine:
         self.indexes = IndexCache(database, self.zone, budget)
         self.lister = Lister(database, self.indexes, self.zone)
         self.searcher = Searcher(database, self.binding, self.indexes, chosen_weights, threads)
-        self._writer = Writer(database, self.binding)
+        self._writer = Writer(database, self.binding, self.zone)
 
     @property
     def writer(self) -> Writer:
@@ -89,6 +89,8 @@ class Engine:
 
     def warmup(self, scope: str | None) -> None:
         name = self._default_scope if scope is None else self.scope(scope)
+        if name is not None and not self._read_only:
+            self._writer.save_snapshots(name)
         self.searcher.warmup(name, self._rerank.default)
 
     def close(self) -> None:

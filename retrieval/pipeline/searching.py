@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from rerank import RerankReport, RerankSettings
 from retrieval.embed.base import MULTILINGUAL_MODEL, Vectors
+from retrieval.embed.encoder import PROBES
 from retrieval.errors import UnknownMemoryError
 from retrieval.forking import ForkSafeLock
 from retrieval.index.cache import IndexCache
@@ -18,7 +19,7 @@ from retrieval.pipeline.explaining import explain
 from retrieval.pipeline.request import MAX_QUERY_CHARACTERS, Request
 from retrieval.pipeline.stage import Stage
 from retrieval.rank.evidence import Evidence
-from retrieval.rank.meaning import Meaning
+from retrieval.rank.meaning import measure_meaning
 from retrieval.rank.query import Query, literal_query, read_query
 from retrieval.rank.weights import Weights
 from retrieval.results import Explanation, Results
@@ -81,12 +82,12 @@ class Searcher:
 
     def warmup(self, scope: str | None, rerank: RerankSettings | None) -> None:
         if encoder := self._binding.refresh(self._database).encoder:
-            encoder.query("ready")
+            encoder.query(PROBES[0])
         if rerank:
             self._reranker.load(rerank)
         if scope is not None:
-            with self._indexes.current(scope):
-                pass
+            with self._indexes.current(scope) as (index, reader):
+                index.warm_up(reader)
 
     @contextmanager
     def first_stage(self, text: str, request: Request) -> Iterator[Stage]:
@@ -139,8 +140,10 @@ class Searcher:
             eligible = index.matching(request.where, scope)
             eligible = eligible if visible is None else eligible & visible
         meaning = None
-        if vector is not None and index.dense and index.live and bound and bound.encoder:
-            meaning = Meaning(index, index.dense, vector, bound.encoder.unrelated_cosine)
+        if vector is not None and bound and bound.encoder:
+            meaning = measure_meaning(
+                index, scope, vector, bound.encoder.unrelated_cosine, request.exact
+            )
         return Evidence(index, query, meaning, visible, eligible, request.now)
 
     def _search_reranked(self, text: str, request: Request, settings: RerankSettings) -> Results:
@@ -148,7 +151,6 @@ class Searcher:
             places, usual = stage.pool(reranked=True), stage.ids(stage.pool())
             loaded = stage.load(places)
             pool = stage.candidates(places, loaded)
-            _ = stage.relevance
         # The model runs with the scope released, so other searches need not wait for it.
         top, report = self._reranker.choose(text, pool, request.k, request.mode, settings)
         hits = stage.hits([places[at] for at in top], [loaded[at] for at in top], report.scores)

@@ -1,15 +1,14 @@
 """The first stage's answer to one query, while its scope is held still."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
 from rerank.recipe import Candidate
 from rerank.settings import DEFAULT_POOL
-from retrieval.index.arrays import Array, best_first
-from retrieval.index.scope import NO_ROW
-from retrieval.memory import Stored
+from retrieval.index.arrays import best_first
+from retrieval.memory import Stored, with_fields
 from retrieval.pipeline.request import Request
 from retrieval.rank.evidence import Evidence
 from retrieval.rank.fusion import DEPTH, Fused, fuse
@@ -28,17 +27,17 @@ class Stage:
         self.evidence = evidence
         self.scope = scope
         self._request = request
-        self._weights = weights
         self._usual_pool = max(request.k, DEFAULT_POOL)
         self._wanted_pool = max(request.k, request.rerank.wide_top_k if request.rerank else 0)
         size, serials = max(self._usual_pool, self._wanted_pool), evidence.index.rows["serial"]
         self.fused = fused = fuse(evidence, request.mode, request.k, weights)
         order = best_first(fused.scores, serials.take(fused.rows), size)
         self.rows, self.scores = fused.rows.take(order), fused.scores.take(order)
-        self._shares = fused.shares.take(order, axis=1)
+        self._shares = fused.shares.T.take(order, axis=0)
         if len(order) < size > max(DEPTH, request.k):
             self._lengthen(fuse(evidence, request.mode, size, weights), size)
         self._serials = serials.take(self.rows)
+        self.relevance = relevance(evidence, self.rows, weights)
 
     def _lengthen(self, deeper: Fused, size: int) -> None:
         """Fill a wide pool from behind, so that its size never changes the order of the rest."""
@@ -50,22 +49,18 @@ class Stage:
         added = np.array([shares.get(name, np.zeros(len(order))) for name in self.fused.names])
         self.rows = np.concatenate([self.rows, deeper.rows.take(order)])
         self.scores = np.concatenate([self.scores, deeper.scores.take(order)])
-        self._shares = np.hstack([self._shares, added.reshape(len(self._shares), len(order))])
-
-    @cached_property
-    def relevance(self) -> Array:
-        return relevance(self.evidence, self.rows, self._weights)
+        self._shares = np.vstack([self._shares, added.reshape(len(added), len(order)).T])
 
     def pool(self, *, reranked: bool = False) -> list[int]:
         """The places in the pool. The reranker's pool size never changes its first k."""
-        places = np.arange(len(self.rows))
-        if self._request.min_relevance is not None:
-            places = places[self.relevance >= self._request.min_relevance]
-        usual: list[int] = places[places < self._usual_pool].tolist()
+        places, least = list(range(len(self.rows))), self._request.min_relevance
+        if least is not None:
+            places = np.flatnonzero(self.relevance >= least).tolist()
+        usual = places[: bisect_left(places, self._usual_pool)]
         k = self._request.k
         if not reranked or len(usual) < k:
             return usual
-        return usual[:k] + [at for at in places[k:].tolist() if at < self._wanted_pool]
+        return usual[:k] + [at for at in places[k:] if at < self._wanted_pool]
 
     def ids(self, places: Sequence[int]) -> list[str]:
         ids = self.evidence.index.ids
@@ -85,8 +80,8 @@ class Stage:
         """What the reranker may read. A hidden memory is nobody's context."""
         rows = self.rows.take(places)
         before = self.evidence.neighbours(rows, "previous")
-        before[before == rows] = NO_ROW
-        serials = self.evidence.index.rows["serial"].take(before[before != NO_ROW])
+        has_previous = before != rows
+        serials = self.evidence.index.rows["serial"].take(before[has_previous])
         earlier = iter(self.scope.by_serial(serials.tolist()))
         return [
             Candidate(
@@ -95,10 +90,10 @@ class Stage:
                 score,
                 passage,
                 stored.record.speaker,
-                None if row == NO_ROW else next(earlier).record.text,
+                next(earlier).record.text if follows else None,
             )
-            for (stored, passage), score, row in zip(
-                loaded, self.scores.take(places).tolist(), before.tolist(), strict=True
+            for (stored, passage), score, follows in zip(
+                loaded, self.scores.take(places).tolist(), has_previous.tolist(), strict=True
             )
         ]
 
@@ -111,21 +106,24 @@ class Stage:
         """Reads only arrays that are already worked out, so the scope need not be held."""
         names = self.fused.names
         return [
-            Hit(
-                stored.record.id,
-                stored.record.text,
-                score,
-                relevant,
-                rerank_scores.get(stored.record.id),
-                passage,
-                stored.to_memory(self.scope.name),
-                dict(zip(names, shares, strict=True)),
+            with_fields(
+                Hit,
+                {
+                    "id": stored.record.id,
+                    "text": stored.record.text,
+                    "score": score,
+                    "relevance": relevant,
+                    "rerank_score": rerank_scores.get(stored.record.id),
+                    "passage": passage,
+                    "memory": stored.to_memory(self.scope.name),
+                    "signals": dict(zip(names, shares, strict=True)),
+                },
             )
             for (stored, passage), score, relevant, shares in zip(
                 loaded,
                 self.scores.take(places).tolist(),
                 self.relevance.take(places).tolist(),
-                self._shares.take(places, axis=1).T.tolist(),
+                self._shares.take(places, axis=0).tolist(),
                 strict=True,
             )
         ]

@@ -3,12 +3,14 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import tzinfo
 from typing import Any
 
 import numpy as np
 
 from retrieval.embed.encoder import Encoder
 from retrieval.errors import EmbedderError, UnknownMemoryError
+from retrieval.index import saving
 from retrieval.memory import Record, Stored
 from retrieval.pipeline.binding import Binding, Bound
 from retrieval.pipeline.items import Entry
@@ -30,7 +32,8 @@ class _OutOfDate(Exception):
 
 
 class Writer:
-    def __init__(self, database: Database, binding: Binding) -> None:
+    def __init__(self, database: Database, binding: Binding, zone: tzinfo) -> None:
+        self._zone = zone
         self._database = database
         self._binding = binding
 
@@ -64,9 +67,16 @@ class Writer:
         with self._database.writing() as db:
             writer = ScopeWriter(db, scope, create=False)
             count = writer.erase() if ids is None else writer.delete(ids)
-        if writer.erased_something:
-            self._scrub()
+            due = self._due(writer)
+        self._tidy({writer: due})
         return count
+
+    def save_snapshots(self, name: str) -> None:
+        """Those that are missing, as after an upgrade or a crash."""
+        with self._database.reading() as db:
+            scope = ScopeReader(db, name)
+            due = saving.due(scope, self._zone, saving.blocks_of(range(scope.next_serial)))
+        saving.save(self._database, name, self._zone, due)
 
     def _write(
         self,
@@ -106,7 +116,7 @@ class Writer:
         prepared: Mapping[_Wording, Draft],
         bound: Bound | None,
     ) -> int:
-        written, erased = 0, False
+        written, due = 0, {}
         with self._database.writing() as db:
             if bound is not None:
                 _claim(db, bound)
@@ -115,14 +125,21 @@ class Writer:
                 entries, existing = changes(writer)
                 writer.put([_draft(one.record, existing, prepared) for one in entries], existing)
                 written += len(entries)
-                erased |= writer.erased_something
-        if erased:
-            self._scrub()
+                due[writer] = self._due(writer)
+        self._tidy(due)
         return written
 
-    def _scrub(self) -> None:
-        self._database.scrub()
-        self._binding.forget_queries()
+    def _due(self, writer: ScopeWriter) -> list[int]:
+        blocks = {*saving.blocks_of(writer.new_serials), *(one.block for one in writer.dropped)}
+        return saving.due(writer, self._zone, sorted(blocks))
+
+    def _tidy(self, due: Mapping[ScopeWriter, list[int]]) -> None:
+        """After a commit: leave nothing of what it erased, and save the snapshots that are due."""
+        if any(writer.erased_something for writer in due):
+            self._database.scrub()
+            self._binding.forget_queries()
+        for writer, blocks in due.items():
+            saving.save(self._database, writer.name, self._zone, blocks, writer.dropped)
 
 
 def _claim(db: Connection, bound: Bound) -> None:

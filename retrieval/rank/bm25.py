@@ -1,11 +1,10 @@
 """Okapi BM25 (Robertson and Zaragoza, 2009), with Lucene's IDF."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from retrieval.index.arrays import Array, run_starts
+from retrieval.index.arrays import Array, best_first, distinct, nth_highest, run_starts
 from retrieval.index.scope import ScopeIndex
 
 K1 = 0.9
@@ -17,24 +16,17 @@ _MEMBERS = (np.arange(1 << _TERM_BITS)[:, None] >> np.arange(_TERM_BITS) & 1).as
 _HIGHEST_BIT = np.array([number.bit_length() for number in range(1 << _TERM_BITS)])
 
 
-class Matches(NamedTuple):
-    """Parallel arrays: query term number `term` occurs `frequency` times in `unit`."""
-
-    term: Array
-    unit: Array
-    frequency: Array
-
-
-def idf(matching: Array, total: int) -> Array:
+def idf(matching: int, total: int) -> float:
     """Weight of a term found in `matching` of `total` documents; always positive."""
     # Without the added 1, a store's first document would score below zero.
-    weights: Array = np.log1p((total - matching + 0.5) / (matching + 0.5))
-    return weights
+    return math.log1p((total - matching + 0.5) / (matching + 0.5))
 
 
-def saturation(frequency: Array, relative_length: Array | float) -> Array:
+def saturation(frequency: Array, length: Array, average_length: float) -> Array:
     """1 for one occurrence in a document of average length, and never above K1 + 1."""
-    saturated: Array = frequency * (K1 + 1) / (frequency + K1 * (1 - B) + K1 * B * relative_length)
+    saturated: Array = (
+        frequency * (K1 + 1) / (length * (K1 * B / average_length) + K1 * (1 - B) + frequency)
+    )
     return saturated
 
 
@@ -42,37 +34,42 @@ class Keywords:
     """A query's terms in one scope's live memories."""
 
     def __init__(self, index: ScopeIndex, terms: list[str]) -> None:
-        found = Matches(*index.postings.find(terms))
-        is_split = len(index.passages) > len(index.rows)
-        rows = index.passages["row"].take(found.unit) if is_split else found.unit
-        if index.live < len(index.rows):
-            alive = index.rows["alive"].take(rows)
-            found, rows = Matches(*(column[alive] for column in found)), rows[alive]
-        self.in_passages = self.in_rows = found
-        if is_split and len(rows):
-            starts = run_starts(found.term * len(index.rows) + rows)
-            summed = np.add.reduceat(found.frequency, starts)
-            self.in_rows = Matches(found.term[starts], rows[starts].astype(np.intp), summed)
-        term, row, frequency = self.in_rows
-        self.documents = np.bincount(term, minlength=len(terms))
-        self.idf = idf(self.documents, index.live)
-        self.norm = float(np.sqrt(np.square(self.idf).sum())) or 1.0
+        self._index = index
+        self._counts, self._passages, frequencies = index.postings.find(terms)
+        documents, self._rows, frequencies = self._by_row(frequencies)
+        self._idf = weights = [idf(count, index.live) for count in documents]
+        self.norm = math.hypot(*weights) or 1.0
         """Divides scores into a scale that holds for any query and any size of scope."""
-        relative = index.rows["length"].take(row) * (index.live / max(index.live_length, 1))
-        self.shares = self.idf.take(term) * saturation(frequency, relative)
-        """What each of `in_rows` adds to its row's score."""
-        self.scores = np.bincount(row, self.shares, len(index.rows)).astype(np.float64, copy=False)
+
+        lengths = index.rows["length"].take(self._rows)
+        shares = saturation(frequencies, lengths, max(index.live_length, 1) / max(index.live, 1))
+        shares *= np.array(weights, np.float32).repeat(documents)
+        self.scores = np.zeros(len(index.rows), np.float32)
         """BM25 of every row."""
-        self._rarest_possible = math.log1p(index.live / 1.5) or 1.0
-        found_terms = np.flatnonzero(self.documents)
-        self._tracked = found_terms[self.idf.take(found_terms).argsort(kind="stable")][-_TERM_BITS:]
-        bits = np.zeros(len(terms))
-        bits[self._tracked] = 1 << np.arange(len(self._tracked))
-        self.term_sets = np.bincount(row, bits.take(term), len(index.rows)).astype(np.intp)
+        np.add.at(self.scores, self._rows, shares)
+
+        found = sorted((at for at, count in enumerate(documents) if count), key=weights.__getitem__)
+        tracked, bits = found[-_TERM_BITS:], [0] * len(terms)
+        for bit, at in enumerate(tracked):
+            bits[at] = 1 << bit
+        self.term_sets = np.zeros(len(index.rows), np.uint16)
         """Which terms every row has. Sets combine with `|`."""
-        tracked = self.idf.take(self._tracked)
-        self._coverage = (
-            _MEMBERS[: 1 << len(tracked), : len(tracked)] @ tracked / (self.idf.sum() or 1)
+        np.add.at(self.term_sets, self._rows, np.array(bits, np.uint16).repeat(documents))
+        self._by_bit = np.array([0, *(weights[at] for at in tracked)])
+        members = _MEMBERS[: 1 << len(tracked), : len(tracked)]
+        self._coverage: Array = members @ (self._by_bit[1:] / (sum(weights) or 1))
+        self._found = len(found)
+
+    def best(self, among: Array | None, count: int) -> Array:
+        """The best rows in the mask `among` that have a term of the query, best first."""
+        rows = self._rows if among is None else self._rows[among.take(self._rows)]
+        # A row is listed once for each of its terms, so this many hold enough different ones.
+        if len(rows) > 2 * (enough := count * self._found):
+            scores = self.scores.take(rows)
+            rows = rows[scores >= nth_highest(scores, enough)]
+        rows = distinct(rows)
+        return rows.take(
+            best_first(self.scores.take(rows), self._index.rows["serial"].take(rows), count)
         )
 
     def coverage(self, term_sets: Array) -> Array:
@@ -81,5 +78,34 @@ class Keywords:
 
     def rarity(self, term_sets: Array) -> Array:
         """The IDF of each set's rarest term, where about 1 is a term of a single memory."""
-        by_bit = np.concatenate([[0], self.idf.take(self._tracked) / self._rarest_possible])
-        return by_bit.take(_HIGHEST_BIT.take(term_sets))
+        scaled: Array = self._by_bit / math.log1p(self._index.live / 1.5)
+        return scaled.take(_HIGHEST_BIT.take(term_sets))
+
+    def in_passages(self, first: int, count: int) -> Array:
+        """For consecutive passages, the IDF of the terms in each, on the scale of `norm`."""
+        inside = np.flatnonzero((self._passages >= first) & (self._passages < first + count))
+        weights = np.take(self._idf, np.cumsum(self._counts).searchsorted(inside, "right"))
+        totals: Array = np.bincount(self._passages.take(inside) - first, weights, count) / self.norm
+        return totals
+
+    def _by_row(self, frequencies: Array) -> tuple[list[int], Array, Array]:
+        """As `Postings.find`, for live rows in place of passages."""
+        index, rows = self._index, self._passages
+        has_dead = index.live < len(index.rows)
+        if not len(rows) or not (has_dead or index.is_split):
+            return self._counts, rows, frequencies
+        edges = np.cumsum([0, *self._counts])
+        if index.is_split:
+            rows = index.passages["row"].take(rows).astype(np.intp)
+            starts = run_starts(rows, also=edges[edges < len(rows)])
+            if len(starts) < len(rows):
+                rows, frequencies = rows.take(starts), np.add.reduceat(frequencies, starts)
+                edges = starts.searchsorted(edges)
+        if has_dead:
+            alive = np.flatnonzero(index.rows["alive"].take(rows))
+            rows, frequencies, edges = (
+                rows.take(alive),
+                frequencies.take(alive),
+                alive.searchsorted(edges),
+            )
+        return (edges[1:] - edges[:-1]).tolist(), rows, frequencies

@@ -37,7 +37,7 @@ def browse(evidence: Evidence, depth: int, only: Array | None) -> tuple[Array, d
             shares["near_period"] = 4.0 / (1 + gaps / _NEAR)
     if "important" in query.cues or query.cues.isdisjoint(("first", "latest")):
         shares["importance"] = 2.0 * columns["importance"]
-        shares["length"] = np.minimum(columns["words"], _FULL_LENGTH) * (0.1 / _FULL_LENGTH)
+        shares["length"] = np.minimum(columns["length"], _FULL_LENGTH) * (0.1 / _FULL_LENGTH)
     else:
         shares["order_asked"] = _by_time(times, wanted, evidence.now, "first" in query.cues)
     serials = -columns["serial"] if "latest" in query.cues else columns["serial"]

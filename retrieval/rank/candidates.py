@@ -25,7 +25,11 @@ def propose(evidence: Evidence, depth: int) -> Array:
     found.append(beside if evidence.eligible is None else beside[evidence.eligible.take(beside)])
     if query.periods:
         around = [(start - _AROUND_PERIOD, end + _AROUND_PERIOD) for start, end in query.periods]
-        near = within(index.rows["timestamp"], around + query.other_years)
+        earliest, latest = index.span
+        possible = [
+            one for one in around + query.other_years if one[0] <= latest and one[1] > earliest
+        ]
+        near = within(index.rows["timestamp"], possible)
         near |= speaks_of(index.rows["about_start"], index.rows["about_end"], query.periods)
         near = near if evidence.eligible is None else near & evidence.eligible
         found += _from_indexes(evidence, near, depth // 2)
@@ -63,7 +67,7 @@ def speaks_of(starts: Array, ends: Array, periods: Sequence[tuple[int, int]]) ->
 
 
 def _from_indexes(evidence: Evidence, among: Array | None, count: int) -> list[Array]:
-    found = [evidence.keyword_matches(count, among)]
+    found = [evidence.keywords.best(among, count)]
     if evidence.meaning:
         found.append(evidence.meaning.nearest(among, count))
     return found

@@ -22,7 +22,6 @@ _ENGLISH = {
         "how": " (?:long|many (?:days|weeks|months|years))",
         "what which": " (?:date|day|month|year|time)",
     },
-    "amount": {"how": " (?:many|much|old|far|often|long)", "total": ""},
     "name": {"who whom where which name names called": ""},
     "first": {"first earliest originally initially oldest": "(?! name| aid| class| floor)"},
     "latest": {
@@ -79,7 +78,6 @@ _ENGLISH = {
 }
 _CHINESE = {
     "when": "什么时候|何时|哪天|哪一天|几月|几号|多久",
-    "amount": "多少|几[个次]",
     "name": "哪|谁|名称|名字",
     "first": "第一次|最早|最初|首次",
     "latest": "最近|最新|最后一次|目前|现在|上次",
@@ -130,5 +128,7 @@ def find_cues(folded: str) -> frozenset[str]:
     return frozenset(cues)
 
 
-def has_topic(text: str) -> bool:
-    return not _FRAME_TERMS.issuperset(terms(_FRAME_CHINESE.sub(" ", text)))
+def has_topic(text: str, its_terms: list[str] | None = None) -> bool:
+    if its_terms is None or not text.isascii():
+        its_terms = terms(_FRAME_CHINESE.sub(" ", text))
+    return not _FRAME_TERMS.issuperset(its_terms)

@@ -65,7 +65,7 @@ def _without_priors(
 ) -> tuple[Array, dict[str, Array]]:
     meaning, rankings = evidence.meaning, {}
     if mode != "dense":
-        rankings["keywords"] = evidence.keyword_matches(depth)
+        rankings["keywords"] = evidence.keywords.best(evidence.eligible, depth)
     if mode != "lexical" and meaning:
         rankings["meaning"] = meaning.nearest(evidence.eligible, depth)
     found = np.concatenate([_NO_ROWS, *rankings.values()])

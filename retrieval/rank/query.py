@@ -59,7 +59,7 @@ def read_query(text: str, cast: Cast, now: int, zone: tzinfo) -> Query:
 
     query_terms = list(dict.fromkeys(terms(searched)))
     can_browse = bool(times) or not cues.isdisjoint(("first", "latest", "important"))
-    is_topical = not (can_browse or names) or has_topic(timeless)
+    is_topical = not (can_browse or names) or has_topic(timeless, None if times else query_terms)
     if not is_topical and not can_browse:
         # "Who is Dana?" has only the name to go by.
         return Query(literal_query(text).terms, text, True, _codes(names), cues=cues)

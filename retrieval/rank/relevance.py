@@ -29,10 +29,8 @@ def relevance(evidence: Evidence, rows: Array, weights: Weights) -> Array:
         inside, spoken_of = in_named_time(evidence)
         return (inside | spoken_of).take(rows).astype(np.float64)
     found = clues(evidence, rows)
-    logits = np.zeros(len(rows))
-    for name, values in found.items():
-        logits += weights.relevance[name] * values
-    probabilities: Array = np.exp(-np.logaddexp(0, -logits))
+    logits = sum(weights.relevance[name] * values for name, values in found.items())
+    probabilities: Array = 0.5 + 0.5 * np.tanh(0.5 * logits)
     # Without vectors, nothing at all speaks for a memory that has none of the query's terms.
     return probabilities if evidence.meaning else probabilities * (found["keywords_alone"] > 0)
 
@@ -57,5 +55,5 @@ def clues(evidence: Evidence, rows: Array) -> dict[str, Array | float]:
         about = columns["about_start"].take(rows), columns["about_end"].take(rows)
         inside = within(columns["timestamp"].take(rows), query.periods + query.other_years)
         found["in_period"] = inside | speaks_of(*about, query.periods)
-    cosines = np.maximum(meaning.cosines(rows), meaning.cosines(answered))
+    cosines = meaning.cosines(np.array([rows, answered])).max(axis=0)
     return found | {"meaning": meaning.similarity(cosines)}

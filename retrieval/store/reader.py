@@ -20,7 +20,7 @@ class ScopeReader:
         self.db = db
         self.name = name
         row = db.execute(
-            "SELECT scope, revision, generation, dimensions "
+            "SELECT scope, revision, generation, dimensions, next_serial "
             "FROM scopes JOIN embedders ON active = 1 WHERE scopes.name = ?",
             [name],
         ).fetchone()
@@ -28,6 +28,7 @@ class ScopeReader:
         self.revision: int = row[1] if row else 0
         self.generation: int = row[2] if row else 0
         self.dimensions: int | None = row[3] if row else None
+        self.next_serial: int = row[4] if row else 0
 
     def by_id(self, ids: Iterable[str]) -> dict[str, Stored]:
         return {stored.record.id: stored for stored in self._among("id", ids)}
@@ -59,18 +60,22 @@ class ScopeReader:
         )
         return [_stored(row) for row in rows]
 
+    def between(self, start: int, end: int) -> list[Stored]:
+        """The memories with serials from `start` up to `end`, in order."""
+        sql = f"{_SELECT} AND serial >= ? AND serial < ? ORDER BY serial"
+        return [_stored(row) for row in self.db.execute(sql, [self.key, start, end])]
+
+    def revisions(self, start: int, end: int) -> dict[int, int]:
+        """For the same memories, when each last changed."""
+        sql = "SELECT serial, revision FROM memories WHERE scope = ? AND serial >= ? AND serial < ?"
+        return dict(self.db.execute(sql, [self.key, start, end]).fetchall())
+
     def count(self) -> int:
         row = self.db.execute("SELECT count(*) FROM memories WHERE scope = ?", [self.key])
         return int(row.fetchone()[0])
 
     def written_since(self, revision: int) -> Iterator[list[Stored]]:
         """Pages of the memories added or changed after `revision`, in insertion order."""
-        if revision == 0:
-            after = -1
-            while page := self.page(after):
-                yield page
-                after = page[-1].serial
-            return
         serials = sorted(self._serials_since("memories", revision))
         for at in range(0, len(serials), _PAGE):
             yield self.by_serial(serials[at : at + _PAGE])

@@ -54,6 +54,15 @@ TABLES = (
         data BLOB NOT NULL
     )""",
     "CREATE UNIQUE INDEX vectors_by_serial ON vectors (scope, serial, generation)",
+    """CREATE TABLE snapshots (
+        scope INTEGER NOT NULL,
+        block INTEGER NOT NULL,
+        stamp TEXT NOT NULL,
+        revision INTEGER NOT NULL,
+        through INTEGER NOT NULL,
+        data BLOB NOT NULL
+    )""",
+    "CREATE UNIQUE INDEX snapshots_by_block ON snapshots (scope, block)",
     """CREATE TABLE derivations (
         scope INTEGER NOT NULL,
         source TEXT NOT NULL,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from retrieval.instants import BEGINNING
 from retrieval.memory import MemoryType, Record, Stored
-from retrieval.store import links
+from retrieval.store import links, snapshots
 from retrieval.store.base import Connection
 from retrieval.store.reader import ScopeReader
 
@@ -27,7 +27,7 @@ _UPSERT = (
     f"VALUES (?, ?, {', '.join('?' * len(_WRITTEN))}) ON CONFLICT (scope, serial) DO UPDATE SET "
     + ", ".join(f"{column} = excluded.{column}" for column in _WRITTEN[1:])
 )
-_SCOPED_TABLES = ("memories", "vectors", "derivations", "deletions", "scopes")
+_SCOPED_TABLES = ("memories", "vectors", "derivations", "deletions", "snapshots", "scopes")
 
 
 class ScopeWriter(ScopeReader):
@@ -44,6 +44,8 @@ class ScopeWriter(ScopeReader):
             db.execute("UPDATE scopes SET revision = revision + 1 WHERE name = ?", [name])
         super().__init__(db, name)
         self.erased_something = False
+        self.new_serials = range(0)
+        self.dropped: list[snapshots.Snapshot] = []
 
     def put(self, drafts: Sequence[Draft], existing: dict[str, Stored]) -> None:
         """Add or replace memories. `existing` has those of their ids that are stored now."""
@@ -52,6 +54,7 @@ class ScopeWriter(ScopeReader):
         reworded = [old.id for old in replaced if old.text != records[old.id].text]
         self.erased_something |= bool(replaced)
 
+        self.dropped += snapshots.drop(self, (existing[old.id].serial for old in replaced))
         fresh = iter(self._take_serials(len(records) - len(replaced)))
         serials = [existing[name].serial if name in existing else next(fresh) for name in records]
         numbered = list(zip(serials, drafts, strict=True))
@@ -91,6 +94,7 @@ class ScopeWriter(ScopeReader):
         self.erased_something |= bool(doomed)
         self._close_gaps(doomed)
         serials = [(stored.serial,) for stored in doomed.values()]
+        self.dropped += snapshots.drop(self, (serial for (serial,) in serials))
         self._each("DELETE FROM memories WHERE scope = ? AND serial = ?", serials)
         self._each("DELETE FROM vectors WHERE scope = ? AND serial = ?", serials)
         self._forget_sources(name for name, old in doomed.items() if old.record.derived_from)
@@ -136,6 +140,7 @@ class ScopeWriter(ScopeReader):
             f"UPDATE memories SET {column} = ?, revision = ? WHERE scope = ? AND id = ?",
             [value, self.revision, self.key, memory_id],
         )
+        self.dropped += snapshots.drop(self, [self.by_id([memory_id])[memory_id].serial])
 
     def _forget_sources(self, ids: Iterable[str]) -> None:
         self._each("DELETE FROM derivations WHERE scope = ? AND derived = ?", zip(ids))
@@ -144,9 +149,9 @@ class ScopeWriter(ScopeReader):
         self.db.execute(
             "UPDATE scopes SET next_serial = next_serial + ? WHERE scope = ?", [count, self.key]
         )
-        row = self.db.execute("SELECT next_serial FROM scopes WHERE scope = ?", [self.key])
-        (end,) = row.fetchone()
-        return range(end - count, end)
+        self.new_serials = range(self.next_serial, self.next_serial + count)
+        self.next_serial += count
+        return self.new_serials
 
     def _each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         """Run a statement whose first parameter is the scope, once for each row."""

@@ -63,13 +63,17 @@ class Cast:
         return sorted(found)
 
     def _find_spaced(self, text: str) -> list[Named]:
+        words = (
+            _WORD.findall(text.lower()) if text.isascii() else list(map(fold, _WORD.findall(text)))
+        )
+        if self._openings.isdisjoint(words):
+            return []
         matches = list(_WORD.finditer(text))
-        words = [fold(match[0]) for match in matches]
         found: list[Named] = []
         for at, word in enumerate(words):
-            start = matches[at].start()
-            if word not in self._openings or (found and start < found[-1].to):
+            if word not in self._openings or (found and matches[at].start() < found[-1].to):
                 continue
+            start = matches[at].start()
             capital = text[start].isupper()
             if word in _EVERYDAY and (at == 0 or not capital):
                 continue

@@ -33,6 +33,8 @@ _SEPARATOR = re.compile(r"[-_./:,']")
 _GLUED_CODE = re.compile(r"([a-z]{2,})(\d{2,})|(\d+)([a-z]{2,})")
 _LONGEST_CACHED = 40
 
+STEMMER_VERSION: str = Stemmer.version()
+
 
 class _PerThread(threading.local):
     """A stemmer keeps state, and a lock around one could be left held by a fork."""

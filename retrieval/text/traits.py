@@ -58,17 +58,14 @@ _IMPERATIVES = _words(
 _WORD = re.compile(r"[a-z0-9]+|[^\W\d_a-z\u3040-\u9fff]+|[\u3040-\u9fff]")
 _PAST_TENSE = re.compile(r"(?<!\bis )(?<!\bare )(?<!\bam )(?<!'m )\b[a-z]{2,}[a-df-z]ed\b")
 _SENTENCE = re.compile(r"[^.!?。！？\n]+[.!?。！？]*")
-_NUMBER = re.compile(r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|twice|dozen)\b")
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+|\"[A-Z]")
 
 
 class Traits(NamedTuple):
-    words: int
     first_person: bool
     asks: bool
     """It ends in a question, which the next turn probably answers."""
     has_time: bool
-    has_number: bool
     has_name: bool
     has_preference: bool
 
@@ -76,14 +73,11 @@ class Traits(NamedTuple):
 def read_traits(text: str) -> Traits:
     opening = text[:READ_CHARACTERS]
     folded = fold(opening)
-    words = _WORD.findall(folded)
-    present = set(words)
+    present = set(_WORD.findall(folded))
     return Traits(
-        words=len(words),
         first_person=not present.isdisjoint(_FIRST_PERSON),
         asks="?" in fold(text[-120:]),
         has_time=not present.isdisjoint(_TIME_WORDS),
-        has_number=bool(_NUMBER.search(folded)),
         has_name=bool(_NAME.search(opening)),
         has_preference=not present.isdisjoint(_PREFERENCE_WORDS),
     )

@@ -9,7 +9,6 @@ from retrieval.rank.signals.pool import Pool, Signals
 _MOST_PASSAGES = 4
 _ASKED_TRAITS = {
     "when": ("time_asked", "has_time"),
-    "amount": ("number_asked", "has_number"),
     "name": ("name_asked", "has_name"),
     "advice": ("preference_asked", "has_preference"),
 }
@@ -18,7 +17,6 @@ _ASKED_TRAITS = {
 def signals(pool: Pool) -> Signals:
     cues = pool.query.cues
     yield "passages", np.log(np.minimum(pool.column("passages"), _MOST_PASSAGES)) * pool.settled
-    yield "asks", pool.column("asks") * pool.settled
     yield "importance", pool.column("importance") * pool.settled
     for cue, (name, trait) in _ASKED_TRAITS.items():
         if cue in cues:

@@ -4,7 +4,6 @@ import numpy as np
 
 from retrieval.index.arrays import Array
 from retrieval.index.coded import MISSING
-from retrieval.index.scope import NO_ROW
 from retrieval.rank.signals.pool import Pool, Signals
 
 
@@ -22,14 +21,17 @@ def _turns(pool: Pool) -> Signals:
     if pool.meaning is not None:
         yield "nearby_meaning", pool.meaning.max(axis=0)
         yield "answers_meaning", answers * np.maximum(pool.meaning[1] - pool.meaning[2], 0)
-    opens = (pool.column("previous") == NO_ROW) & (pool.window[3] != pool.rows)
+    opens = (pool.column("previous") == pool.rows) & (pool.window[3] != pool.rows)
     yield "opens_session", opens * pool.settled
 
 
 def _day(pool: Pool) -> Signals:
     """What is said on one day tends to be about the same things, in one session or in many."""
-    column = pool.evidence.index.day
-    days, count = column.codes.take(pool.rows), len(column.values)
+    days = pool.column("day")
+    last = int(days.max())
+    # Counted back from the last, with MISSING for the undated.
+    days = (last + 1 - days) * pool.dated
+    count = int(days.max()) + 1
     yield "same_day_match", _pooled(np.maximum, days, count, pool.match + 1)
     terms = _pooled(np.bitwise_or, days, count, pool.terms[2])
     yield "same_day_keywords", pool.evidence.keywords.coverage(terms)
@@ -48,9 +50,7 @@ def _speaker(pool: Pool) -> Signals:
     index, query = pool.evidence.index, pool.query
     speakers = index.speaker.codes.take(pool.rows)
     if query.speakers:
-        named = _one_of(speakers, query.speakers)
-        yield "named_speaker", named
-        yield "named_speaker_on_self", named & pool.column("first_person")
+        yield "named_speaker", _one_of(speakers, query.speakers)
     if index.cast.assistants:
         by_assistant = _one_of(speakers, frozenset(index.cast.assistants))
         if "assistant" in query.cues:

@@ -36,12 +36,10 @@ def _period(pool: Pool) -> Signals:
     periods, times = pool.query.periods, pool.times
     inside = within(times, periods)
     about = pool.column("about_start"), pool.column("about_end")
-    if pool.query.other_years:
+    if pool.query.other_years and not inside.any():
         # "In May" is the latest May, unless only another has anything to offer.
         elsewhere = within(times, pool.query.other_years)
-        if inside.any() or not elsewhere.any() or speaks_of(*about, periods).any():
-            yield "in_period_another_year", elsewhere
-        else:
+        if elsewhere.any() and not speaks_of(*about, periods).any():
             periods, inside = pool.query.other_years, elsewhere
     yield "in_period", inside
     yield "in_short_period", within(times, [one for one in periods if one[1] - one[0] <= _NARROW])

@@ -1,0 +1,118 @@
+"""Some memories, analysed: the unit in which an index grows, and in which it is saved."""
+
+import json
+from collections.abc import Sequence
+from datetime import tzinfo
+from itertools import accumulate, compress
+from typing import Any, NamedTuple
+
+import numpy as np
+from xxhash import xxh3_64_digest
+
+from retrieval.index.analysis import COLUMNS, column_values, passage_terms
+from retrieval.index.arrays import Array
+from retrieval.index.postings import Run
+from retrieval.memory import Stored
+
+_ROW = np.dtype([*COLUMNS.items(), ("speaker", np.int32), ("session", np.int32)], align=True)
+_SAVED_TYPES: tuple[Any, ...] = (_ROW, np.int64, np.int64, np.int32, np.uint16, np.uint8)
+_ALIGNMENT = 8
+
+_Names = list[str | None]
+
+
+class Segment(NamedTuple):
+    rows: Array
+    """COLUMNS, and each row's position in `speakers` and `sessions`."""
+    ids: list[str]
+    speakers: _Names
+    sessions: _Names
+    run: Run
+    signs: Array | None = None
+    """A row of bits for each passage's vector, if they have been worked out."""
+
+    @staticmethod
+    def of(page: Sequence[Stored], zone: tzinfo) -> "Segment":
+        speakers: dict[str | None, int] = {}
+        sessions: dict[str | None, int] = {}
+        rows, passages = [], []
+        for stored in page:
+            own = passage_terms(stored)
+            speaker = speakers.setdefault(stored.record.speaker, len(speakers))
+            session = sessions.setdefault(stored.record.session, len(sessions))
+            rows.append((*column_values(stored, own, zone), speaker, session))
+            passages += own
+        ids = [stored.record.id for stored in page]
+        return Segment(np.array(rows, _ROW), ids, [*speakers], [*sessions], Run.of(passages))
+
+    @property
+    def passage_count(self) -> int:
+        return int(self.rows["passages"].sum())
+
+    def select(self, kept: Array) -> "Segment":
+        """Only the rows in the mask `kept`. Nothing of the others is left."""
+        rows, passages = self.rows[kept], kept.repeat(self.rows["passages"])
+        speakers, rows["speaker"] = np.unique(rows["speaker"], return_inverse=True)
+        sessions, rows["session"] = np.unique(rows["session"], return_inverse=True)
+        return Segment(
+            rows,
+            list(compress(self.ids, kept.tolist())),
+            [self.speakers[at] for at in speakers],
+            [self.sessions[at] for at in sessions],
+            self.run.select(passages),
+            None if self.signs is None else self.signs[passages],
+        )
+
+    def followed_by(self, other: "Segment") -> "Segment":
+        rows = np.concatenate([self.rows, other.rows], dtype=_ROW)
+        rows["speaker"][len(self.rows) :] += len(self.speakers)
+        rows["session"][len(self.rows) :] += len(self.sessions)
+        signs = None if self.signs is None or other.signs is None else [self.signs, other.signs]
+        return Segment(
+            rows,
+            self.ids + other.ids,
+            self.speakers + other.speakers,
+            self.sessions + other.sessions,
+            Run.joined([self.run, other.run], [0, self.passage_count]),
+            None if signs is None else np.concatenate(signs),
+        )
+
+    def to_bytes(self) -> bytes:
+        """A checksum, the length of a JSON header, the header, and the arrays that it counts."""
+        # Field by field into zeros: padding could hold any bytes of this process.
+        rows = np.zeros(len(self.rows), _ROW)
+        for name in _ROW.names or ():
+            rows[name] = self.rows[name]
+        arrays = [rows, *self.run, np.empty(0) if self.signs is None else self.signs]
+        names = ["\0".join(self.ids), self.speakers, self.sessions]
+        header = json.dumps([[array.size for array in arrays], *names]).encode()
+        parts = [len(header).to_bytes(_ALIGNMENT), header]
+        parts += [
+            np.asarray(a, kind).tobytes() for a, kind in zip(arrays, _SAVED_TYPES, strict=True)
+        ]
+        body = b"".join(part.ljust(_aligned(len(part)), b"\0") for part in parts)
+        return xxh3_64_digest(body) + body
+
+    @staticmethod
+    def from_bytes(data: bytes) -> "Segment | None":
+        """None if they are damaged."""
+        if xxh3_64_digest(memoryview(data)[8:]) != data[:8]:
+            return None
+        length = int.from_bytes(data[8:16])
+        sizes, ids, speakers, sessions = json.loads(data[16 : 16 + length])
+        saved = list(zip(_SAVED_TYPES, sizes, strict=True))
+        lengths = (_aligned(np.dtype(kind).itemsize * size) for kind, size in saved)
+        starts = accumulate(lengths, initial=16 + _aligned(length))
+        rows, *run, signs = (
+            np.frombuffer(data, *one, at) for one, at in zip(saved, starts, strict=False)
+        )
+        segment = Segment(rows, ids.split("\0"), speakers, sessions, Run(*run))
+        return (
+            segment._replace(signs=signs.reshape(segment.passage_count, -1))
+            if len(signs)
+            else segment
+        )
+
+
+def _aligned(length: int) -> int:
+    return length + -length % _ALIGNMENT
