@@ -1,0 +1,102 @@
+"""Corpora of any size, from real text and its real embeddings."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from retrieval.eval.datasets.public import load_public
+from retrieval.eval.vector_cache import CachedEmbedder
+
+from retrieval.embed.base import DEFAULT_MODEL, Vectors
+from retrieval.embed.encoder import PROBES
+from retrieval.index.arrays import Array
+from retrieval.text.passages import PASSAGE_BYTES, with_speaker
+
+TEAMS = 100
+"""Each memory is in one, so a filter on a team leaves 1%."""
+NOW = datetime(2024, 2, 1)
+QUERIES = 300
+
+_SETS = ("locomo", "realtalk", "memora", "longmemeval", "lifebench-en", "hotpotqa")
+_TURNS_A_SESSION = 20
+_BATCH = 20_000
+
+
+class Batch(NamedTuple):
+    memories: list[dict[str, Any]]
+    texts: list[str]
+    """As they are embedded and indexed: with the speaker."""
+    vectors: Array
+
+
+class Corpus:
+    """Memory n is the same at every size. Past the real ones, each is half of two real ones.
+
+    A memory has one passage, so that every system holds the same vectors.
+    """
+
+    def __init__(self, folder: Path, cache: Path) -> None:
+        self.model = CachedEmbedder(DEFAULT_MODEL, cache)
+        datasets = [load_public(folder, name) for name in _SETS]
+        spoken = (
+            (memory["text"], memory.get("speaker")) for one in datasets for memory in one.memories
+        )
+        self.real = [one for one in dict.fromkeys(spoken) if len(one[0].encode()) <= PASSAGE_BYTES]
+        self._vectors = _unit(self.model.embed_documents([with_speaker(*one) for one in self.real]))
+        asked = [question.text for one in datasets[:-1] for question in one.questions]
+        self.queries: list[str] = np.random.default_rng(0).permutation(asked)[:QUERIES].tolist()
+
+    def batches(self, start: int, end: int) -> Iterator[Batch]:
+        for first in range(start, end, _BATCH):
+            numbers = np.arange(first, min(first + _BATCH, end))
+            rounds, left = np.divmod(numbers, len(self.real))
+            right = (left + rounds * 7919) % len(self.real)
+            memories = list(map(self._memory, numbers.tolist(), left.tolist(), right.tolist()))
+            texts = [with_speaker(one["text"], one["speaker"]) for one in memories]
+            yield Batch(memories, texts, _unit(self._vectors[left] + self._vectors[right]))
+
+    def _memory(self, number: int, left: int, right: int) -> dict[str, Any]:
+        text, speaker = self.real[left]
+        if left != right:
+            other = self.real[right][0]
+            text = f"{text[: len(text) // 2]} {other[len(other) // 2 :]}"
+            text = text.encode()[:PASSAGE_BYTES].decode(errors="ignore")
+        session = number // _TURNS_A_SESSION
+        return {
+            "id": str(number),
+            "text": text if text.strip() else "...",
+            "speaker": speaker,
+            "session": f"s{session}",
+            # Spread over two years at every size.
+            "timestamp": NOW - timedelta(hours=session * 331 % (730 * 24)),
+            "metadata": {"team": number % TEAMS},
+        }
+
+    def query_vectors(self) -> dict[str, Vectors]:
+        """For the queries as they are, and for the probes."""
+        return {text: _unit(self.model.embed_query(text)) for text in (*self.queries, *PROBES)}
+
+
+class Lookup:
+    """An embedder that costs nothing, for timing everything else."""
+
+    def __init__(self, known: dict[str, Vectors], model: CachedEmbedder | None = None) -> None:
+        self.known = known
+        self.batch: dict[str, Vectors] = {}
+        self._model = model
+
+    def embed_documents(self, texts: list[str]) -> list[Vectors]:
+        return [self.batch[text] for text in texts]
+
+    def embed_query(self, text: str) -> Vectors:
+        # memsift puts "I" for a speaker's name, so a warm-up meets some texts for the first time.
+        if text not in self.known and self._model:
+            self.known[text] = _unit(self._model.embed_query(text))
+        return self.known[text]
+
+
+def _unit(vectors: Array) -> Vectors:
+    unit: Vectors = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return unit
