@@ -1,15 +1,14 @@
 """Score pairs on onnxruntime, without torch."""
 
 import json
-import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import onnxruntime
 from tokenizers import BertWordPieceTokenizer, Tokenizer
 
 from rerank.recipe import MAX_TOKENS, Floats
+from rerank.runtime import new_session
 
 _BATCH = 4
 
@@ -41,17 +40,7 @@ class OnnxScorer:
         self._threads = threads
         self._tokenizer = load_tokenizer(files)
         self._padding = json.loads(files["config.json"]).get("pad_token_id") or 0
-        options = onnxruntime.SessionOptions()
-        # A session without threads of its own neither spins when idle nor hangs after a fork.
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 4
-        # A graph may point at weights in other files, which would be unverified.
-        options.add_session_config_entry(
-            "session.model_external_initializers_file_folder_path", os.devnull
-        )
-        self._session = onnxruntime.InferenceSession(
-            files["model.onnx"], options, providers=["CPUExecutionProvider"]
-        )
+        self._session = new_session(files["model.onnx"])
         self._inputs = [one.name for one in self._session.get_inputs()]
 
     def logits(self, query: str, texts: Sequence[str]) -> Floats:

@@ -2,6 +2,7 @@ import pytest
 from support import run_python, texts
 
 from retrieval import Retriever
+from retrieval.embed.hub import default_model_folder
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +38,20 @@ def test_a_whole_run_is_offline_silent_and_without_torch(saved, tmp_path):
         assert (logging.root.handlers, logging.root.level) == ([], logging.WARNING)
     """
     assert run_python(program, tmp_path / "m.db").stdout == ""
+
+
+def test_onnxruntime_sends_no_telemetry(saved, tmp_path, monkeypatch):
+    """Its uploader is native code, which the audit hook cannot see, but it leaves a device id."""
+    program = """
+        import os
+        from retrieval import Retriever
+        Retriever(store=sys.argv[1]).search("kettle", rerank=True)
+        assert "ORT_DISABLE_TELEMETRY" not in os.environ
+    """
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
+    homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME"], str(tmp_path))
+    run_python(program, saved, HF_HUB_CACHE=str(default_model_folder().parents[2]), **homes)
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_without_model_or_network_the_error_names_the_command(tmp_path):

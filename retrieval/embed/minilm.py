@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from tokenizers import Tokenizer
 
+from rerank.runtime import new_session
 from retrieval.embed.base import Vectors
 from retrieval.embed.hub import FETCH_COMMAND, TOKENIZER_FILE, WEIGHTS_FILE, first_line
 from retrieval.errors import EmbedderError
@@ -20,15 +20,9 @@ class MiniLM:
 
     def __init__(self, folder: Path, threads: int) -> None:
         self._threads = threads
-        options = onnxruntime.SessionOptions()
-        # A session without threads of its own neither spins when idle nor hangs after a fork.
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 3
         try:
             self._tokenizer = Tokenizer.from_str((folder / TOKENIZER_FILE).read_text("utf-8"))
-            self._session = onnxruntime.InferenceSession(
-                str(folder / WEIGHTS_FILE), options, providers=["CPUExecutionProvider"]
-            )
+            self._session = new_session(str(folder / WEIGHTS_FILE))
         except Exception as error:
             raise EmbedderError(
                 f"The model in {folder} is damaged ({first_line(error)}). "
