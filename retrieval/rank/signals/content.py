@@ -17,6 +17,7 @@ _ASKED_TRAITS = {
 def signals(pool: Pool) -> Signals:
     cues = pool.query.cues
     yield "passages", np.log(np.minimum(pool.column("passages"), _MOST_PASSAGES)) * pool.settled
+    yield "asks", pool.column("asks") * pool.settled
     yield "importance", pool.column("importance") * pool.settled
     for cue, (name, trait) in _ASKED_TRAITS.items():
         if cue in cues:

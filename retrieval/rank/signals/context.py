@@ -50,7 +50,9 @@ def _speaker(pool: Pool) -> Signals:
     index, query = pool.evidence.index, pool.query
     speakers = index.speaker.codes.take(pool.rows)
     if query.speakers:
-        yield "named_speaker", _one_of(speakers, query.speakers)
+        named = _one_of(speakers, query.speakers)
+        yield "named_speaker", named
+        yield "named_speaker_on_self", named & pool.column("first_person")
     if index.cast.assistants:
         by_assistant = _one_of(speakers, frozenset(index.cast.assistants))
         if "assistant" in query.cues:
