@@ -59,8 +59,22 @@ class Record(NamedTuple):
     derived_from: str | None = None
 
     @property
+    def wording(self) -> tuple[str, str | None]:
+        """All that its vectors depend on."""
+        return self.text, self.speaker
+
+    @property
     def sources(self) -> tuple[str, ...]:
         return tuple(json.loads(self.derived_from)) if self.derived_from else ()
+
+
+class History(NamedTuple):
+    """What happened to a memory that its own fields do not show, for an export to carry."""
+
+    superseded_at: int | None
+    """By a memory that has since been deleted."""
+    access_count: int
+    last_accessed: int | None
 
 
 class Stored(NamedTuple):

@@ -181,6 +181,17 @@ class Retriever:
         """Erase a whole scope. Returns how many memories went."""
         return self._engine.erase(check_name(scope, "scope"))
 
+    def reembed(
+        self, embedder: EmbedderChoice, *, dimensions: int | None = None, progress: bool = False
+    ) -> int:
+        """Move the whole store to another embedder (None is the default one), and return how many
+        memories got new vectors.
+
+        Searches and writes go on with the old one until it switches, at once, at the end. After
+        an interruption, the same call resumes. Thresholds must then be measured again.
+        """
+        return self._engine.reembed(embedder, dimensions, progress)
+
     def warmup(self, *, scope: str | None = None) -> None:
         """Load the models and the scope's indexes now, so that the first search is quick."""
         self._engine.warmup(scope)

@@ -148,6 +148,16 @@ def test_files_read_alike_however_they_were_saved(labelled):
         load_dataset(labelled)
 
 
+def test_questions_can_be_a_spreadsheet(labelled):
+    (labelled / "questions.jsonl").unlink()
+    rows = ["My labels", "Question;Evidence;Now", "kettle or lunch;1, 2;25.03.2026", "violins;;"]
+    (labelled / "questions.csv").write_bytes("\r\n".join(rows).encode("utf-8-sig"))
+    assert [(q.text, list(q.evidence), q.now) for q in load_dataset(labelled).questions] == [
+        ("kettle or lunch", ["1", "2"], "2026-03-25T00:00:00"),
+        ("violins", [], None),
+    ]
+
+
 def test_beir_reads_alike_from_a_folder_and_a_zip(tmp_path):
     folder = tmp_path / "tiny"
     write_lines(folder / "corpus.jsonl", [{"_id": "d1", "title": "T", "text": "body"}])

@@ -10,6 +10,7 @@ from support import ROOT
 LAYERS = [
     ["retrieval.cli"],
     ["retrieval.eval"],
+    ["retrieval.formats"],
     ["retrieval.retriever"],
     ["retrieval.pipeline"],
     ["retrieval.rank"],
@@ -53,7 +54,12 @@ def test_imports_point_down():
 
 
 @pytest.mark.parametrize(
-    ("library", "home"), [("faiss", "retrieval.index.dense"), ("sqlite3", "retrieval.store")]
+    ("library", "home"),
+    [
+        ("faiss", "retrieval.index.dense"),
+        ("sqlite3", "retrieval.store"),
+        ("onnxruntime", "rerank.runtime"),
+    ],
 )
 def test_a_library_is_imported_in_one_place(library, home):
     users = {name for name, path in MODULES.items() if library in imports(path)}

@@ -5,8 +5,11 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from retrieval.eval.datasets.files import decode, read_objects
+from retrieval.eval.datasets.files import convert_all
 from retrieval.eval.datasets.model import Dataset, Question
+
+from retrieval.formats.json_stream import read_json
+from retrieval.formats.sources import Source, open_zip
 
 _Folder = Path | zipfile.Path
 
@@ -14,31 +17,32 @@ _Folder = Path | zipfile.Path
 def read_beir(path: Path, split: str, scope: str) -> Dataset:
     if path.is_dir():
         return _read(path, path.resolve().name, split, scope)
-    try:
-        with zipfile.ZipFile(path) as archive:
-            corpora = [name for name in archive.namelist() if Path(name).name == "corpus.jsonl"]
-            if not corpora:
-                raise ValueError(f"{path} has no corpus.jsonl, so it is not in BEIR's layout.")
-            root = zipfile.Path(archive, corpora[0].removesuffix("corpus.jsonl"))
-            return _read(root, path.stem, split, scope)
-    except zipfile.BadZipFile as error:
-        raise ValueError(f"{path} is a damaged zip file: {error}.") from None
+    with open_zip(path) as archive:
+        corpora = [name for name in archive.namelist() if Path(name).name == "corpus.jsonl"]
+        if not corpora:
+            raise ValueError(f"{path} has no corpus.jsonl, so it is not in BEIR's layout.")
+        root = zipfile.Path(archive, corpora[0].removesuffix("corpus.jsonl"))
+        return _read(root, path.stem, split, scope)
 
 
 def _read(root: _Folder, name: str, split: str, scope: str) -> Dataset:
-    def content(*parts: str) -> tuple[bytes, str]:
+    def source(*parts: str) -> Source:
         file = root.joinpath(*parts)
         if not file.is_file():
             raise ValueError(f"{file} is missing.")
-        return file.read_bytes(), str(file)
+        return Source(str(file), lambda: file.open("rb"))
 
     def document(fields: dict[str, Any], _: int) -> dict[str, Any]:
         text = f"{fields.get('title') or ''}\n{fields['text']}".strip()
         return {"scope": scope, "id": str(fields["_id"]), "text": text}
 
-    judged = _judgements(*content("qrels", f"{split}.tsv"))
-    queries = dict(read_objects(*content("queries.jsonl"), lambda q, _: (str(q["_id"]), q["text"])))
-    documents = read_objects(*content("corpus.jsonl"), document)
+    judged = _judgements(source("qrels", f"{split}.tsv"))
+    queries = dict(
+        convert_all(
+            read_json(source("queries.jsonl"), None), lambda q, _: (str(q["_id"]), q["text"])
+        )
+    )
+    documents = convert_all(read_json(source("corpus.jsonl"), None), document)
     notes = []
     if unasked := judged.keys() - queries.keys():
         notes.append(f"{len(unasked)} judged query id(s) are not in queries.jsonl; left out.")
@@ -48,9 +52,11 @@ def _read(root: _Folder, name: str, split: str, scope: str) -> Dataset:
     return Dataset(name, [one for one in documents if one["text"]], questions, notes)
 
 
-def _judgements(content: bytes, name: str) -> dict[str, dict[str, float]]:
+def _judgements(source: Source) -> dict[str, dict[str, float]]:
     judged: dict[str, dict[str, float]] = defaultdict(dict)
-    for number, line in enumerate(decode(content, name).splitlines(), 1):
+    with source.text() as text:
+        lines = text.read().splitlines()
+    for number, line in enumerate(lines, 1):
         try:
             query, document, gain = line.split("\t")
             if float(gain) > 0:
@@ -58,6 +64,6 @@ def _judgements(content: bytes, name: str) -> dict[str, dict[str, float]]:
         except ValueError:
             if number > 1 and line.strip():
                 raise ValueError(
-                    f"{name}, line {number}: expected query, document, score."
+                    f"{source.name}, line {number}: expected query, document, score."
                 ) from None
     return judged

@@ -1,51 +1,98 @@
-"""memsift's own layout: a folder with memories.jsonl and questions.jsonl, gzipped or not."""
+"""memsift's own layout: a folder with memories and questions, as JSON Lines, JSON or CSV."""
 
+import json
+import re
+from collections.abc import Collection
+from datetime import date
 from pathlib import Path
 from typing import Any
 
-from retrieval.eval.datasets.files import read_objects
+from retrieval.eval.datasets.files import convert_all
 from retrieval.eval.datasets.model import Dataset, Question
 
+from retrieval.formats.columns import match_columns
+from retrieval.formats.items import AmbiguousError, Found, Options
+from retrieval.formats.reading import find_rows, read_memories
+from retrieval.formats.sources import file_source
+from retrieval.formats.times import TimeReader
 
-def find_file(folder: Path, stem: str) -> Path | None:
-    paths = (folder / f"{stem}{suffix}" for suffix in (".jsonl.gz", ".jsonl", ".json"))
-    return next((path for path in paths if path.is_file()), None)
+_SUFFIXES = (".jsonl.gz", ".jsonl", ".json", ".csv", ".tsv")
+_ALIASES = {
+    "question": ("query",),
+    "evidence": (),
+    "id": (),
+    "scope": (),
+    "category": (),
+    "now": (),
+}
+_ISO_ADVICE = "Write the dates of a data set as 2025-04-03."
 
 
 def read_folder(folder: Path, scope: str) -> Dataset:
-    memories, questions = (find_file(folder, stem) for stem in ("memories", "questions"))
+    memories, questions = (
+        next((path for end in _SUFFIXES if (path := folder / f"{stem}{end}").is_file()), None)
+        for stem in ("memories", "questions")
+    )
     if memories is None or questions is None:
-        raise ValueError(f"{folder} needs both memories.jsonl and questions.jsonl (or .jsonl.gz).")
+        raise ValueError(f"{folder} needs both memories.jsonl and questions.jsonl (or .csv).")
 
     def memory(fields: dict[str, Any], _: int) -> dict[str, Any]:
-        own_scope = _name(fields.get("scope") or scope, "scope")
-        return {
-            **fields,
-            "text": fields["text"],
-            "id": _name(fields["id"], "id"),
-            "scope": own_scope,
-        }
+        return fields | {"id": _name(fields["id"], "id"), "scope": fields.get("scope") or scope}
 
-    items = read_objects(memories.read_bytes(), str(memories), memory)
-    return Dataset(folder.resolve().name, items, read_questions(questions, scope))
+    try:
+        items = convert_all(
+            (row for _, row in read_memories(file_source(memories), Options())), memory
+        )
+    except AmbiguousError as error:
+        raise _without_options(error) from None
+    known = {item["id"] for item in items}
+    return Dataset(folder.resolve().name, items, read_questions(questions, scope, known))
 
 
-def read_questions(path: Path, scope: str) -> list[Question]:
-    def question(fields: dict[str, Any], number: int) -> Question:
-        evidence = fields["evidence"]
+def read_questions(path: Path, scope: str, known: Collection[str] = ()) -> list[Question]:
+    """Commas, semicolons or bars part the ids in one cell, unless it is a `known` id."""
+
+    def fields_of(row: dict[str, Any]) -> dict[str, Any]:
+        return {field: row[name] for field, name in match_columns(row, _ALIASES, {}).items()}
+
+    def question(row: dict[str, Any], number: int) -> Question:
+        fields = fields_of(row)
         if not isinstance(fields["question"], str):
             raise TypeError("question must be a string")
-        listed = evidence if isinstance(evidence, list) else [evidence]
+        now = times.read(fields.get("now"), "now")
         return Question(
-            _name(fields.get("id", f"q{number}"), "id"),
+            _name(f"q{number}" if fields.get("id") is None else fields["id"], "id"),
             _name(fields.get("scope") or scope, "scope"),
             fields["question"],
-            {_name(one, "evidence"): 1.0 for one in listed},
+            {_name(one, "evidence"): 1.0 for one in _listed(fields["evidence"], known)},
             "" if fields.get("category") is None else str(fields["category"]),
-            fields.get("now"),
+            now.isoformat() if isinstance(now, date) else now,
         )
 
-    return read_objects(path.read_bytes(), str(path), question)
+    try:
+        if not (found := find_rows(file_source(path), _ALIASES, Options())):
+            raise ValueError(f"{path} is neither JSON nor a table with question and evidence.")
+        _, rows = found
+        times = TimeReader(
+            None, lambda: (fields_of(r.fields).get("now") for r in rows() if isinstance(r, Found))
+        )
+        return convert_all(rows(), question)
+    except ValueError as error:
+        raise _without_options(error) from None
+
+
+def _without_options(error: ValueError) -> ValueError:
+    """The importer's advice names options that an evaluation does not have."""
+    message = re.sub("Give --date-order.*", _ISO_ADVICE, str(error))
+    return ValueError(re.sub(", or (give its encoding|name the column), as in.*", ".", message))
+
+
+def _listed(evidence: Any, known: Collection[str]) -> list[Any]:
+    if isinstance(evidence, str) and evidence not in known:
+        if evidence.startswith("["):
+            return list(json.loads(evidence))
+        return [name.strip() for name in re.split("[,;|\n]", evidence) if name.strip()]
+    return evidence if isinstance(evidence, list) else [] if evidence is None else [evidence]
 
 
 def _name(value: object, field: str) -> str:

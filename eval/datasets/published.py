@@ -6,15 +6,18 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from retrieval.eval.datasets.files import read_objects
+from retrieval.eval.datasets.files import convert_all
 from retrieval.eval.datasets.model import Dataset, Question
+
+from retrieval.formats.json_stream import read_json
+from retrieval.formats.sources import file_source
 
 _Sample = tuple[list[dict[str, Any]], list[Question]]
 _ADVERSARIAL = "5"
 
 
 def read_published(path: Path) -> Dataset:
-    samples = read_objects(path.read_bytes(), str(path), _sample)
+    samples = convert_all(read_json(file_source(path), None), _sample)
     questions = [question for _, asked in samples for question in asked]
     usable = [question for question in questions if question.evidence]
     notes = []

@@ -17,8 +17,8 @@ from retrieval.embed import hub
 from retrieval.embed.base import DEFAULT_MODEL
 from retrieval.embed.loading import canonical_name, load_embedder
 from retrieval.errors import EmbedderError, RetrievalError
+from retrieval.pipeline.checking import stats
 from retrieval.pipeline.engine import Engine
-from retrieval.store import catalog
 from retrieval.store.sqlite import SQLITE_VERSION
 
 _PACKAGES = ("memsift", "faiss-cpu", "numpy", "onnxruntime", "tokenizers", "torch", "transformers")
@@ -95,12 +95,4 @@ def _reranker(facts: Facts) -> None:
 
 def _store(facts: Facts, store: str) -> None:
     with closing(Engine(store=store, read_only=True, rerank=False)) as engine:
-        with engine.database.reading() as db:
-            record, tuned = catalog.active_embedder(db), catalog.read_setting(db, "weights")
-        facts |= {
-            "path": engine.database.label,
-            "timezone": engine.zone.key,
-            "scopes": len(engine.lister.scopes()),
-            "embedder": record and (record.name or "none (keywords only)"),
-            "weights": "tuned" if tuned else "shipped",
-        }
+        facts |= {name: value for name, value in stats(engine).items() if name != "scopes"}

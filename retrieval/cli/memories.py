@@ -1,4 +1,4 @@
-"""`memsift add`, `search` and `explain`."""
+"""`memsift add`, `search`, `explain`, `delete` and `erase`."""
 
 import sys
 from typing import Any
@@ -25,7 +25,7 @@ from retrieval.retriever import Retriever
 @click.option("--expires-at", metavar="TIME")
 @click.option("--supersedes", metavar="ID", help="The memory that this one makes outdated.")
 @click.option("--derived-from", metavar="ID", multiple=True)
-@click.option("--timezone", help="The IANA zone of naive times. A new store saves it.")
+@options.timezone
 @options.embedder
 @options.as_json
 def add_command(
@@ -84,3 +84,39 @@ def explain_command(
         print_json(explanation)
     else:
         click.echo(str(explanation))
+
+
+def _writer(store: str) -> Retriever:
+    # Opened to read first, so that a misspelt path is an error and not a new, empty store.
+    Retriever(store=store, read_only=True, rerank=False).close()
+    return Retriever(store=store, rerank=False)
+
+
+@click.command("delete")
+@click.argument("ids", nargs=-1, required=True)
+@options.store
+@options.scope
+def delete_command(ids: tuple[str, ...], store: str, scope: str) -> int:
+    """Erase memories, and all that is derived from them. Exits with 1 if none of IDS exists."""
+    with _writer(store) as retriever:
+        count = retriever.delete(ids, scope=scope)
+    note(f"Erased {count:,} memories from scope {scope!r}.")
+    return int(not count)
+
+
+@click.command("erase")
+@click.argument("scope")
+@options.store
+@click.option("--yes", is_flag=True, help="Do not ask.")
+def erase_command(scope: str, store: str, yes: bool) -> None:
+    """Erase a whole SCOPE. Earlier backups and exports still hold it."""
+    with _writer(store) as retriever:
+        if not (count := retriever.count(scope=scope)):
+            raise ValueError(
+                f"Scope {scope!r} holds no memories. `memsift stats` lists the scopes."
+            )
+        if not yes:
+            click.confirm(
+                printable(f"Erase the {count:,} memories of {scope!r}?"), abort=True, err=True
+            )
+        note(f"Erased {retriever.erase(scope):,} memories.")

@@ -54,6 +54,7 @@ store = click.option(
     "--store", envvar="MEMSIFT_STORE", show_envvar=True, required=True, help="The store's file."
 )
 embedder = click.option("--embedder", help="A hub id or folder, or 'none' for keywords only.")
+timezone = click.option("--timezone", help="The IANA zone of naive times. A new store saves it.")
 top_k = click.option("-k", "--k", type=int, default=10, show_default=True, help="How many results.")
 seed = click.option("--seed", type=int, default=0, show_default=True, help="For splits and order.")
 searching = _together(

@@ -94,9 +94,13 @@ class Segment(NamedTuple):
         return xxh3_64_digest(body) + body
 
     @staticmethod
+    def is_sound(data: bytes) -> bool:
+        return xxh3_64_digest(memoryview(data)[8:]) == data[:8]
+
+    @staticmethod
     def from_bytes(data: bytes) -> "Segment | None":
         """None if they are damaged."""
-        if xxh3_64_digest(memoryview(data)[8:]) != data[:8]:
+        if not Segment.is_sound(data):
             return None
         length = int.from_bytes(data[8:16])
         sizes, ids, speakers, sessions = json.loads(data[16 : 16 + length])

@@ -74,6 +74,11 @@ class Binding:
         )
         return Bound(record, encoder)
 
+    def follow(self, other: "Binding") -> None:
+        """Take over the other's embedder, after the store has moved to it."""
+        self._choice, self._dimensions, self._given = other._choice, other._dimensions, other._given
+        self._bound = None
+
     def forget_queries(self) -> None:
         if self._bound and self._bound.encoder:
             self._bound.encoder.forget_queries()

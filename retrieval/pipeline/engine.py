@@ -1,6 +1,7 @@
 """Open a store, and wire together the parts that a Retriever calls."""
 
 import os
+from functools import partial
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -47,7 +48,7 @@ class Engine:
         dimensions = None if dimensions is None else check_count(dimensions, "dimensions", 1)
         own_weights = None if weights is None else Weights.from_file(Path(weights))
         self.binding = Binding(embedder, dimensions, threads)
-        self._read_only = read_only
+        self._read_only, self._threads = read_only, threads
         self.database = database = open_database(store, read_only=read_only)
         try:
             self.zone = self._settle_zone(zone)
@@ -63,8 +64,7 @@ class Engine:
 
     @property
     def writer(self) -> Writer:
-        if self._read_only:
-            raise StoreError(f"{self.database.label} was opened with read_only=True.")
+        self._require_writable()
         return self._writer
 
     def scope(self, named: str | None = None) -> str:
@@ -87,6 +87,16 @@ class Engine:
         with self.database.writing() as db:
             catalog.write_setting(db, "weights", weights)
 
+    def reembed(self, embedder: EmbedderChoice, dimensions: int | None, progress: bool) -> int:
+        from retrieval.pipeline.reembedding import reembed
+
+        self._require_writable()
+        dimensions = None if dimensions is None else check_count(dimensions, "dimensions", 1)
+        target = Binding(embedder, dimensions, self._threads)
+        return reembed(
+            self.database, target, self.zone, partial(self.binding.follow, target), progress
+        )
+
     def warmup(self, scope: str | None) -> None:
         name = self._default_scope if scope is None else self.scope(scope)
         if name is not None and not self._read_only:
@@ -96,6 +106,10 @@ class Engine:
     def close(self) -> None:
         self.database.close()
         self.indexes.clear()
+
+    def _require_writable(self) -> None:
+        if self._read_only:
+            raise StoreError(f"{self.database.label} was opened with read_only=True.")
 
     def _settle_zone(self, given: ZoneInfo | None) -> ZoneInfo:
         with self.database.reading() as db:

@@ -47,7 +47,12 @@ def read_items(
         raise TypeError(f"Expected a list of memories, not a {type(items).__name__}.")
     entries: list[Entry] = []
     positions: dict[tuple[str, str], int] = {}
-    repeats: Counter[tuple[str, str]] = Counter()
+    repeats: Counter[tuple[str, ...]] = Counter()
+
+    def count(*names: str) -> int:
+        repeats[names] += 1
+        return repeats[names]
+
     for position, item in enumerate(items):
         label = f"item {position}"
         try:
@@ -57,7 +62,7 @@ def read_items(
             own_scope = _scope_of(fields.pop("scope", None), scope, default_scope)
             entry = new_entry(fields, own_scope, zone, now)._replace(label=label)
             if not entry.record.id:
-                entry = with_derived_id(entry, repeats)
+                entry = with_derived_id(entry, count)
             earlier = positions.setdefault((own_scope, entry.record.id), position)
             if earlier != position:
                 raise ValueError(f"its id {entry.record.id!r} is also that of item {earlier}.")
@@ -68,15 +73,14 @@ def read_items(
     return entries
 
 
-def with_derived_id(entry: Entry, repeats: Counter[tuple[str, str]]) -> Entry:
+def with_derived_id(entry: Entry, count: Callable[[str, str], int]) -> Entry:
     """The same item gets the same id in every run and release. A repeat is numbered, and kept."""
     record = entry.record
     metadata = json.loads(record.metadata or "{}")
     identity = [record.text, record.timestamp, record.speaker, record.session, metadata]
     name = blake2b(json.dumps(identity, sort_keys=True).encode(), digest_size=10).hexdigest()
-    repeats[entry.scope, name] += 1
-    if (count := repeats[entry.scope, name]) > 1:
-        name += f"-{count}"
+    if (repeat := count(entry.scope, name)) > 1:
+        name += f"-{repeat}"
     # It may have been corrected since it was first loaded, and that must not be undone.
     return entry._replace(record=record._replace(id=name), only_if_new=True)
 

@@ -11,7 +11,7 @@ import numpy as np
 from retrieval.embed.encoder import Encoder
 from retrieval.errors import EmbedderError, UnknownMemoryError
 from retrieval.index import saving
-from retrieval.memory import Record, Stored
+from retrieval.memory import History, Record, Stored
 from retrieval.pipeline.binding import Binding, Bound
 from retrieval.pipeline.items import Entry
 from retrieval.store import catalog
@@ -24,7 +24,6 @@ from retrieval.text.traits import estimate
 _PASSAGES_PER_CALL = 256
 
 _Wording = tuple[str, str | None]
-"""All that a memory's vectors depend on: its text and its speaker."""
 
 
 class _OutOfDate(Exception):
@@ -71,12 +70,19 @@ class Writer:
         self._tidy({writer: due})
         return count
 
-    def save_snapshots(self, name: str) -> None:
-        """Those that are missing, as after an upgrade or a crash."""
+    def restore(self, scope: str, histories: Mapping[str, History]) -> None:
+        with self._database.writing() as db:
+            writer = ScopeWriter(db, scope, create=False)
+            writer.restore(histories)
+            due = self._due(writer)
+        self._tidy({writer: due})
+
+    def save_snapshots(self, name: str, damaged: Iterable[int] = ()) -> None:
+        """Those that are missing, as after an upgrade or a crash, and the `damaged` blocks."""
         with self._database.reading() as db:
             scope = ScopeReader(db, name)
             due = saving.due(scope, self._zone, saving.blocks_of(range(scope.next_serial)))
-        saving.save(self._database, name, self._zone, due)
+        saving.save(self._database, name, self._zone, sorted({*due, *damaged}))
 
     def _write(
         self,
@@ -102,7 +108,7 @@ class Writer:
                 if bound is None or bound.record != latest.record:
                     bound, prepared = latest, {}
                 prepared |= _prepare(
-                    [e for e in reworded if _wording(e.record) not in prepared], bound
+                    [e for e in reworded if e.record.wording not in prepared], bound
                 )
             try:
                 return self._commit(sorted(ids), changes, prepared, bound)
@@ -150,24 +156,20 @@ def _claim(db: Connection, bound: Bound) -> None:
         raise _OutOfDate
 
 
-def _wording(record: Record) -> _Wording:
-    return record.text, record.speaker
-
-
 def _reworded(entries: Sequence[Entry], existing: Mapping[str, Stored]) -> list[Entry]:
-    stored = {name: _wording(one.record) for name, one in existing.items()}
-    return [one for one in entries if stored.get(one.record.id) != _wording(one.record)]
+    stored = {name: one.record.wording for name, one in existing.items()}
+    return [one for one in entries if stored.get(one.record.id) != one.record.wording]
 
 
 def _draft(
     record: Record, existing: Mapping[str, Stored], prepared: Mapping[_Wording, Draft]
 ) -> Draft:
     old = existing.get(record.id)
-    if old and _wording(old.record) == _wording(record):
+    if old and old.record.wording == record.wording:
         return Draft(record, old.passage_ends, old.estimated_type, old.estimated_importance, None)
-    if _wording(record) not in prepared:
+    if record.wording not in prepared:
         raise _OutOfDate
-    return prepared[_wording(record)]._replace(record=record)
+    return prepared[record.wording]._replace(record=record)
 
 
 def _prepare(entries: Sequence[Entry], bound: Bound) -> dict[_Wording, Draft]:
@@ -176,13 +178,13 @@ def _prepare(entries: Sequence[Entry], bound: Bound) -> dict[_Wording, Draft]:
             f"This store holds vectors from {bound.record.name}, so new text cannot be written "
             "with embedder=False: no search by meaning would ever find it."
         )
-    distinct = list({_wording(entry.record): entry for entry in reversed(entries)}.values())[::-1]
+    distinct = list({entry.record.wording: entry for entry in reversed(entries)}.values())[::-1]
     spans = [split_passages(entry.record.text) for entry in distinct]
     vectors: Sequence[bytes | None] = [None] * len(distinct)
     if bound.encoder:
         vectors = embed_memories(bound.encoder, distinct, spans)
     return {
-        _wording(entry.record): Draft(
+        entry.record.wording: Draft(
             entry.record,
             json.dumps([end for _, end in own]) if len(own) > 1 else None,
             *estimate(entry.record.text),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, Protocol
 
 _VALUES_PER_STATEMENT = 500
@@ -26,6 +27,18 @@ class Database(Protocol):
 
     def scrub(self) -> None:
         """Remove what is left of deleted data from the database's files."""
+
+    def holds(self, path: Path) -> bool:
+        """Whether this is one of its own files, which nothing else in the process may open."""
+
+    def size(self) -> int:
+        """In bytes."""
+
+    def check_files(self) -> list[str]:
+        """What is wrong below the level of tables."""
+
+    def copy_to(self, path: Path) -> None:
+        """Write the committed data of one moment into an empty file."""
 
     def close(self) -> None: ...
 

@@ -40,6 +40,15 @@ def record_embedder(db: Connection, record: EmbedderRecord, *, active: bool) -> 
     )
 
 
+def scope_totals(db: Connection) -> list[tuple[str, int, int, int | None, int | None]]:
+    """Each scope's name, counts of memories and superseded ones, and first and last time."""
+    rows = db.execute(
+        "SELECT name, count(*), count(superseded_at), min(timestamp), max(timestamp) "
+        "FROM memories JOIN scopes USING (scope) GROUP BY name"
+    )
+    return sorted(rows)
+
+
 def scope_names(db: Connection) -> list[str]:
     """The scopes that hold a memory, sorted."""
     rows = db.execute(

@@ -91,6 +91,11 @@ class ScopeReader:
         found = dict(execute_in(self.db, sql, [self.key, self.generation], serials))
         return self._in_order(found, serials, "vector")
 
+    def retired(self) -> dict[int, int]:
+        """By serial, since when a memory that is now deleted had superseded each."""
+        sql = "SELECT serial, retired_at FROM memories WHERE scope = ? AND retired_at IS NOT NULL"
+        return dict(self.db.execute(sql, [self.key]).fetchall())
+
     def values(self, field: str) -> dict[int, Any]:
         """One field of every memory that has it, by serial."""
         if field not in Record._fields:

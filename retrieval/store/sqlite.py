@@ -4,10 +4,11 @@ import logging
 import os
 import sqlite3
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from retrieval.errors import StoreError
+from retrieval.store.logfile import check_remains
 from retrieval.store.pool import Pool
 from retrieval.store.schema import APPLICATION_ID, FORMAT_VERSION, TABLES
 
@@ -23,7 +24,7 @@ _ADVICE = {
     "SQLITE_FULL": "cannot grow: the disk is full. The write was undone",
     "SQLITE_IOERR": "could not be read or written; check the disk and its free space",
     "SQLITE_NOTADB": "is not a memsift store, or its header is damaged",
-    "SQLITE_READONLY": "is read-only",
+    "SQLITE_READONLY": "is read-only; to search it, open it with read_only=True",
 }
 
 
@@ -67,8 +68,34 @@ class SqliteDatabase:
             finally:
                 db.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
 
+    def holds(self, path: Path) -> bool:
+        return any(
+            path.resolve() == own or (path.exists() and own.exists() and path.samefile(own))
+            for own in self._files()
+        )
+
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in self._files() if path.exists())
+
+    def check_files(self) -> list[str]:
+        try:
+            with self.reading() as db:
+                found = [line for (line,) in db.execute("PRAGMA integrity_check")]
+        except StoreError as error:
+            return [str(error)]
+        return [] if found == ["ok"] else found
+
+    def copy_to(self, path: Path) -> None:
+        with self._connection() as db, closing(sqlite3.connect(path)) as copy:
+            db.backup(copy)
+            # One file, which opens from read-only media too.
+            copy.execute("PRAGMA journal_mode = DELETE")
+
     def close(self) -> None:
         self._pool.close()
+
+    def _files(self) -> list[Path]:
+        return [Path(f"{self._path}{end}") for end in ("", "-wal", "-shm")] if self._path else []
 
     def _prepare_file(self, path: Path) -> str:
         uri = f"{path.as_uri()}?mode={'ro' if self._read_only else 'rw'}"
@@ -79,6 +106,8 @@ class SqliteDatabase:
             has_log = log.exists() and log.stat().st_size > 0
             if has_log and (not path.exists() or not path.stat().st_size):
                 raise StoreError(f"{path} is missing or empty, but its log {log.name} is not.")
+            if has_log:
+                check_remains(path, log)
             if self._read_only:
                 if not path.exists():
                     raise StoreError(f"There is no store at {path}.")
@@ -95,6 +124,8 @@ class SqliteDatabase:
                 raise StoreError(f"{path} {_ADVICE['SQLITE_NOTADB']}.")
         except OSError as error:
             raise StoreError(f"{path} cannot be opened: {error.strerror}.") from error
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
         return uri
 
     def _connect(self) -> sqlite3.Connection:

@@ -1,10 +1,10 @@
 """Change one scope, inside one transaction."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from retrieval.instants import BEGINNING
-from retrieval.memory import MemoryType, Record, Stored
+from retrieval.memory import History, MemoryType, Record, Stored
 from retrieval.store import links, snapshots
 from retrieval.store.base import Connection
 from retrieval.store.reader import ScopeReader
@@ -61,9 +61,17 @@ class ScopeWriter(ScopeReader):
         self._each(
             _UPSERT, ((at, *draft.record, *draft[1:-1], self.revision) for at, draft in numbered)
         )
+        # Of every generation: a re-embedding may have made some from the old wording.
         self._each(
-            "INSERT INTO vectors (scope, serial, generation, data) VALUES (?, ?, ?, ?) "
-            "ON CONFLICT (scope, serial, generation) DO UPDATE SET data = excluded.data",
+            "DELETE FROM vectors WHERE scope = ? AND serial = ?",
+            (
+                (existing[old.id].serial,)
+                for old in replaced
+                if old.wording != records[old.id].wording
+            ),
+        )
+        self._each(
+            "INSERT INTO vectors (scope, serial, generation, data) VALUES (?, ?, ?, ?)",
             ((at, self.generation, draft.vectors) for at, draft in numbered if draft.vectors),
         )
         self._forget_sources(old.id for old in replaced if old.derived_from)
@@ -77,6 +85,20 @@ class ScopeWriter(ScopeReader):
             # What was just written must not rest on something that its own change erased.
             links.check_links(self, [new._replace(supersedes=None) for new in records.values()])
         self._restate({one.supersedes for one in (*replaced, *records.values()) if one.supersedes})
+
+    def restore(self, histories: Mapping[str, History]) -> None:
+        """Counts only rise, so that an old export cannot undo what happened since."""
+        for name, stored in self.by_id(histories).items():
+            since, count, last = histories[name]
+            if count > stored.access_count or (last is not None and stored.last_accessed is None):
+                self.db.execute(
+                    "UPDATE memories SET access_count = ?, last_accessed = ? "
+                    "WHERE scope = ? AND id = ?",
+                    [max(count, stored.access_count), last, self.key, name],
+                )
+            if since is not None:
+                self._retire(name, since)
+                self._restate([name])
 
     def delete(self, ids: Collection[str]) -> int:
         doomed = self.by_id({*ids, *links.derived_from(self, ids, spared=())})
@@ -107,12 +129,7 @@ class ScopeWriter(ScopeReader):
         """Keep chains whole, and keep hidden what the doomed memories superseded."""
         for stored in doomed.values():
             if stored.record.supersedes:
-                since = _superseding_time(stored)
-                self.db.execute(
-                    "UPDATE memories SET retired_at = ? WHERE scope = ? AND id = ? "
-                    "AND (retired_at IS NULL OR retired_at > ?)",
-                    [since, self.key, stored.record.supersedes, since],
-                )
+                self._retire(stored.record.supersedes, _superseding_time(stored))
         for successor in self.successors(doomed):
             if successor.record.id in doomed:
                 continue
@@ -120,6 +137,13 @@ class ScopeWriter(ScopeReader):
             while older is not None and older in doomed:
                 older = doomed[older].record.supersedes
             self._change(successor.record.id, "supersedes", older)
+
+    def _retire(self, memory_id: str, since: int) -> None:
+        self.db.execute(
+            "UPDATE memories SET retired_at = ? WHERE scope = ? AND id = ? "
+            "AND (retired_at IS NULL OR retired_at > ?)",
+            [since, self.key, memory_id, since],
+        )
 
     def _restate(self, ids: Iterable[str]) -> None:
         """Work out again since when each of these memories has been superseded."""

@@ -1,0 +1,108 @@
+"""`memsift import` and `export`."""
+
+import io
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from retrieval.cli import options
+from retrieval.cli.output import note, print_json, printable
+from retrieval.formats import ImportSummary, export_file, import_file
+from retrieval.formats.exporting import Format, export_to
+from retrieval.retriever import Retriever
+
+_SCOPES_SHOWN = 10
+
+
+@click.command("import")
+@click.argument("path", type=click.Path(exists=True, path_type=Path))
+@options.store
+@click.option("--scope", help="Put everything there. Default: an item's own, or 'default'.")
+@click.option("--column", "columns", multiple=True, metavar="FIELD=NAME", help="As in text=Body.")
+@click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read 03/04/2025.")
+@click.option("--encoding", help="For text that is neither UTF-8 nor UTF-16, such as cp1252.")
+@options.timezone
+@options.embedder
+@click.option("--dry-run", is_flag=True, help="Say what would happen, and write nothing.")
+@options.as_json
+def import_command(
+    path: Path,
+    store: str,
+    columns: Sequence[str],
+    timezone: str | None,
+    embedder: str | None,
+    dry_run: bool,
+    as_json: bool,
+    **reading: Any,
+) -> int:
+    """Import a file, folder or zip. Running it again adds no duplicates.
+
+    It reads JSON, JSON Lines, CSV, TSV, text, Markdown, ChatGPT's and Claude's exports,
+    OpenAI-style messages and mem0 dumps. It exits with 1 if it finds no memory.
+    """
+    if wrong := [one for one in columns if "=" not in one]:
+        raise click.UsageError(f"--column takes FIELD=NAME, as in text={wrong[0]}.")
+    chosen = dict(one.split("=", 1) for one in columns)
+    is_absent = dry_run and not Path(store).expanduser().exists()
+    with Retriever(
+        store=None if is_absent else store,
+        read_only=dry_run and not is_absent,
+        timezone=timezone,
+        embedder=options.embedder_choice(embedder),
+        rerank=False,
+    ) as retriever:
+        summary = import_file(
+            retriever, path, columns=chosen, dry_run=dry_run, progress=True, **reading
+        )
+    if as_json:
+        print_json(summary)
+    else:
+        _print_summary(summary, dry_run)
+    if not summary.scopes:
+        note(f"memsift: {path} holds no memory that can be imported.")
+    return int(not summary.scopes)
+
+
+def _print_summary(summary: ImportSummary, dry_run: bool) -> None:
+    counts = (
+        f"{summary.added:,} added, {summary.replaced:,} replaced, {summary.unchanged:,} unchanged"
+    )
+    lines = [f"{counts}, {sum(summary.skipped.values()):,} skipped{' (a dry run)' * dry_run}"]
+    lines += [f"read {count:,} file(s) as {kind}" for kind, count in summary.formats.items()]
+    scopes = list(summary.scopes.items())
+    lines += [f"{count:,} in scope {name!r}" for name, count in scopes[:_SCOPES_SHOWN]]
+    if len(scopes) > _SCOPES_SHOWN:
+        lines.append(f"and {len(scopes) - _SCOPES_SHOWN:,} more scopes")
+    for reason, count in summary.skipped.items():
+        lines += [
+            f"skipped {count:,}: {reason}",
+            *(f"    {one}" for one in summary.examples[reason][:3]),
+        ]
+    for line in lines:
+        click.echo(printable(line))
+
+
+@click.command("export")
+@click.argument("path", default="-", type=click.Path(allow_dash=True))
+@options.store
+@click.option("--scope", help="Only this one. Default: all.")
+@click.option("--format", type=click.Choice(["jsonl", "csv"]), help="Default: by PATH's ending.")
+def export_command(path: str, store: str, scope: str | None, format: Format | None) -> None:
+    """Write the memories to PATH, or to standard output. JSON Lines imports back without loss."""
+    with Retriever(store=store, read_only=True, rerank=False) as retriever:
+        if scope is not None and not retriever.count(scope=scope):
+            raise ValueError(
+                f"Scope {scope!r} holds no memories. `memsift stats` lists the scopes."
+            )
+        if path == "-":
+            stream = io.TextIOWrapper(sys.stdout.buffer, "utf-8", newline="")
+            try:
+                count = export_to(retriever, stream, scope, format or "jsonl")
+            finally:
+                stream.detach()
+        else:
+            count = export_file(retriever, path, scope=scope, format=format)
+    note(f"Exported {count:,} memories.")

@@ -1,0 +1,107 @@
+"""`memsift stats`, `verify`, `backup` and `reembed`."""
+
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from retrieval.cli import options
+from retrieval.cli.output import note, print_json, print_table, printable
+from retrieval.embed.encoder import OBJECT_PREFIX
+from retrieval.errors import StoreError
+from retrieval.files import written_whole
+from retrieval.pipeline.checking import stats, verify
+from retrieval.pipeline.engine import Engine
+from retrieval.retriever import Retriever
+
+
+def _reading(store: str | Path) -> closing[Engine]:
+    return closing(Engine(store=store, read_only=True, rerank=False))
+
+
+@click.command("stats")
+@options.store
+@options.as_json
+def stats_command(store: str, as_json: bool) -> None:
+    """Show what a store holds, scope by scope."""
+    with _reading(store) as engine:
+        facts = stats(engine)
+    if as_json:
+        print_json(facts)
+        return
+    rows = [
+        [name, f"{own['memories']:,}", f"{own['superseded']:,}"]
+        + [f"{own[end]:%Y-%m-%d}" if own[end] else "" for end in ("first", "last")]
+        for name, own in facts.pop("scopes").items()
+    ]
+    for name, value in facts.items():
+        if value is not None:
+            click.echo(printable(f"{name.replace('_', ' ')}: {value}"))
+    print_table("", ["scope", "memories", "superseded", "first", "last"], rows)
+
+
+@click.command("verify")
+@options.store
+@click.option("--repair", is_flag=True, help="Rebuild index snapshots that are damaged or missing.")
+@options.as_json
+def verify_command(store: str, repair: bool, as_json: bool) -> int:
+    """Read the whole store. Exits with 1 if memories or vectors are damaged."""
+    with _reading(store) as engine:
+        report = verify(engine)
+    if repair and not report["problems"]:
+        with closing(Engine(store=store, rerank=False)) as engine:
+            for scope in engine.lister.scopes():
+                damaged = [block for name, block in report["damaged_snapshots"] if name == scope]
+                engine.writer.save_snapshots(scope, damaged)
+    if as_json:
+        print_json(report)
+        return int(bool(report["problems"]))
+    for line in report["problems"] or [f"{report['memories']:,} memories are sound."]:
+        click.echo(printable(line))
+    if count := len(report["damaged_snapshots"]):
+        outcome = "were rebuilt" if repair else "slow opening down; --repair rebuilds them"
+        note(f"{count} damaged index snapshot(s) {outcome}.")
+    return int(bool(report["problems"]))
+
+
+@click.command("backup")
+@click.argument("target", type=options.PATH)
+@options.store
+def backup_command(target: Path, store: str) -> None:
+    """Copy a store, even while it is in use, to the new file TARGET. The copy is a store."""
+    # A log that is left from another store would be played over the copy.
+    for path in (target, target.with_name(f"{target.name}-wal")):
+        if path.exists():
+            raise click.UsageError(f"{path} exists. A backup never overwrites anything.")
+    with _reading(store) as engine, written_whole(target) as scratch:
+        engine.database.copy_to(scratch)
+        with _reading(scratch) as copy:
+            report = verify(copy)
+        if report["problems"]:
+            raise StoreError(
+                f"No backup was made, because the store is damaged. {report['problems'][0]}"
+            )
+    note(f"Copied and verified {report['memories']:,} memories.")
+
+
+@click.command("reembed")
+@options.store
+@click.option("--embedder", help="A hub id or folder, or 'none'. Default: the store's own.")
+@click.option(
+    "--dimensions", type=int, help="Keep only the first so many of each vector's numbers."
+)
+def reembed_command(store: str, embedder: str | None, dimensions: int | None) -> None:
+    """Move a store to another embedder, while it is in use. Run it again to resume."""
+    if embedder is None and dimensions is None:
+        raise click.UsageError("Give --embedder, --dimensions or both.")
+    with _reading(store) as engine:
+        name = embedder or stats(engine)["embedder"]
+    if name is None or name.startswith(OBJECT_PREFIX):
+        raise click.UsageError("This store's embedder cannot be loaded by name. Give --embedder.")
+    with Retriever(store=store, rerank=False) as retriever:
+        count = retriever.reembed(name != "none" and name, dimensions=dimensions, progress=True)
+    note(f"The store uses {name}; {count:,} memories got new vectors.")
+    note(
+        "Relevance thresholds and tuned weights depend on the model. Measure them again with "
+        "`memsift eval` and `memsift tune`."
+    )

@@ -1,0 +1,119 @@
+"""From a row or a flat JSON object to a memory's fields: our own, mem0's, or anyone's."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from retrieval.formats.columns import match_columns, plain
+from retrieval.formats.items import AmbiguousError, Found, Skipped
+from retrieval.formats.times import TimeReader, is_missing
+from retrieval.memory import MEMORY_TYPES
+
+ALIASES = {
+    "text": ("memory", "content", "message", "body", "note", "notes"),
+    "id": ("uuid",),
+    "scope": (),
+    "timestamp": ("created_at", "create_time", "datetime", "date", "created", "sent_at", "time"),
+    "speaker": ("author", "sender", "role", "from"),
+    "session": ("session_id", "conversation_id", "conversation", "thread_id", "run_id"),
+    "type": (),
+    "importance": (),
+    "metadata": (),
+    "expires_at": ("expires", "expiration_date"),
+    "supersedes": (),
+    "derived_from": (),
+    "superseded_at": (),
+    "access_count": (),
+    "last_accessed": (),
+}
+TIMES = ("timestamp", "expires_at", "superseded_at", "last_accessed")
+ALWAYS = "always"
+"""In an export, the `superseded_at` of a memory whose successor had no time."""
+_NAMES = ("id", "scope", "speaker", "session", "supersedes")
+_WORKED_OUT = ("estimated_type", "estimated_importance")
+_CLOCK = re.compile(r"[0-9]{1,2}:[0-9]{2}\b")
+
+
+def raw_fields(
+    row: Mapping[str, Any], chosen: Mapping[str, str]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The values of the fields, and the rest."""
+    rest = dict(row)
+    fields = {field: rest.pop(name) for field, name in match_columns(row, ALIASES, chosen).items()}
+    clock = next((name for name in rest if plain(name) == "time"), "")
+    day = fields.get("timestamp")
+    if isinstance(day, str) and ":" not in day and _CLOCK.match(str(rest.get(clock))):
+        fields["timestamp"] = f"{day} {rest.pop(clock)}"
+    return fields, rest
+
+
+def read_record(found: Found, chosen: Mapping[str, str], times: TimeReader) -> Found | Skipped:
+    """Whatever is not a field goes into the metadata, so that nothing is lost."""
+    place, row = found
+    fields, rest = raw_fields(row, chosen)
+    is_mem0 = "memory" in row or ("content" in row and "state" in row)
+    if is_mem0 and row.get("state") == "deleted":
+        return Skipped(place, "deleted at its source")
+    if is_mem0 and "scope" not in fields and rest.get("user_id") is not None:
+        fields["scope"] = rest.pop("user_id")
+    if type(text := fields.get("text")) in (int, float):
+        fields["text"] = text = str(text)
+    if not isinstance(text, str) or not text.strip():
+        return Skipped(
+            place, "no text", f"it has {', '.join(list(row)[:8])}"[:200] * ("text" not in fields)
+        )
+    try:
+        for name in TIMES:
+            if name in fields and (name, fields[name]) != ("superseded_at", ALWAYS):
+                fields[name] = times.read(fields[name], place)
+        _convert(fields, rest)
+    except AmbiguousError:
+        raise
+    except (ValueError, OverflowError) as error:
+        return Skipped(place, "a value that cannot be read", str(error))
+    return Found(place, fields)
+
+
+def _convert(fields: dict[str, Any], rest: dict[str, Any]) -> None:
+    for name in fields.keys() & _NAMES:
+        fields[name] = str(fields[name]) if type(fields[name]) is int else fields[name] or None
+    if not is_missing(kind := fields.pop("type", None)) or kind == "unknown":
+        if str(kind).lower() in MEMORY_TYPES:
+            fields["type"] = kind.lower()
+        else:
+            rest["type"] = kind
+    for name in fields.keys() & ("importance", "access_count"):
+        if isinstance(value := fields[name], str):
+            fields[name] = None if is_missing(value) else _number(name, value)
+    if isinstance(sources := fields.get("derived_from"), str):
+        fields["derived_from"] = (
+            _embedded_json(sources) if sources.startswith("[") else sources or None
+        )
+    given = fields.get("metadata")
+    given = _embedded_json(given) if isinstance(given, str) else given
+    if not isinstance(given, dict):
+        given = {} if is_missing(given) else {"metadata": given}
+    extra = {name: one for name, one in rest.items() if one is not None and name not in _WORKED_OUT}
+    # A column and a metadata key of one name are both kept.
+    fields["metadata"] = given | {
+        n if given.get(n, v) == v else f"{n} (column)": v for n, v in extra.items()
+    }
+
+
+def _embedded_json(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    return text
+
+
+def _number(name: str, text: str) -> float:
+    """These fields are under 1 or whole, so a comma can only be a decimal one."""
+    try:
+        if name == "access_count":
+            return int(text)
+        number = float(text.replace(",", ".").removesuffix("%"))
+    except ValueError:
+        raise ValueError(f"{name} {text[:40]!r} is not a number") from None
+    return number / 100 if text.endswith("%") else number

@@ -1,0 +1,117 @@
+"""CSV and TSV as spreadsheets save them: any delimiter, title rows, blank rows."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+from retrieval.formats.columns import Aliases, match_columns
+from retrieval.formats.items import AmbiguousError, Found, Options, Skipped
+from retrieval.formats.sources import Source, read_line
+from retrieval.validation import MAX_TEXT_CHARACTERS
+
+_DELIMITERS = ",;\t|"
+# With one column, a comma is part of the text.
+_NO_DELIMITER = "\x1f"
+_HEADER_WITHIN = 30
+_HEAD_CHARACTERS = 1 << 16
+_FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[-=+@＝＋－＠])")
+
+
+class Header(NamedTuple):
+    delimiter: str
+    row: int
+    names: list[str]
+    known: int
+    """How many of the names are those of fields."""
+
+
+def as_text_cell(text: str) -> str:
+    """So that a spreadsheet does not run it as a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def from_text_cell(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def find_header(source: Source, aliases: Aliases, options: Options) -> Header | None:
+    """The early row that names the required field, and the most others."""
+    with source.text(options.encoding) as text:
+        head = text.read(_HEAD_CHARACTERS)
+    required, found = next(iter(aliases)), []
+    for delimiter in _DELIMITERS:
+        rows = [row for _, row in islice(_rows(io.StringIO(head), delimiter), _HEADER_WITHIN)]
+        for at, row in enumerate(rows):
+            if isinstance(row, list) and required in (
+                matched := match_columns(row, aliases, options.columns)
+            ):
+                widths = [
+                    len(one) for one in rows[at + 1 : at + 4] if isinstance(one, list) and one
+                ]
+                # A title such as "Notes" reads as a header too, but the rows below do not fit it.
+                fits = len(row) > 1 and all(width == len(row) for width in widths)
+                named = sum(bool(cell.strip()) for cell in row)
+                header = Header(delimiter if len(row) > 1 else _NO_DELIMITER, at, row, len(matched))
+                found.append(((len(matched), fits and named > 1, -at, len(row)), header))
+    return max(found, key=lambda one: one[0])[1] if found else None
+
+
+def no_header(source: Source, required: str, encoding: str | None) -> AmbiguousError:
+    with source.text(encoding) as text:
+        first = text.read(1000).strip().partition("\n")[0][:200]
+    return AmbiguousError(
+        f"{source.name} has no column named {required!r}; it begins {first!r}. Give it a header "
+        f"row with that name, or name the column, as in --column {required}=Body."
+    )
+
+
+def read_table(source: Source, header: Header, encoding: str | None) -> Iterator[Found | Skipped]:
+    """Each row's cells that are not empty, by the name of their column."""
+    names: list[str] = []
+    for at, cell in enumerate(header.names, 1):
+        name = cell.strip() or f"column {at}"
+        names.append(f"{name} (column {at})" if name in names else name)
+    with source.text(encoding) as text:
+        rows = _rows(iter(partial(read_line, text, source.name), ""), header.delimiter)
+        for at, (line, row) in enumerate(rows):
+            place = f"{source.name}, line {line}"
+            if isinstance(row, csv.Error):
+                yield Skipped(
+                    place, "a row whose quotes do not pair up, or a cell past the limit", str(row)
+                )
+            elif at == header.row or not "".join(row).strip():
+                continue
+            elif at < header.row:
+                yield Skipped(place, "a row above the header")
+            elif [cell.strip().lstrip("\ufeff") for cell in row] == [
+                one.strip() for one in header.names
+            ]:
+                yield Skipped(place, "the header again")
+            elif "".join(row[len(names) :]).strip():
+                yield Skipped(place, "a row with more cells than the header")
+            else:
+                cells = zip(names, row, strict=False)
+                yield Found(place, {name: cell.strip() for name, cell in cells if cell.strip()})
+
+
+def _rows(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str] | csv.Error]]:
+    """With the line on which each begins."""
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
+    while True:
+        line = reader.line_num + 1
+        # The limit is global, so it is raised only for the moment.
+        usual = csv.field_size_limit(MAX_TEXT_CHARACTERS)
+        row: list[str] | csv.Error | None
+        try:
+            row = next(reader, None)
+        except csv.Error as error:
+            row = csv.Error(f"{error} (up to line {reader.line_num})")
+        finally:
+            csv.field_size_limit(usual)
+        if row is None:
+            return
+        yield line, row

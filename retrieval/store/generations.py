@@ -1,0 +1,68 @@
+"""A second generation of vectors, written beside the one in use until it is complete."""
+
+from collections.abc import Iterable
+
+from retrieval.store.base import Connection
+from retrieval.store.catalog import EmbedderRecord
+from retrieval.store.reader import ScopeReader
+
+_LACKS = (
+    "NOT EXISTS (SELECT 1 FROM vectors WHERE vectors.scope = memories.scope "
+    "AND vectors.serial = memories.serial AND generation = ?)"
+)
+
+
+def pending(db: Connection) -> EmbedderRecord | None:
+    row = db.execute(
+        "SELECT generation, name, dimensions, probes FROM embedders "
+        "WHERE generation > (SELECT generation FROM embedders WHERE active = 1) "
+        "ORDER BY generation DESC"
+    ).fetchone()
+    return EmbedderRecord(*row) if row else None
+
+
+def next_generation(db: Connection) -> int:
+    return 1 + int(db.execute("SELECT coalesce(max(generation), 0) FROM embedders").fetchone()[0])
+
+
+def count_lacking(db: Connection, generation: int) -> int:
+    return int(
+        db.execute(f"SELECT count(*) FROM memories WHERE {_LACKS}", [generation]).fetchone()[0]
+    )
+
+
+def lacking(scope: ScopeReader, generation: int, after: int, limit: int) -> list[int]:
+    """The next serials that have no vectors of this generation."""
+    sql = f"SELECT serial FROM memories WHERE scope = ? AND serial > ? AND {_LACKS}"
+    sql += " ORDER BY serial LIMIT ?"
+    return [serial for (serial,) in scope.db.execute(sql, [scope.key, after, generation, limit])]
+
+
+def revisions(db: Connection) -> dict[str, tuple[int, int]]:
+    """Every scope's key and revision, which together change with any write."""
+    rows = db.execute("SELECT name, scope, revision FROM scopes")
+    return {name: (key, revision) for name, key, revision in rows}
+
+
+def write(
+    scope: ScopeReader, generation: int, vectors: Iterable[tuple[int, bytes]], read_at: int
+) -> None:
+    """A memory that has changed or gone since the revision `read_at` is passed over."""
+    scope.db.executemany(
+        "INSERT INTO vectors (scope, serial, generation, data) SELECT scope, serial, ?, ? "
+        "FROM memories WHERE scope = ? AND serial = ? AND revision <= ? "
+        "ON CONFLICT (scope, serial, generation) DO NOTHING",
+        ((generation, data, scope.key, serial, read_at) for serial, data in vectors),
+    )
+
+
+def activate(db: Connection, generation: int) -> None:
+    db.execute(
+        "UPDATE embedders SET active = CASE generation WHEN ? THEN 1 ELSE 0 END", [generation]
+    )
+
+
+def drop_older(scope: ScopeReader, start: int, end: int) -> None:
+    """Among the serials from `start` up to `end`, the vectors from before the active generation."""
+    sql = "DELETE FROM vectors WHERE scope = ? AND serial >= ? AND serial < ? AND generation < ?"
+    scope.db.execute(sql, [scope.key, start, end, scope.generation])

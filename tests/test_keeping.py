@@ -1,0 +1,187 @@
+"""Re-embedding, verify, backup, stats, and stores of earlier releases."""
+
+import gzip
+import json
+import sqlite3
+import threading
+from contextlib import closing
+
+import pytest
+from support import ROOT, WordEmbedder, ids, texts
+
+from retrieval import EmbedderError, Retriever
+
+NOTES = [{"id": str(n), "text": f"note w{n}", "scope": "ab"[n % 2]} for n in range(1200)]
+
+
+@pytest.fixture
+def path(tmp_path):
+    Retriever(NOTES, store=tmp_path / "m.db", embedder=WordEmbedder()).close()
+    return tmp_path / "m.db"
+
+
+def sql(path, statement):
+    with closing(sqlite3.connect(path)) as db, db:
+        return db.execute(statement).fetchall()
+
+
+def is_all_found(store):
+    return all(
+        store.search(one.text, 1, scope=scope, mode="dense")[0].score > 0.999
+        for scope in store.scopes()
+        for one in store.memories(scope=scope)
+    )
+
+
+class Hooked(WordEmbedder):
+    """Calls `hook` before its second batch."""
+
+    def __init__(self, hook):
+        super().__init__(32, "new")
+        self.hook, self.batches = hook, 0
+
+    def embed_documents(self, texts):
+        self.batches += 1
+        if self.batches >= 2:
+            self.hook(self.batches)
+        return super().embed_documents(texts)
+
+
+def test_an_interrupted_reembedding_leaves_the_old_vectors_and_resumes(path):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    store = Retriever(store=path, embedder=WordEmbedder())
+    with pytest.raises(KeyboardInterrupt):
+        store.reembed(Hooked(interrupt))
+    assert is_all_found(store) and is_all_found(Retriever(store=path, embedder=WordEmbedder()))
+    new = WordEmbedder(32, "new")
+    assert store.reembed(new) == len(new.embedded) == 1200 - 256
+    assert is_all_found(store) and store.reembed(new) == 0
+    assert sql(path, "SELECT count(*), min(length(data)) FROM vectors") == [(1200, 64)]
+    with pytest.raises(EmbedderError, match="memsift reembed"):
+        Retriever(store=path, embedder=WordEmbedder())
+
+
+def test_searches_and_writes_go_on_meanwhile(path):
+    live = Retriever(store=path, embedder=WordEmbedder())
+
+    def work(batch):
+        if batch == 2:
+            assert ids(live.search("note w0", 1, scope="a")) == ["0"]
+            live.update("0", text="embedded before its change", scope="a")
+            live.update("600", text="changed while it is embedded", scope="a")
+            live.delete(["2", "602"], scope="a")
+            live.add("in a new scope", scope="c")
+
+    store = Retriever(store=path, embedder=WordEmbedder())
+    store.reembed(Hooked(work))
+    assert is_all_found(store) and sql(path, "SELECT count(*) FROM vectors") == [(1199,)]
+    for call in (live.search, live.add):
+        with pytest.raises(EmbedderError, match="gives others"):
+            call("with the old embedder", scope="a")
+
+
+def test_a_truncation_embeds_nothing(path):
+    store = Retriever(store=path, embedder=(embedder := WordEmbedder()))
+    assert (store.reembed(embedder, dimensions=12), embedder.embedded) == (1200, [])
+    assert is_all_found(store)
+
+
+def test_an_open_retriever_follows_the_command(memsift, tmp_path):
+    notes = ["Dana is allergic to peanuts", "Deploys go out on Thursday"]
+    Retriever(notes, store=tmp_path / "m.db", embedder=False).close()
+    store = Retriever(store=tmp_path / "m.db")
+    assert store.search("food to avoid") == []
+    for flags in (("--embedder", "Xenova/all-MiniLM-L6-v2"), ("--dimensions", 128)):
+        assert "thresholds" in memsift("reembed", "--store", tmp_path / "m.db", *flags).err
+        assert store.search("food to avoid")[0].text == notes[0]
+        store.add("The yard gate sticks", id="x")
+    memsift("reembed", "--store", tmp_path / "m.db", "--embedder", "none")
+    assert (store.search("food to avoid"), sql(tmp_path / "m.db", "SELECT * FROM vectors")) == (
+        [],
+        [],
+    )
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        ("DELETE FROM vectors WHERE serial = 7", "vector of scope 'a' is missing"),
+        (
+            "UPDATE vectors SET data = substr(data, 3) WHERE serial = 7",
+            "vectors of '14' are damaged",
+        ),
+        ("UPDATE memories SET supersedes = 'ghost' WHERE serial = 7", "ghost"),
+    ],
+)
+def test_verify_names_damage_and_backup_refuses_it(memsift, path, damage, message):
+    assert "1,200 memories are sound" in memsift("verify", "--store", path).out
+    sql(path, damage)
+    assert message in memsift("verify", "--store", path, status=1).out
+    assert "No backup" in memsift("backup", path.with_name("b.db"), "--store", path, status=1).err
+    assert not list(path.parent.glob("*b.db*"))
+
+
+def test_verify_finds_a_ruined_page(memsift, path):
+    with path.open("r+b") as file:
+        file.seek(path.stat().st_size // 16384 * 8192 // 2)
+        file.write(b"\xff" * 9000)
+    assert "sound" not in memsift("verify", "--store", path, status=1).out
+
+
+def test_verify_repairs_snapshots(memsift, path):
+    sql(path, "UPDATE snapshots SET data = substr(data, 1, 500)")
+    assert "2 damaged" in memsift("verify", "--store", path, "--repair").err
+    assert memsift("verify", "--store", path).err == ""
+
+
+def test_a_backup_of_a_live_store_is_whole(memsift, path):
+    store, done = Retriever(store=path, embedder=WordEmbedder()), threading.Event()
+    store.add_many(["one of", "a pair"])
+
+    def write():
+        while not done.is_set():
+            store.add_many(["one of", "a pair"])
+
+    writer = threading.Thread(target=write)
+    writer.start()
+    try:
+        memsift("backup", path.with_name("b.db"), "--store", path)
+    finally:
+        done.set()
+        writer.join()
+    assert [one.name for one in path.parent.glob("*b.db*")] == ["b.db"]
+    copy = Retriever(store=path.with_name("b.db"), embedder=WordEmbedder())
+    assert (copy.count(scope="a"), copy.count() % 2, copy.count() > 0) == (600, 0, True)
+    assert "never overwrites" in memsift("backup", path, "--store", path, status=2).err
+
+
+def test_stats_delete_and_erase(memsift, path):
+    memsift("delete", "0", "2", "--scope", "a", "--store", path)
+    memsift("delete", "0", "--scope", "a", "--store", path, status=1)
+    facts = json.loads(memsift("stats", "--store", path, "--json").out)
+    assert (facts["format"], facts["dimensions"], facts["scopes"]["a"]["memories"]) == (1, 24, 598)
+    assert "Erased 600" in memsift("erase", "b", "--yes", "--store", path).err
+    assert "memories: 598" in memsift("stats", "--store", path).out
+    memsift("erase", "a", "--yes", "--store", path.with_name("typo.db"), status=1)
+    assert not path.with_name("typo.db").exists()
+
+
+def test_a_store_of_format_1_opens_whole(memsift, tmp_path):
+    """The fixture is never made again: every release must open these bytes."""
+    fixtures, path = ROOT / "tests" / "fixtures", tmp_path / "m.db"
+    path.write_bytes(gzip.decompress((fixtures / "format-1.db.gz").read_bytes()))
+    assert memsift("export", "--store", path).out == (fixtures / "format-1.jsonl").read_text(
+        "utf-8"
+    )
+    memsift("verify", "--store", path)
+    with Retriever(store=path) as store:
+        assert store.search("nut intolerance")[0].id == "allergy"
+        assert ids(store.search("deploy day", scope="ops")) == ["thursday"]
+        assert ids(store.search("deploy day", scope="ops", as_of="2026-02-01")) == ["tuesday"]
+        assert store.search("glasshouse siren")[0].passage.endswith("red lever.")
+        assert ids(store.search("yesterday", now="2026-03-02T09:00")) == ["allergy"]
+        store.add("A new note about kayaks")
+        assert texts(store.search("kayak", 1)) == ["A new note about kayaks"]
+        assert store.delete("allergy") == 2
