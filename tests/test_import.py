@@ -275,6 +275,11 @@ def test_a_file_reads_alike_however_it_was_saved(load, clean):
     assert load(clean.encode("cp1252"), encoding="cp1252") == expected
 
 
+def test_json_lines_from_pandas_and_under_a_remark(load):
+    [memory], _ = load('# notes\n{"id": 1.0, "text": "a", "importance": NaN, "x": NaN}', "f.jsonl")
+    assert (memory.id, memory.importance, memory.metadata) == ("1", None, {})
+
+
 def test_plain_text_goes_by_paragraph_or_else_by_line(load):
     assert texts(load("Notes\nlimit is 20\nlimit is 200\n")[0]) == [
         "Notes",

@@ -1,5 +1,6 @@
 """The `memsift` command."""
 
+import io
 import logging
 import os
 import sys
@@ -55,6 +56,9 @@ def memsift() -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status. A user's mistake is one line on stderr."""
     logging.basicConfig(format="memsift: %(message)s")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal that cannot show a character gets its code, not an error.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return memsift.main(arguments, "memsift", standalone_mode=False) or 0
     except click.exceptions.NoArgsIsHelpError as error:

@@ -13,9 +13,11 @@ _CHUNK = 1 << 16
 _LISTS = ("results", "memories", "conversations", "data", "items", "questions")
 _WRAPPED = re.compile(rf'\s*\{{\s*"(?:{"|".join(_LISTS)})"\s*:\s*(?=\[\s*[{{\]])')
 _SPACE = re.compile(r"[\s\ufeff]*")
+_REMARKS = ("#", "//", "```")
 _LONGEST_TOKEN = 16
 # Not strict: people paste tabs and newlines into strings.
-_DECODER = json.JSONDecoder(strict=False)
+# pandas writes a missing value as NaN.
+_DECODER = json.JSONDecoder(strict=False, parse_constant=lambda name: None if name == "NaN" else float(name))
 
 
 def read_json(source: Source, encoding: str | None) -> Iterator[Found | Skipped]:
@@ -23,8 +25,9 @@ def read_json(source: Source, encoding: str | None) -> Iterator[Found | Skipped]
     with source.text(encoding) as text:
         head = text.read(_CHUNK).lstrip()
     # Where every line stands alone, a bad one costs only itself.
-    lines = [line for line in head.split("\n") if line.strip()][:3]
+    lines = [line for line in head.split("\n") if line.strip() and not line.startswith(_REMARKS)]
     is_lines = len(lines) > 1 and all(line.startswith("{") for line in lines[:2])
+    is_lines |= head.startswith(_REMARKS) and bool(lines) and lines[0].rstrip().endswith("}")
     with source.text(encoding) as text:
         values = _lines(text, source.name) if is_lines else _Stream(text, source.name).values()
         for place, value in values:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -78,7 +79,9 @@ def read_record(found: Found, chosen: Mapping[str, str], times: TimeReader) -> F
 
 def _convert(fields: dict[str, Any], rest: dict[str, Any]) -> None:
     for name in fields.keys() & _NAMES:
-        fields[name] = str(fields[name]) if type(fields[name]) is int else fields[name] or None
+        # pandas turns a column of integers into floats if one is missing.
+        is_whole = type(value := fields[name]) in (int, float) and value % 1 == 0
+        fields[name] = str(int(value)) if is_whole else value or None
     if not is_missing(kind := fields.pop("type", None)) or kind == "unknown":
         if str(kind).lower() in MEMORY_TYPES:
             fields["type"] = kind.lower()
@@ -110,6 +113,7 @@ def _embedded_json(text: str) -> Any:
 
 def _number(name: str, text: str) -> float:
     """These fields are under 1 or whole, so a comma can only be a decimal one."""
+    text = unicodedata.normalize("NFKC", text)
     try:
         if name == "access_count":
             return int(text)

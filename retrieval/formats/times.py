@@ -1,6 +1,7 @@
 """Dates as people and spreadsheets spell them. What could be two dates is never guessed."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import date, datetime, timedelta
@@ -41,7 +42,7 @@ class TimeReader:
             return None
         if not isinstance(value, str):
             return _from_number(value) if type(value) in (int, float) else value
-        text = " ".join(value.split())
+        text = " ".join(unicodedata.normalize("NFKC", value).split())
         if _NUMBER.fullmatch(text) and len(text) != len("20260105"):
             return _from_number(float(text.replace(",", ".")))
         for kind in (date, datetime):
