@@ -15,7 +15,7 @@ from retrieval.rank.relevance import THRESHOLD
 from retrieval.retriever import Retriever
 
 _QUERIES = (
-    "does anyone have an allergy?",
+    "who is allergic to nuts?",
     "ERR-4012",
     "what did we discuss yesterday?",
     "violin rosin brands",

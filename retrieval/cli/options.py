@@ -66,7 +66,7 @@ searching = _together(
     click.option("--now", metavar="TIME", help="The clock for 'yesterday', recency and expiry."),
     click.option("--as-of", metavar="TIME", help="Search the memories as they stood then."),
     click.option("--timezone", help="An IANA zone, in place of the store's."),
-    click.option("--min-relevance", type=float, help="Drop weaker hits; 0.2 drops the unrelated."),
+    click.option("--min-relevance", type=float, help="Drop weaker hits; 0.3 drops the unrelated."),
     click.option("--exact", is_flag=True, help="Scan every vector even in a large scope."),
     click.option("--rerank/--no-rerank", default=None, help="Default: the environment decides."),
     embedder,

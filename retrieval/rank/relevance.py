@@ -10,7 +10,7 @@ from retrieval.rank.candidates import speaks_of, within
 from retrieval.rank.evidence import Evidence
 from retrieval.rank.weights import Weights
 
-THRESHOLD = 0.2
+THRESHOLD = 0.3
 """For "nothing relevant". At 0.5 a hit is as likely to be right as to be a chance match, but
 paraphrases often fall short of that, and a lost memory costs more than a useless one."""
 
