@@ -11,6 +11,8 @@ from retrieval.pipeline.request import MODES
 from retrieval.validation import suggest
 
 PLAIN = "plain"
+CLASSIC = "classic"
+_ALL_MODES = (PLAIN, CLASSIC, *MODES)
 _RERANK_KEYS = {
     "checkpoint": "model_path",
     "margin": "merge_margin",
@@ -69,14 +71,14 @@ def _parse(spec: str, embedder: str | None) -> Configuration:
         if key not in _KEYS:
             raise ValueError(f"there is no key {key!r}. {suggest(key, _KEYS)}")
         given[key] = value
-    if (mode := given.get("mode", "memory")) not in (PLAIN, *MODES):
-        raise ValueError(f"mode {mode!r} is unknown. {suggest(mode, (PLAIN, *MODES))}")
+    if (mode := given.get("mode", "memory")) not in _ALL_MODES:
+        raise ValueError(f"mode {mode!r} is unknown. {suggest(mode, _ALL_MODES)}")
     changes: dict[str, Any] = {
         field: PARSERS[field](given[key]) for key, field in _RERANK_KEYS.items() if key in given
     }
     is_reranked = parse_switch(given["rerank"]) if "rerank" in given else bool(changes)
-    if is_reranked and mode == PLAIN:
-        raise ValueError("the plain baseline has no reranker.")
+    if is_reranked and mode not in MODES:
+        raise ValueError(f"the mode {mode} has no reranker.")
     return Configuration(
         given.get("name", spec),
         mode,

@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from retrieval.eval.configuration import PLAIN, Configuration
+from retrieval.eval.configuration import CLASSIC, PLAIN, Configuration
 from retrieval.eval.datasets import Question
 from retrieval.eval.plain import PlainHybrid
 from retrieval.eval.workbench import Workbench, first_stage, request_for
 
 from rerank import RerankReport
 from rerank.settings import DEFAULT_POOL
+from retrieval.agent.blend import ClassicBlend, rank_classically
+from retrieval.instants import to_datetime
 from retrieval.pipeline.engine import Engine
 from retrieval.pipeline.request import Mode
 from retrieval.rank.fusion import DEPTH
@@ -60,6 +62,8 @@ def run(bench: Workbench, configurations: Sequence[Configuration], k: int = 10) 
                             engine.lister.memories(question.scope, None, None, 0)
                         )
                         one.answers.append(_ask_plain(engine, plain, question, k))
+                    elif configuration.mode == CLASSIC:
+                        one.answers.append(_ask_classic(engine, question, k))
                     else:
                         one.answers.append(_ask(engine, configuration, question, k))
     return runs
@@ -79,6 +83,18 @@ def _ask(engine: Engine, configuration: Configuration, question: Question, k: in
         ranking.sort(key=lambda name: -results.rerank.scores[name])
     best = max((hit.relevance for hit in results), default=0.0)
     return Answer(question, ranking, results.pool, best, results.rerank, milliseconds)
+
+
+def _ask_classic(engine: Engine, question: Question, k: int) -> Answer:
+    request = request_for(engine, question, max(k, DEFAULT_POOL), mode="dense", rerank=False)
+    for _ in ("untimed", "timed"):
+        started = time.perf_counter()
+        nearest = engine.searcher.search(question.text, request)
+    ranking = [
+        hit.id for hit in rank_classically(nearest, ClassicBlend(), to_datetime(request.now))
+    ]
+    milliseconds = 1000 * (time.perf_counter() - started)
+    return Answer(question, ranking, ranking, None, RerankReport(), milliseconds)
 
 
 def _ask_plain(engine: Engine, plain: PlainHybrid, question: Question, k: int) -> Answer:

@@ -1,11 +1,15 @@
 """memsift finds the right memory for an AI agent: locally, on a CPU, with no LLM."""
 
+from retrieval.agent.blend import ClassicBlend
+from retrieval.agent.memory import AgentMemory
 from retrieval.errors import EmbedderError, RetrievalError, StoreError, UnknownMemoryError
 from retrieval.memory import Memory
 from retrieval.results import Explanation, Hit, Results
 from retrieval.retriever import Retriever
 
 __all__ = [
+    "AgentMemory",
+    "ClassicBlend",
     "EmbedderError",
     "Explanation",
     "Hit",

@@ -79,7 +79,8 @@ def main(datasets: Path, work: Path, only: Sequence[str], plot: Path | None) -> 
     os.environ |= {
         "HF_HUB_DISABLE_TELEMETRY": "1",
         "ANONYMIZED_TELEMETRY": "False",
-        "LANCEDB_LOG": "error", "ORT_DISABLE_TELEMETRY": "1",
+        "LANCEDB_LOG": "error",
+        "ORT_DISABLE_TELEMETRY": "1",
     }
     work.mkdir(parents=True, exist_ok=True)
     lab, results = Lab(Corpus(datasets, work / "vectors.db"), work), {}

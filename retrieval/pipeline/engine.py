@@ -48,7 +48,7 @@ class Engine:
         dimensions = None if dimensions is None else check_count(dimensions, "dimensions", 1)
         own_weights = None if weights is None else Weights.from_file(Path(weights))
         self.binding = Binding(embedder, dimensions, threads)
-        self._read_only, self._threads = read_only, threads
+        self.read_only, self._threads = read_only, threads
         self.database = database = open_database(store, read_only=read_only)
         try:
             self.zone = self._settle_zone(zone)
@@ -99,7 +99,7 @@ class Engine:
 
     def warmup(self, scope: str | None) -> None:
         name = self._default_scope if scope is None else self.scope(scope)
-        if name is not None and not self._read_only:
+        if name is not None and not self.read_only:
             self._writer.save_snapshots(name)
         self.searcher.warmup(name, self._rerank.default)
 
@@ -108,13 +108,13 @@ class Engine:
         self.indexes.clear()
 
     def _require_writable(self) -> None:
-        if self._read_only:
+        if self.read_only:
             raise StoreError(f"{self.database.label} was opened with read_only=True.")
 
     def _settle_zone(self, given: ZoneInfo | None) -> ZoneInfo:
         with self.database.reading() as db:
             saved = catalog.read_setting(db, "timezone")
-        if saved is None and not self._read_only:
+        if saved is None and not self.read_only:
             with self.database.writing() as db:
                 catalog.write_setting(db, "timezone", (given or machine_zone()).key, replace=False)
                 saved = catalog.read_setting(db, "timezone")

@@ -1,7 +1,8 @@
 """A search: read the query, find and fuse candidates, perhaps rerank, return the top k."""
 
 import logging
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
@@ -52,14 +53,30 @@ class Searcher:
         self._indexes = indexes
         self._threads = threads
         self._advised = False
+        self.observer: Callable[[Mapping[str, float], RerankReport], None] | None = None
+        """Is told of each search: the seconds of its stages, and what the reranker did."""
 
     def search(self, text: str, request: Request) -> Results:
-        if request.rerank:
-            return self._search_reranked(text, request, request.rerank)
+        started = time.perf_counter()
         with self.first_stage(text, request) as stage:
-            pool = stage.pool()
-            top = pool[: request.k]
-            return Results(stage.hits(top, stage.load(top), {}), stage.ids(pool), RerankReport())
+            places = stage.pool(reranked=request.rerank is not None)
+            ids = stage.ids(stage.pool() if request.rerank else places)
+            places = places if request.rerank else places[: request.k]
+            loaded = stage.load(places)
+            pool = stage.candidates(places, loaded) if request.rerank else []
+        report = RerankReport()
+        # The model runs with the scope released, so other searches need not wait for it.
+        if request.rerank:
+            top, report = self._reranker.choose(text, pool, request.k, request.mode, request.rerank)
+            places, loaded = [places[at] for at in top], [loaded[at] for at in top]
+            ids = ids if report.status == "fallback" else [candidate.id for candidate in pool]
+        results = Results(stage.hits(places, loaded, report.scores), ids, report)
+        if self.observer:
+            seconds = {"embed": stage.reading_seconds}
+            seconds |= {"rerank": report.latency_ms / 1000} if request.rerank else {}
+            seconds["first_stage"] = time.perf_counter() - started - sum(seconds.values())
+            self.observer(seconds, report)
+        return results
 
     def search_many(self, texts: Iterable[str], request: Request) -> list[Results]:
         if isinstance(texts, str | bytes):
@@ -96,13 +113,15 @@ class Searcher:
         last_seen = self._indexes.peek(request.scope)
         cast = last_seen.cast if last_seen and last_seen.live else None
         while True:
+            started = time.perf_counter()
             reading = None if cast is None else self._read(text, cast, request)
+            seconds = time.perf_counter() - started
             with self._indexes.current(request.scope) as (index, scope):
                 query, vector, bound = reading or (literal_query(text), None, None)
                 same_model = bound is None or bound.record.generation == scope.generation
                 if not index.live or (reading and same_model and cast == index.cast):
                     evidence = self._gather(index, scope, query, vector, bound, request)
-                    yield Stage(evidence, scope, request, self.weights)
+                    yield Stage(evidence, scope, request, self.weights, seconds)
                     return
                 cast = index.cast
             if not same_model:
@@ -145,17 +164,6 @@ class Searcher:
                 index, scope, vector, bound.encoder.unrelated_cosine, request.exact
             )
         return Evidence(index, query, meaning, visible, eligible, request.now)
-
-    def _search_reranked(self, text: str, request: Request, settings: RerankSettings) -> Results:
-        with self.first_stage(text, request) as stage:
-            places, usual = stage.pool(reranked=True), stage.ids(stage.pool())
-            loaded = stage.load(places)
-            pool = stage.candidates(places, loaded)
-        # The model runs with the scope released, so other searches need not wait for it.
-        top, report = self._reranker.choose(text, pool, request.k, request.mode, settings)
-        hits = stage.hits([places[at] for at in top], [loaded[at] for at in top], report.scores)
-        ids = usual if report.status == "fallback" else [candidate.id for candidate in pool]
-        return Results(hits, ids, report)
 
     @cached_property
     def _reranker(self) -> "Reranker":

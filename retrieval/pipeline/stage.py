@@ -22,8 +22,15 @@ class Stage:
     """A *place* is a position in the first stage's order, from 0."""
 
     def __init__(
-        self, evidence: Evidence, scope: ScopeReader, request: Request, weights: Weights
+        self,
+        evidence: Evidence,
+        scope: ScopeReader,
+        request: Request,
+        weights: Weights,
+        reading_seconds: float,
     ) -> None:
+        self.reading_seconds = reading_seconds
+        """Spent on reading and embedding the query."""
         self.evidence = evidence
         self.scope = scope
         self._request = request

@@ -11,13 +11,14 @@ import numpy as np
 from retrieval.embed.encoder import Encoder
 from retrieval.errors import EmbedderError, UnknownMemoryError
 from retrieval.index import saving
+from retrieval.instants import current_instant
 from retrieval.memory import History, Record, Stored
 from retrieval.pipeline.binding import Binding, Bound
 from retrieval.pipeline.items import Entry
 from retrieval.store import catalog
 from retrieval.store.base import Connection, Database
 from retrieval.store.reader import ScopeReader
-from retrieval.store.writer import Draft, ScopeWriter
+from retrieval.store.writer import Draft, ScopeWriter, count_access
 from retrieval.text.passages import split_passages, with_speaker
 from retrieval.text.traits import estimate
 
@@ -69,6 +70,10 @@ class Writer:
             due = self._due(writer)
         self._tidy({writer: due})
         return count
+
+    def count_access(self, scope: str, ids: Iterable[str]) -> None:
+        with self._database.writing() as db:
+            count_access(ScopeReader(db, scope), ids, current_instant())
 
     def restore(self, scope: str, histories: Mapping[str, History]) -> None:
         with self._database.writing() as db:

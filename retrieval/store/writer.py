@@ -182,6 +182,15 @@ class ScopeWriter(ScopeReader):
         self.db.executemany(sql, ((self.key, *row) for row in rows))
 
 
+def count_access(scope: ScopeReader, ids: Iterable[str], now: int) -> None:
+    """No index holds these columns, so the scope's revision stays as it is."""
+    scope.db.executemany(
+        "UPDATE memories SET access_count = access_count + 1, last_accessed = ? "
+        "WHERE scope = ? AND id = ?",
+        ((now, scope.key, name) for name in ids),
+    )
+
+
 def _superseding_time(successor: Stored) -> int:
     # An undated memory is visible as of any time, so what it replaces never is.
     timestamp = successor.record.timestamp

@@ -83,6 +83,10 @@ def read_traits(text: str) -> Traits:
     )
 
 
+def is_small_talk(text: str) -> bool:
+    return len(text) <= READ_CHARACTERS and _SMALL_TALK.issuperset(_WORD.findall(fold(text)))
+
+
 def estimate(text: str) -> tuple[MemoryType, float]:
     """A type and an importance from cue words. English, with the commonest Chinese cues."""
     folded = fold(text[:READ_CHARACTERS]).strip()

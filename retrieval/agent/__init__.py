@@ -1,0 +1,1 @@
+"""What an agent does on top of search."""
