@@ -1,9 +1,13 @@
 import json
 import os
+import re
+import socket
 import subprocess
 import sys
 import textwrap
+import time
 import zlib
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -75,6 +79,43 @@ def python_command(program, *arguments):
     """For a new process that can import this module."""
     preamble = f"import sys; sys.path.append({str(ROOT / 'tests')!r})\n"
     return [sys.executable, "-c", preamble + textwrap.dedent(program), *map(str, arguments)]
+
+
+MEMSIFT = [sys.executable, "-m", "retrieval.cli"]
+
+
+@contextmanager
+def serving(*arguments, **environment):
+    """Runs `memsift serve` on a free loopback port, and gives a client once it is ready."""
+    import httpx
+
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [*MEMSIFT, "serve", "--port", str(port), *map(str, arguments)]
+    process = subprocess.Popen(command, env=os.environ | environment)
+    try:
+        with httpx.Client(
+            base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False
+        ) as client:
+            deadline = time.monotonic() + 120
+            while True:
+                assert process.poll() is None and time.monotonic() < deadline
+                with suppress(httpx.TransportError):
+                    if client.get("/ready").is_success:
+                        break
+                time.sleep(0.1)
+            yield client
+    finally:
+        process.terminate()
+        process.wait(60)
+
+
+def example(page, language, containing):
+    """The code of the manual's example."""
+    blocks = re.findall(
+        rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL
+    )
+    return next(block for block in blocks if containing in block)
 
 
 def run_python(program, *arguments, timeout=120, **environment):

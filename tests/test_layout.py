@@ -10,7 +10,8 @@ from support import ROOT
 LAYERS = [
     ["retrieval.cli"],
     ["retrieval.eval"],
-    ["retrieval.formats"],
+    ["retrieval.serve", "retrieval.integrations", "retrieval.formats"],
+    ["retrieval.agent"],
     ["retrieval.retriever"],
     ["retrieval.pipeline"],
     ["retrieval.rank"],

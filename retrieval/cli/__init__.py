@@ -26,6 +26,8 @@ _COMMANDS = {
     "verify": "keeping",
     "backup": "keeping",
     "reembed": "keeping",
+    "serve": "serving",
+    "mcp": "serving",
     "demo": "demo",
     "eval": "evaluation",
     "tune": "tuning",

@@ -1,0 +1,1 @@
+"""Servers that are thin over a Retriever. Each needs its own extra."""

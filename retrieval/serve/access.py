@@ -1,0 +1,62 @@
+"""Who may call the HTTP API, and for which scopes."""
+
+import ipaddress
+import json
+import re
+from collections.abc import Mapping
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+Scopes = list[str] | None
+"""None is every scope."""
+
+_TOKEN = re.compile("[!-~]{16,512}")
+
+
+def read_tokens(token: str | None, file: Path | None) -> dict[str, Scopes]:
+    """By digest: a lookup's timing then tells nothing, and workers never hold a token."""
+    listed: object = {}
+    if file:
+        try:
+            listed = json.loads(file.read_bytes())
+        except ValueError:
+            listed = None
+        if not isinstance(listed, dict) or not listed or not all(map(_is_grant, listed.values())):
+            raise ValueError(
+                f'{file} must map tokens to scopes, as in {{"TOKEN": ["ann"], "OTHER": "*"}}.'
+            )
+    grants: dict[str, Any] = (listed if isinstance(listed, dict) else {}) | (
+        {} if token is None else {token: "*"}
+    )
+    if not all(map(_TOKEN.fullmatch, grants)):
+        raise ValueError("A token must be 16 to 512 ASCII characters, without spaces.")
+    return {digest(name): None if scopes == "*" else scopes for name, scopes in grants.items()}
+
+
+def digest(token: str) -> str:
+    return sha256(token.encode()).hexdigest()
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def why_foreign(headers: Mapping[str, str], *, has_tokens: bool) -> str | None:
+    """Why a request looks as if another web page had made it."""
+    host = headers.get("host", "")
+    # A page can point its own name at 127.0.0.1, but cannot hide that name, or know a token.
+    if not has_tokens and not is_loopback(re.sub(":[0-9]+$", "", host)):
+        return "Without a token, this server answers only to localhost."
+    if "origin" in headers and headers["origin"].partition("://")[2] != host and not has_tokens:
+        return "Other web pages may not call this server."
+    return None
+
+
+def _is_grant(scopes: object) -> bool:
+    return scopes == "*" or (
+        isinstance(scopes, list) and all(isinstance(one, str) for one in scopes)
+    )

@@ -1,0 +1,100 @@
+"""What every HTTP request passes before any route sees it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, is_dataclass
+from datetime import datetime
+
+from starlette.datastructures import Headers
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from retrieval.serve.access import Scopes, digest, why_foreign
+
+_PROTECTED = ("/v1/", "/metrics")
+_HEADERS = [
+    (b"content-security-policy", b"default-src 'self'; frame-ancestors 'none'; form-action 'none'"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+    (b"x-content-type-options", b"nosniff"),
+    (b"cache-control", b"no-store"),
+]
+
+
+def as_json(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(json.dumps(value, default=_plain), status, headers, "application/json")
+
+
+def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
+    return as_json({"detail": message[:1000]}, status, headers)
+
+
+def _plain(value: object) -> object:
+    if is_dataclass(value) and not isinstance(value, type):
+        return asdict(value)
+    if isinstance(value, datetime):
+        return value.isoformat()
+    raise TypeError(f"{type(value).__name__} is not JSON")
+
+
+class Guard:
+    """Leaves the caller's scopes in the request's state, as `allowed`."""
+
+    def __init__(self, app: ASGIApp, tokens: Mapping[str, Scopes], max_bytes: int) -> None:
+        self._app = app
+        self._tokens = tokens
+        self._max_bytes = max_bytes
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+
+        async def send_safely(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *_HEADERS]
+            await send(message)
+
+        answer: ASGIApp | None = self._refuse(scope)
+        body = b"" if answer else await self._read(receive)
+        if body is None:
+            answer = self._too_large()
+        unread = [{"type": "http.request", "body": body}]
+
+        async def receive_again() -> Message:
+            return unread.pop() if unread else await receive()
+
+        await (answer or self._app)(scope, receive_again, send_safely)
+
+    def _refuse(self, scope: Scope) -> Response | None:
+        headers = Headers(scope=scope)
+        if reason := why_foreign(headers, has_tokens=bool(self._tokens)):
+            return refusal(403, reason)
+        kind, _, token = headers.get("authorization", "").partition(" ")
+        key = digest(token.strip()) if kind.lower() == "bearer" else ""
+        if self._tokens and key not in self._tokens and scope["path"].startswith(_PROTECTED):
+            return refusal(
+                401, "Give a token: Authorization: Bearer TOKEN.", {"WWW-Authenticate": "Bearer"}
+            )
+        scope.setdefault("state", {})["allowed"] = (
+            self._tokens.get(key, []) if self._tokens else None
+        )
+        # A form on another page can send any other type without asking the browser's leave.
+        media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
+        if scope["method"] == "POST" and media_type != "application/json":
+            return refusal(415, "Send JSON, with Content-Type: application/json.")
+        return (
+            self._too_large() if int(headers.get("content-length", 0)) > self._max_bytes else None
+        )
+
+    async def _read(self, receive: Receive) -> bytes | None:
+        """None if it is too large. A chunked body does not say so beforehand."""
+        body = bytearray()
+        while len(body) <= self._max_bytes:
+            message = await receive()
+            body += message.get("body", b"")
+            if not message.get("more_body") and len(body) <= self._max_bytes:
+                return bytes(body)
+        return None
+
+    def _too_large(self) -> Response:
+        return refusal(413, f"A request may have at most {self._max_bytes:,} bytes.")

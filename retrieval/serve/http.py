@@ -1,0 +1,135 @@
+"""Assemble the HTTP application, and run it in one or several workers."""
+
+import json
+import logging
+import os
+import threading
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from retrieval.errors import RetrievalError, UnknownMemoryError
+from retrieval.retriever import Retriever
+from retrieval.serve.access import Scopes
+from retrieval.serve.bodies import Status
+from retrieval.serve.guard import Guard, as_json, refusal
+from retrieval.serve.metrics import FOLDER_VARIABLE, Metrics, Timed
+from retrieval.serve.routes import build_routes
+
+# How the command hands its settings to the workers.
+_SETTINGS = "_MEMSIFT_SERVE_SETTINGS"
+_INSPECTOR = Path(__file__).with_name("inspector")
+
+
+def run(host: str, port: int, workers: int, **settings: Any) -> None:
+    """`settings` are `tokens`, `max_bytes`, and the Retriever's arguments as `retriever`."""
+    os.environ[_SETTINGS] = json.dumps(settings)
+    with TemporaryDirectory() as folder:
+        if workers > 1:
+            os.environ[FOLDER_VARIABLE] = folder
+        uvicorn.run(
+            f"{__name__}:_worker",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            access_log=False,
+            server_header=False,
+        )
+
+
+def _worker() -> FastAPI:
+    settings = json.loads(os.environ[_SETTINGS])
+    return build_app(Retriever(scope=None, **settings.pop("retriever")), **settings)
+
+
+def build_app(retriever: Retriever, tokens: Mapping[str, Scopes], max_bytes: int) -> FastAPI:
+    metrics, readiness = Metrics(), _Readiness(retriever)
+    retriever._engine.searcher.observer = metrics.searched
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        threading.Thread(target=readiness.problem, daemon=True).start()
+        yield
+        retriever.close()
+
+    # FastAPI's own documentation pages load scripts from other hosts.
+    app = FastAPI(
+        title="memsift",
+        version=version("memsift"),
+        docs_url=None,
+        redoc_url=None,
+        lifespan=lifespan,
+    )
+    app.include_router(build_routes(retriever))
+    app.add_middleware(Guard, tokens=tokens, max_bytes=max_bytes)
+    app.add_middleware(Timed, metrics=metrics)
+    for kind in (RetrievalError, ValueError, TypeError, RequestValidationError):
+        app.add_exception_handler(kind, _refuse)
+
+    @app.get("/health", response_model=Status)
+    async def health() -> Response:
+        """The process is alive."""
+        return as_json({"detail": "alive"})
+
+    @app.get("/ready", response_model=Status, responses={503: {"model": Status}})
+    def ready() -> Response:
+        """The store answers and the models are loaded."""
+        problem = readiness.problem()
+        return refusal(503, problem) if problem else as_json({"detail": "ready"})
+
+    @app.get("/metrics", include_in_schema=False)
+    def prometheus(request: Request) -> Response:
+        if request.state.allowed is not None:
+            raise HTTPException(403, "Metrics need a token for all scopes.")
+        return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
+
+    app.get("/", include_in_schema=False)(lambda: FileResponse(_INSPECTOR / "index.html"))
+    app.mount("/inspector", StaticFiles(directory=_INSPECTOR))
+    return app
+
+
+class _Readiness:
+    def __init__(self, retriever: Retriever) -> None:
+        self._retriever = retriever
+        self._loading = threading.Lock()
+        self._is_loaded = False
+
+    def problem(self) -> str | None:
+        """Anyone may ask, so the cause goes only to the log."""
+        try:
+            if not self._is_loaded and self._loading.acquire(blocking=False):
+                try:
+                    self._retriever.warmup()
+                    self._is_loaded = True
+                finally:
+                    self._loading.release()
+            self._retriever.get("any", scope="default")
+        except RetrievalError as error:
+            logging.getLogger("memsift").warning("Not ready. %s", error)
+            return "The store or a model has failed. See the log."
+        return None if self._is_loaded else "The models are loading."
+
+
+def _refuse(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        place = ".".join(str(step) for step in first["loc"][1:]) or "The body"
+        return (
+            refusal(400, "The body is not JSON.")
+            if first["type"] == "json_invalid"
+            else refusal(422, f"{place}: {first['msg']}.")
+        )
+    if isinstance(error, UnknownMemoryError):
+        return refusal(404, str(error))
+    return refusal(503 if isinstance(error, RetrievalError) else 422, str(error))
