@@ -1,0 +1,203 @@
+"""A LangGraph store in which each namespace is a scope of a Retriever."""
+
+import asyncio
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from heapq import merge
+from typing import Any
+
+from langgraph.store.base import (
+    BaseStore,
+    GetOp,
+    Item,
+    ListNamespacesOp,
+    MatchCondition,
+    Op,
+    PutOp,
+    Result,
+    SearchItem,
+    SearchOp,
+    get_text_at_path,
+)
+
+from retrieval.memory import Memory
+from retrieval.retriever import Retriever
+from retrieval.validation import check_name
+
+__all__ = ["MemsiftStore"]
+
+_Namespace = tuple[str, ...]
+_Scored = tuple[_Namespace, Memory, float | None]
+_NO_TEXT = "-"
+_ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+
+
+class MemsiftStore(BaseStore):
+    """The namespace ("users", "ann") is the scope "langgraph.users.ann". Values must be JSON.
+
+    prefix: in place of "langgraph". Scopes without it are neither seen nor changed.
+    fields: the paths in a value whose text is searched. Default: all of its text.
+    """
+
+    def __init__(
+        self,
+        retriever: Retriever,
+        *,
+        prefix: str = "langgraph",
+        fields: Sequence[str] | None = None,
+    ) -> None:
+        if "." in check_name(prefix, "prefix"):
+            raise ValueError("prefix must not hold a period.")
+        self._retriever = retriever
+        self._prefix = prefix
+        self._fields = [fields] if isinstance(fields, str) else fields
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        """As in LangGraph's own stores, a batch's reads do not see its writes."""
+        listed = list(ops)
+        results = [None if isinstance(op, PutOp) else self._read(op) for op in listed]
+        puts = {(self._scope(op.namespace), op.key): op for op in listed if isinstance(op, PutOp)}
+        self._retriever.add_many([self._memory(op) for op in puts.values() if op.value is not None])
+        for (scope, key), op in puts.items():
+            if op.value is None:
+                self._retriever.delete(key, scope=scope)
+        return results
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        return await asyncio.to_thread(self.batch, list(ops))
+
+    def _scope(self, namespace: _Namespace) -> str:
+        if not all(isinstance(label, str) and label and "." not in label for label in namespace):
+            raise ValueError(
+                f"The labels of a namespace must be text without periods: {namespace!r}."
+            )
+        return ".".join([self._prefix, *namespace])
+
+    def _namespaces(self) -> list[_Namespace]:
+        parts = (tuple(scope.split(".")) for scope in self._retriever.scopes())
+        return sorted(one[1:] for one in parts if one[0] == self._prefix and all(one))
+
+    def _memory(self, op: PutOp) -> dict[str, Any]:
+        scope, value, now = self._scope(op.namespace), dict(op.value or {}), datetime.now(UTC)
+        paths = self._fields if op.index is None else op.index or []
+        texts = (
+            _texts(value)
+            if paths is None
+            else (t for path in paths for t in get_text_at_path(value, path))
+        )
+        text, old = "\n".join(texts).strip(), self._retriever.get(op.key, scope=scope)
+        created = (old and old.metadata.get("created_at")) or now.isoformat()
+        metadata = {"value": value, "created_at": created, "indexed": bool(text)}
+        return {
+            "scope": scope,
+            "id": op.key,
+            "text": text or _NO_TEXT,
+            "timestamp": now,
+            "metadata": metadata,
+        }
+
+    def _read(self, op: Op) -> Result:
+        if isinstance(op, GetOp):
+            memory = self._retriever.get(op.key, scope=self._scope(op.namespace))
+            return Item(**_fields(op.namespace, memory)) if memory else None
+        if isinstance(op, SearchOp):
+            found = self._search(op)[op.offset : op.offset + op.limit]
+            return [
+                SearchItem(**_fields(namespace, memory), score=score)
+                for namespace, memory, score in found
+            ]
+        if isinstance(op, ListNamespacesOp):
+            fitting = (
+                one
+                for one in self._namespaces()
+                if all(_fits(one, c) for c in op.match_conditions or ())
+            )
+            return sorted({one[: op.max_depth] for one in fitting})[
+                op.offset : op.offset + op.limit
+            ]
+        raise TypeError(f"{type(op).__name__} is not an operation of a LangGraph store.")
+
+    def _search(self, op: SearchOp) -> list[_Scored]:
+        """Each namespace is ranked alone. Relevance compares across them, so they merge by it."""
+        prefix, wanted = tuple(op.namespace_prefix), max(op.offset + op.limit, 1)
+        rankings: list[list[_Scored]] = []
+        unranked: list[_Scored] = []
+        for namespace in (one for one in self._namespaces() if one[: len(prefix)] == prefix):
+            scope, where = self._scope(namespace), dict[str, Any]()
+            if op.filter:
+                stored = self._retriever.memories(scope=scope)
+                passing = [one.id for one in stored if _passes(_value(one), op.filter)]
+                where["id"] = {"$in": passing}
+            if op.query:
+                hits = self._retriever.search(
+                    op.query,
+                    wanted,
+                    scope=scope,
+                    where=where | {"metadata.indexed": {"$ne": False}},
+                )
+                rankings.append([(namespace, hit.memory, hit.relevance) for hit in hits])
+                where["metadata.indexed"] = False
+            unranked += [
+                (namespace, one, None)
+                for one in self._retriever.memories(where, wanted, scope=scope)
+            ]
+        return [*merge(*rankings, key=lambda one: -(one[2] or 0)), *unranked]
+
+
+def _value(memory: Memory) -> Any:
+    """A memory that came in another way has only its text."""
+    return memory.metadata.get("value", {"text": memory.text})
+
+
+def _fields(namespace: _Namespace, memory: Memory) -> dict[str, Any]:
+    updated = memory.timestamp or datetime.fromtimestamp(0, UTC)
+    created = memory.metadata.get("created_at", updated)
+    return {
+        "namespace": namespace,
+        "key": memory.id,
+        "value": _value(memory),
+        "created_at": created,
+        "updated_at": updated,
+    }
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, Mapping | list | tuple):
+        for inner in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts(inner)
+    elif isinstance(value, str | int | float) and not isinstance(value, bool):
+        yield str(value)
+
+
+def _fits(namespace: _Namespace, condition: MatchCondition) -> bool:
+    step = -1 if condition.match_type == "suffix" else 1
+    pairs = zip(condition.path[::step], namespace[::step], strict=False)
+    return len(namespace) >= len(condition.path) and all(
+        wanted in ("*", label) for wanted, label in pairs
+    )
+
+
+def _passes(value: Any, test: Any) -> bool:
+    if isinstance(test, Mapping) and any(key.startswith("$") for key in test):
+        return all(_compares(value, name, bound) for name, bound in test.items())
+    if isinstance(test, Mapping):
+        return isinstance(value, dict) and all(
+            _passes(value.get(key), one) for key, one in test.items()
+        )
+    if isinstance(test, list | tuple):
+        return (
+            isinstance(value, list) and len(value) == len(test) and all(map(_passes, value, test))
+        )
+    return bool(value == test)
+
+
+def _compares(value: Any, name: str, bound: Any) -> bool:
+    if name in ("$eq", "$ne"):
+        return bool(value == bound) == (name == "$eq")
+    if name not in _ORDERINGS:
+        raise ValueError(f"A filter has no operator {name!r}.")
+    try:
+        return bool(_ORDERINGS[name](float(value), float(bound)))
+    except (TypeError, ValueError):
+        return isinstance(value, str) and isinstance(bound, str) and _ORDERINGS[name](value, bound)
