@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 
 MANIFEST = "SHA256SUMS"
-SHIPPED_SHA256 = "b9466bd221812d86a7b27379d850903cd595303308ebcf1b720e165bb8dfc284"
+SHIPPED_SHA256 = "057b0d589a7b2719c8b9fe92366e5761db2a35aa731521860d8e4fdc05cc6c2e"
 
 # LycheeMem's BERT-tiny memory reranker v0.1.0 has no SHA256SUMS; these are its published digests.
 _LYCHEEMEM = {

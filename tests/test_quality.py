@@ -31,7 +31,7 @@ def test_locomo(datasets, vector_cache):
     assert memory["metrics"]["hit@10"] >= 0.893
 
 
-@pytest.mark.parametrize(("mode", "least"), [("rrf", 50)])
+@pytest.mark.parametrize(("mode", "least"), [("rrf", 85)])
 def test_the_reranker_helps_on_locomo(datasets, vector_cache, mode, least):
     _, reranked = evaluate(load_public(datasets, "locomo"), vector_cache, mode, f"{mode},rerank")
     assert reranked["reranked"] and reranked["comparison"]["net"] >= least

@@ -5,13 +5,14 @@ from hashlib import sha256
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import UNRELATED, WordEmbedder, ids
 
 from rerank import RerankSettings, checkpoint, scoring
 from rerank.checkpoint import CheckpointError, read_verified, shipped_folder, write_manifest
 from rerank.recipe import RECIPE_KEY, Recipe
+from rerank.tokenizing import PairTokenizer
 from retrieval import Retriever
 
 SWITCH = "EXPERIMENTAL_TRANSFORMER_RERANK"
@@ -195,6 +196,19 @@ def test_onnxruntime_agrees_with_transformers_in_any_batch(folder):
         logits = fast.logits(query, passages)
         assert logits == pytest.approx(slow.logits(query, passages), abs=1e-3)
         assert logits == pytest.approx([fast.logits(query, [one])[0] for one in passages], abs=1e-4)
+
+
+PIECES = st.text(st.characters(max_codepoint=127), max_size=8) | st.sampled_from(
+    ["Dana's ", "kickboxing", "ERR-4012", "[SEP]", "é", "x" * 120, "word " * 45, " "]
+)
+PASSAGES = st.lists(PIECES, max_size=8).map("".join)
+TOKENIZER = PairTokenizer(read_verified(None))
+
+
+@settings(max_examples=500)
+@given(PASSAGES, PASSAGES)
+def test_the_quick_tokenizer_agrees_with_the_library(query, text):
+    assert TOKENIZER.encode(query, text * 2) == TOKENIZER.encode_fully(query, text * 2)
 
 
 def test_the_shipped_model_prefers_an_answer():

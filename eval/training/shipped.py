@@ -17,6 +17,7 @@ from retrieval.eval.workbench import Workbench
 
 from rerank.recipe import Recipe
 from rerank.training.loop import Schedule
+from rerank.training.pools import LabelledPool
 from rerank.training.trainer import Plan, teach, train
 
 _SEED = 0
@@ -27,23 +28,30 @@ _PLAN = Plan(
 )
 # Only sets under the MIT or Apache licence.
 _CHATS, _NOTES = ("longmemeval", "memora"), ("lifebench-en",)
-_WRITTEN_QUESTIONS = 12_000
+_WRITTEN_QUESTIONS, _HELD_OUT_QUESTIONS = 12_000, 640
 
 
-def _training_scopes(dataset: Dataset) -> Dataset:
-    """So that no held-out scope is read, even as a recast chat."""
+def _scopes(dataset: Dataset, *, held_out: bool) -> Dataset:
     asked = [(dataset.name, question) for question in dataset.questions if question.evidence]
-    folds = assign_folds(asked, HELD_OUT_FOLDS, _SEED)
-    return dataset.within({one.scope for (_, one), fold in zip(asked, folds, strict=True) if fold})
+    folds = zip(asked, assign_folds(asked, HELD_OUT_FOLDS, _SEED), strict=True)
+    return dataset.within({one.scope for (_, one), fold in folds if (fold == 0) == held_out})
 
 
-def _chats(sources: list[Dataset], saved: Path) -> Dataset:
+def chat_pools(sources: list[Dataset], work: Path, *, held_out: bool) -> list[LabelledPool]:
+    """Recast from the training scopes or from the held-out ones, so that neither reads the other."""
+    saved = work / ("held-out-chats.json" if held_out else "chats.json")
     if not saved.exists():
-        made = make_chats(list(map(_training_scopes, sources)), _WRITTEN_QUESTIONS, _SEED)
-        saved.write_text(json.dumps(asdict(made)))
+        own = [_scopes(source, held_out=held_out) for source in sources]
+        made = make_chats(own, _HELD_OUT_QUESTIONS if held_out else _WRITTEN_QUESTIONS, _SEED)
+        saved.write_text(json.dumps(asdict(made), default=str))
     content = json.loads(saved.read_text())
-    return Dataset(
+    chats = Dataset(
         content["name"], content["memories"], [Question(**one) for one in content["questions"]]
+    )
+    # No other held-out set has named speakers, which RRF overlooks. But written questions share
+    # words with their turns, and would make the blend for mode="memory" too bold.
+    return pools_of(
+        mine(Workbench(chats, work / "vectors.db"), ["rrf"] if held_out else RERANKED_MODES)
     )
 
 
@@ -54,15 +62,14 @@ def main(datasets: Path, work: Path) -> None:
     """Writes WORK/checkpoint. WORK also keeps the vectors and the written questions."""
     work.mkdir(parents=True, exist_ok=True)
     labelled = [load_public(datasets, name) for name in (*_CHATS, *_NOTES)]
-    chats = _chats(labelled[: len(_CHATS)], work / "chats.json")
     mined = [
         one
         for data in labelled
         for one in mine(Workbench(data, work / "vectors.db"), RERANKED_MODES)
     ]
     training, held_out = map(pools_of, hold_out(mined, _SEED))
-    # Written questions share words with their turns, so a blend chosen on them would be too bold.
-    written = pools_of(mine(Workbench(chats, work / "vectors.db"), RERANKED_MODES))
+    written = chat_pools(labelled[: len(_CHATS)], work, held_out=False)
+    held_out += chat_pools(labelled[: len(_CHATS)], work, held_out=True)
     taught = teach(
         str(_PLAN.teacher), [one for one in written if one.mode == "memory"], Recipe(_PLAN.text)
     )

@@ -115,14 +115,18 @@ class _Graph:
         return self.op("Add", attended, self.bias(f"{name}.value")), first
 
     def add_and_norm(self, name: str, values: str, residual: str) -> str:
-        projected = self.op("MatMul", values, self.matrix(f"{name}.dense"))
-        return self._norm(name, projected, residual, self.bias(f"{name}.dense"))
+        return self._norm(name, self.linear(f"{name}.dense", values), residual)
 
-    def _norm(self, name: str, values: str, residual: str, *bias: str) -> str:
-        scale = self.constant(self._weights[f"{name}.LayerNorm.weight"])
-        inputs = (values, residual, scale, self.bias(f"{name}.LayerNorm"), *bias)
-        epsilon = self._config.layer_norm_eps
-        return self.op("SkipLayerNormalization", *inputs, epsilon=epsilon, domain=_FUSED)
+    def _norm(self, name: str, values: str, residual: str) -> str:
+        scale, bias = (
+            self.constant(self._weights[f"{name}.LayerNorm.weight"]),
+            self.bias(f"{name}.LayerNorm"),
+        )
+        # onnxruntime would fuse an Add here into SkipLayerNormalization, which is far slower.
+        summed = self.op("Sum", values, residual)
+        return self.op(
+            "LayerNormalization", summed, scale, bias, epsilon=self._config.layer_norm_eps
+        )
 
     def finish(self, logits: str) -> bytes:
         self._nodes.append(helper.make_node("Identity", [logits], ["logits"]))

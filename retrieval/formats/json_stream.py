@@ -17,7 +17,9 @@ _REMARKS = ("#", "//", "```")
 _LONGEST_TOKEN = 16
 # Not strict: people paste tabs and newlines into strings.
 # pandas writes a missing value as NaN.
-_DECODER = json.JSONDecoder(strict=False, parse_constant=lambda name: None if name == "NaN" else float(name))
+_DECODER = json.JSONDecoder(
+    strict=False, parse_constant=lambda name: None if name == "NaN" else float(name)
+)
 
 
 def read_json(source: Source, encoding: str | None) -> Iterator[Found | Skipped]:

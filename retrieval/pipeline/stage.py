@@ -44,7 +44,10 @@ class Stage:
         if len(order) < size > max(DEPTH, request.k):
             self._lengthen(fuse(evidence, request.mode, size, weights), size)
         self._serials = serials.take(self.rows)
-        self.relevance = relevance(evidence, self.rows, weights)
+        is_top_enough = request.min_relevance is None and request.rerank is None
+        self._relevance = relevance(
+            evidence, self.rows[: request.k if is_top_enough else None], weights
+        )
 
     def _lengthen(self, deeper: Fused, size: int) -> None:
         """Fill a wide pool from behind, so that its size never changes the order of the rest."""
@@ -62,7 +65,7 @@ class Stage:
         """The places in the pool. The reranker's pool size never changes its first k."""
         places, least = list(range(len(self.rows))), self._request.min_relevance
         if least is not None:
-            places = np.flatnonzero(self.relevance >= least).tolist()
+            places = np.flatnonzero(self._relevance >= least).tolist()
         usual = places[: bisect_left(places, self._usual_pool)]
         k = self._request.k
         if not reranked or len(usual) < k:
@@ -129,7 +132,7 @@ class Stage:
             for (stored, passage), score, relevant, shares in zip(
                 loaded,
                 self.scores.take(places).tolist(),
-                self.relevance.take(places).tolist(),
+                self._relevance.take(places).tolist(),
                 self._shares.take(places, axis=0).tolist(),
                 strict=True,
             )

@@ -136,6 +136,7 @@ class SqliteDatabase:
             db.executescript(
                 "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;"
                 "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216;"
+                "PRAGMA cache_size = -8000;"
             )
         except BaseException:
             db.close()
