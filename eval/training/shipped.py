@@ -38,7 +38,7 @@ def _scopes(dataset: Dataset, *, held_out: bool) -> Dataset:
 
 
 def chat_pools(sources: list[Dataset], work: Path, *, held_out: bool) -> list[LabelledPool]:
-    """Recast from the training scopes or from the held-out ones, so that neither reads the other."""
+    """Recast from the training scopes or the held-out ones, so that neither reads the other."""
     saved = work / ("held-out-chats.json" if held_out else "chats.json")
     if not saved.exists():
         own = [_scopes(source, held_out=held_out) for source in sources]
