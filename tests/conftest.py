@@ -7,6 +7,7 @@ from support import ROOT, WordEmbedder
 
 from retrieval import Retriever
 from retrieval.cli import main
+from retrieval.formats import import_file
 
 settings.register_profile(
     "seeded",
@@ -62,5 +63,19 @@ def memsift(capsys):
         printed = capsys.readouterr()
         assert found == status, printed.err
         return printed
+
+    return run
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Imports some content into a new store, and gives its memories and the summary."""
+
+    def run(content, name="file", **options):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        store = Retriever(embedder=False, timezone="UTC")
+        summary = import_file(store, path, **options)
+        return [one for scope in store.scopes() for one in store.memories(scope=scope)], summary
 
     return run

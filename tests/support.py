@@ -8,6 +8,7 @@ import textwrap
 import time
 import zlib
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
@@ -67,6 +68,10 @@ def ids(results):
 
 def texts(results):
     return [hit.text for hit in results]
+
+
+def utc(*parts):
+    return datetime(*parts, tzinfo=UTC)
 
 
 def write_lines(path, objects):

@@ -23,7 +23,7 @@ def read_published(path: Path) -> Dataset:
     notes = []
     if left_out := len(questions) - len(usable):
         notes.append(f"{left_out} question(s) are unanswerable or have no evidence; left out.")
-    memories = [memory for stored, _ in samples for memory in stored if memory["text"].strip()]
+    memories = [memory for stored, _ in samples for memory in stored if str(memory["text"]).strip()]
     return Dataset(path.name.partition(".")[0], memories, usable, notes)
 
 

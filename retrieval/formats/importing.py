@@ -162,11 +162,14 @@ class _Importer:
         since, count, last = (fields.pop(name, None) for name in History._fields)
         if since is None and last is None and not count:
             return None
-        zone = self._engine.zone
+
+        def instant(value: object, name: str) -> int | None:
+            return None if value is None else parse_instant(value, self._engine.zone, name)
+
         return History(
-            BEGINNING if since == ALWAYS else since and parse_instant(since, zone, "superseded_at"),
+            BEGINNING if since == ALWAYS else instant(since, "superseded_at"),
             min(check_count(count or 0, "access_count", 0), _MAX_COUNT),
-            last and parse_instant(last, zone, "last_accessed"),
+            instant(last, "last_accessed"),
         )
 
     def _flush(self) -> None:
