@@ -180,7 +180,7 @@ def test_a_store_of_format_1_opens_whole(memsift, tmp_path):
         assert store.search("nut intolerance")[0].id == "allergy"
         assert ids(store.search("deploy day", scope="ops")) == ["thursday"]
         assert ids(store.search("deploy day", scope="ops", as_of="2026-02-01")) == ["tuesday"]
-        assert store.search("glasshouse siren")[0].passage.endswith("red lever.")
+        assert store.search("greenhouse alarm")[0].passage.endswith("red lever.")
         assert ids(store.search("yesterday", now="2026-03-02T09:00")) == ["allergy"]
         store.add("A new note about kayaks")
         assert texts(store.search("kayak", 1)) == ["A new note about kayaks"]

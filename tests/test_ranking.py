@@ -84,6 +84,18 @@ def test_no_prior_buries_the_plain_match(size, speaker, session):
     assert first(store, "where is the spare key") == match["text"]
 
 
+@pytest.mark.parametrize(
+    "filler",
+    ["lorem ipsum dolor sit amet " * 600, " ".join(UNRELATED * 7) + " ", "filler " * 3000],
+    ids=range(3),
+)
+def test_one_sentence_is_not_drowned_by_the_rest_of_a_document(filler):
+    document = filler + "the greenhouse alarm is silenced with the red lever"
+    assert document in texts(
+        Retriever([*UNRELATED, document]).search("how do I stop the glasshouse siren", 3)
+    )
+
+
 def test_a_long_memory_is_searchable_to_its_end():
     ending = "the greenhouse alarm is silenced with the red lever"
     filler = "The committee reviewed its minutes and moved on to the next item of business. " * 215

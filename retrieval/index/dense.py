@@ -34,7 +34,7 @@ class FlatIndex:
     def __init__(self, dimensions: int) -> None:
         self.dimensions = dimensions
         self.total = np.zeros(dimensions)
-        """The sum of the live vectors. Sums of float16 values are exact in float64."""
+        """The sum of the live memories' first vectors. Sums of float16 are exact in float64."""
         self._flat = faiss.IndexFlatIP(dimensions)
         self._matrix: Array = np.empty((0, dimensions), np.float32)
 
@@ -44,13 +44,12 @@ class FlatIndex:
 
     def add(self, vectors: Array) -> None:
         self._flat.add(vectors)
-        self.total += vectors.sum(axis=0, dtype=np.float64)
         # A view of FAISS's own storage, which moves when it grows.
         stored = faiss.rev_swig_ptr(self._flat.get_xb(), self._flat.ntotal * self.dimensions)
         self._matrix = stored.reshape(-1, self.dimensions)
 
-    def retire(self, passages: Array) -> None:
-        self.total -= self.vectors(passages).sum(axis=0, dtype=np.float64)
+    def tally(self, passages: Array, sign: int) -> None:
+        self.total += sign * self.vectors(passages).sum(axis=0, dtype=np.float64)
 
     def scan(self, query: Vectors) -> Array:
         """The cosine of every passage."""

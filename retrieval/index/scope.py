@@ -191,6 +191,10 @@ class ScopeIndex:
                 widen(read_vectors(scope, rows["serial"].tolist(), int(rows["passages"].sum())))
             )
 
+        if self.flat:
+            # One passage each, or a single long memory would be the scope's average.
+            self.flat.tally(self.rows["first_passage"][-len(rows) :], 1)
+
     def _mark_dead(self, serials: list[int], among: int) -> Array:
         """Retire the rows with these serials, among the first `among`."""
         if not serials:
@@ -202,7 +206,7 @@ class ScopeIndex:
         self.live_passages -= int(rows["passages"][dead].sum())
         self.live_length -= int(rows["length"][dead].sum(dtype=np.int64))
         if self.flat:
-            self.flat.retire(self.passages_of(dead))
+            self.flat.tally(rows["first_passage"][dead], -1)
         return dead
 
 

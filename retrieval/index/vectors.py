@@ -85,7 +85,7 @@ class LargeVectors:
         return widen(found)
 
     def sample(self, scope: ScopeReader, live: int) -> tuple[Array, Array, Array]:
-        """The vectors of some memories, where each memory's begin, and their average.
+        """The vectors of some memories, where each memory's begin, and the mean of those.
 
         They are drawn by their ids, so the sample depends on nothing but what the scope holds.
         """
@@ -97,8 +97,9 @@ class LargeVectors:
             self.need(scope, rows)
             counts = columns["passages"].take(rows)
             vectors = self.vectors(ranges(columns["first_passage"].take(rows), counts))
-            average = vectors.sum(axis=0) / max(len(vectors), 1)
-            self._sample = scope.revision, vectors, counts.cumsum() - counts, average
+            starts = counts.cumsum() - counts
+            average = vectors.take(starts, axis=0).sum(axis=0) / max(len(rows), 1)
+            self._sample = scope.revision, vectors, starts, average
         return self._sample[1:]
 
     def _read(self, scope: ScopeReader, rows: Array) -> None:

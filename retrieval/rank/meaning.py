@@ -105,7 +105,7 @@ class _Scanned(Meaning):
         if index.is_split:
             self._of_rows = np.maximum.reduceat(self._of_passages, index.rows["first_passage"])
         live = self._of_rows[index.rows["alive"]] if index.live < len(index.rows) else self._of_rows
-        average = flat.total / (index.live_passages + _PRIOR_MEMORIES)
+        average = flat.total / (index.live + _PRIOR_MEMORIES)
         super().__init__(index, unrelated, live, average.astype(np.float32))
 
     def cosines(self, rows: Array) -> Array:

@@ -8,6 +8,11 @@ Span = tuple[int, int]
 PASSAGE_BYTES = 800
 """Upper bound on a passage. UTF-8 bytes follow token counts across scripts; characters do not."""
 
+# A reply keeps to one subject. In a whole document, one sentence may be all there is on its own,
+# and a long passage would drown it.
+_DOCUMENT_BYTES = 10_000
+_DOCUMENT_PASSAGE_BYTES = 300
+
 # Best first: a paragraph, a line or sentence, a clause, a word.
 _BREAKS = (
     re.compile(r"\n\s*\n"),
@@ -21,12 +26,13 @@ def split_passages(text: str) -> list[Span]:
     """Character spans of about equal size that cover `text`, in order and without overlap."""
     spans: list[Span] = []
     start, remaining = 0, len(text.encode())
-    while remaining > PASSAGE_BYTES:
-        window = text[start : start + PASSAGE_BYTES].encode()[:PASSAGE_BYTES]
+    limit = _DOCUMENT_PASSAGE_BYTES if remaining > _DOCUMENT_BYTES else PASSAGE_BYTES
+    while remaining > limit:
+        window = text[start : start + limit].encode()[:limit]
         # Aim at an even share, so that the last passage is not a scrap without context.
-        share = remaining / math.ceil(remaining / PASSAGE_BYTES)
+        share = remaining / math.ceil(remaining / limit)
         head = window.decode(errors="ignore")
-        length = _best_break(head, round(len(head) * share / PASSAGE_BYTES))
+        length = _best_break(head, round(len(head) * share / limit))
         spans.append((start, start + length))
         remaining -= len(head[:length].encode())
         start += length
