@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 
 MANIFEST = "SHA256SUMS"
-SHIPPED_SHA256 = "057b0d589a7b2719c8b9fe92366e5761db2a35aa731521860d8e4fdc05cc6c2e"
+SHIPPED_SHA256 = "03ddcf0d8dd79852e7296c8e4f01a3ca57ccc9b14d5aa17d74f30d51c8f0eecb"
 
 # LycheeMem's BERT-tiny memory reranker v0.1.0 has no SHA256SUMS; these are its published digests.
 _LYCHEEMEM = {
