@@ -62,6 +62,11 @@ def verdict(difference: Json) -> str:
     return "worse" if difference["high"] < 0 else "not clearly different"
 
 
+def gain_cells(metric: str, before: float, after: float, gain: Json) -> list[str]:
+    cells = [f"{before:.3f}", f"{after:.3f}", SIGNED_INTERVAL.format(**gain)]
+    return [heading(metric), verdict(gain), *cells]
+
+
 def details(summary: Json) -> list[Table]:
     runs, hit = summary["runs"], f"hit@{summary['k']}"
     names = [run["name"] for run in runs]

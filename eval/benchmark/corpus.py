@@ -9,7 +9,7 @@ import numpy as np
 from retrieval.eval.datasets.public import load_public
 from retrieval.eval.vector_cache import CachedEmbedder
 
-from retrieval.embed.base import DEFAULT_MODEL, Vectors
+from retrieval.embed.base import DEFAULT_MODEL, Vectors, unit
 from retrieval.embed.encoder import PROBES
 from retrieval.index.arrays import Array
 from retrieval.text.passages import PASSAGE_BYTES, with_speaker
@@ -44,7 +44,7 @@ class Corpus:
             (memory["text"], memory.get("speaker")) for one in datasets for memory in one.memories
         )
         self.real = [one for one in dict.fromkeys(spoken) if len(one[0].encode()) <= PASSAGE_BYTES]
-        self._vectors = _unit(self.model.embed_documents([with_speaker(*one) for one in self.real]))
+        self._vectors = unit(self.model.embed_documents([with_speaker(*one) for one in self.real]))
         asked = [question.text for one in datasets[:-1] for question in one.questions]
         self.queries: list[str] = np.random.default_rng(0).permutation(asked)[:QUERIES].tolist()
 
@@ -55,7 +55,7 @@ class Corpus:
             right = (left + rounds * 7919) % len(self.real)
             memories = list(map(self._memory, numbers.tolist(), left.tolist(), right.tolist()))
             texts = [with_speaker(one["text"], one["speaker"]) for one in memories]
-            yield Batch(memories, texts, _unit(self._vectors[left] + self._vectors[right]))
+            yield Batch(memories, texts, unit(self._vectors[left] + self._vectors[right]))
 
     def _memory(self, number: int, left: int, right: int) -> dict[str, Any]:
         text, speaker = self.real[left]
@@ -76,7 +76,7 @@ class Corpus:
 
     def query_vectors(self) -> dict[str, Vectors]:
         """For the queries as they are, and for the probes."""
-        return {text: _unit(self.model.embed_query(text)) for text in (*self.queries, *PROBES)}
+        return {text: unit(self.model.embed_query(text)) for text in (*self.queries, *PROBES)}
 
 
 class Lookup:
@@ -93,10 +93,5 @@ class Lookup:
     def embed_query(self, text: str) -> Vectors:
         # memsift puts "I" for a speaker's name, so a warm-up meets some texts for the first time.
         if text not in self.known and self._model:
-            self.known[text] = _unit(self._model.embed_query(text))
+            self.known[text] = unit(self._model.embed_query(text))
         return self.known[text]
-
-
-def _unit(vectors: Array) -> Vectors:
-    unit: Vectors = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return unit

@@ -36,8 +36,9 @@ def find_clusters(retriever: Retriever, scope: str) -> list[list[Memory]]:
     if encoder is None:
         raise ValueError("Consolidating needs an embedder, but this is keywords only.")
     with engine.indexes.current(scope) as (index, _):
-        free = _visible(index) & (index.rows["importance"] > _SMALL_TALK)
-        shown = {index.ids[row] for row in np.flatnonzero(_visible(index))}
+        visible = _visible(index)
+        free = visible & (index.rows["importance"] > _SMALL_TALK)
+        shown = {index.ids[row] for row in np.flatnonzero(visible)}
         waiting = {index.ids[row]: int(index.rows["serial"][row]) for row in np.flatnonzero(free)}
     summaries = [
         one for one in retriever.memories({"metadata.type": _KIND}, scope=scope) if one.derived_from

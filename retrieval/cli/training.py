@@ -9,7 +9,7 @@ from rerank.scoring import require_torch
 from retrieval.cli import options
 from retrieval.cli.evaluation import workbenches
 from retrieval.cli.output import note, print_json, print_table
-from retrieval.eval.tables import SIGNED_INTERVAL, heading, verdict
+from retrieval.eval.tables import gain_cells
 from retrieval.eval.training.mining import RERANKED_MODES, hold_out, mine, pools_of
 
 _output = click.option("--output", type=options.PATH, required=True, help="A new folder to write.")
@@ -112,14 +112,7 @@ def embedder(
         print_json(meta)
         return
     rows = [
-        [
-            mode,
-            heading(metric),
-            verdict(own["gain"]),
-            f"{own['before']:.3f}",
-            f"{own['after']:.3f}",
-            SIGNED_INTERVAL.format(**own["gain"]),
-        ]
+        [mode, *gain_cells(metric, **own)]
         for mode, metrics in meta["held_out"].items()
         for metric, own in metrics.items()
     ]

@@ -10,7 +10,7 @@ from retrieval.cli import options
 from retrieval.cli.evaluation import workbenches
 from retrieval.cli.output import note, print_json, print_table
 from retrieval.eval.fitting.tuning import MIN_UNRELATED, tune
-from retrieval.eval.tables import SIGNED_INTERVAL, heading, verdict
+from retrieval.eval.tables import gain_cells
 from retrieval.pipeline.engine import Engine
 from retrieval.rank.relevance import THRESHOLD
 
@@ -59,13 +59,7 @@ def tune_command(
 
 def _print_report(report: dict[str, Any]) -> None:
     rows = [
-        [
-            heading(metric),
-            verdict(own["gain"]),
-            f"{own['shipped']:.3f}",
-            f"{own['tuned']:.3f}",
-            SIGNED_INTERVAL.format(**own["gain"]),
-        ]
+        gain_cells(metric, own["shipped"], own["tuned"], own["gain"])
         for metric, own in report["metrics"].items()
     ]
     title = f"{report['questions']:,} questions, each scored by weights fitted without it"

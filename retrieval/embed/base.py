@@ -11,6 +11,13 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
+def unit(vectors: NDArray[Any]) -> Vectors:
+    """Of length 1 along the last axis. A vector of zeros stays one."""
+    wide = vectors.astype(np.float32)
+    wide /= np.maximum(np.linalg.norm(wide, axis=-1, keepdims=True), 1e-30)
+    return wide
+
+
 @runtime_checkable
 class Embedder(Protocol):
     """Any model with LangChain's two methods. Vectors may be lists or arrays, of any length."""

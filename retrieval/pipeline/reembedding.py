@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from retrieval.embed.base import unit
 from retrieval.embed.encoder import Encoder
 from retrieval.errors import EmbedderError
 from retrieval.index import saving
@@ -54,7 +55,7 @@ class _Move:
         self._encoder = encoder
         self._seen: dict[str, tuple[int, int]] = {}
         """The state in which each scope was when its last pass began."""
-        is_cut = encoder and encoder.gives(_unit(stored_probes(old)[:, : new.dimensions]))
+        is_cut = encoder and encoder.gives(unit(stored_probes(old)[:, : new.dimensions]))
         self._cut_from = old.dimensions if is_cut else None
         """Set if the new vectors are the old ones truncated, so that nothing need be embedded."""
 
@@ -138,15 +139,9 @@ class _Move:
         else:
             whole = (np.frombuffer(data, "<f2").reshape(-1, self._cut_from or 1) for data in old)
             vectors = [
-                _unit(one[:, : self._new.dimensions]).astype("<f2").tobytes() for one in whole
+                unit(one[:, : self._new.dimensions]).astype("<f2").tobytes() for one in whole
             ]
         return [(one.serial, data) for one, data in zip(memories, vectors, strict=True)]
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    wide = vectors.astype(np.float32)
-    wide /= np.maximum(np.linalg.norm(wide, axis=1, keepdims=True), 1e-30)
-    return wide
 
 
 def _tidy(database: Database, name: str, zone: tzinfo) -> None:

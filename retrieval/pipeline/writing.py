@@ -37,8 +37,8 @@ class Writer:
         self._database = database
         self._binding = binding
 
-    def put(self, entries: Sequence[Entry]) -> int:
-        """Write all or nothing, and return how many memories were new or different."""
+    def put(self, entries: Sequence[Entry]) -> None:
+        """Write all or nothing."""
         by_scope: dict[str, dict[str, Entry]] = defaultdict(dict)
         for entry in entries:
             by_scope[entry.scope][entry.record.id] = entry
@@ -47,7 +47,7 @@ class Writer:
             wanted = by_scope[scope].items()
             return [one for name, one in wanted if not (one.only_if_new and name in existing)]
 
-        return self._write(by_scope, plan)
+        self._write(by_scope, plan)
 
     def update(self, scope: str, memory_id: str, changes: Mapping[str, Any]) -> Stored:
         def plan(scope: str, existing: Mapping[str, Stored]) -> list[Entry]:
@@ -93,7 +93,7 @@ class Writer:
         self,
         ids: Mapping[str, Iterable[str]],
         plan: Callable[[str, Mapping[str, Stored]], list[Entry]],
-    ) -> int:
+    ) -> None:
         """`plan` gives a scope's entries from what is stored, and runs again under the lock."""
 
         def changes(scope: ScopeReader) -> tuple[list[Entry], dict[str, Stored]]:
@@ -107,7 +107,7 @@ class Writer:
             with self._database.reading() as db:
                 pending = [changes(ScopeReader(db, name)) for name in ids]
             if not any(entries for entries, _ in pending):
-                return 0
+                return None
             if reworded := [one for found in pending for one in _reworded(*found)]:
                 latest = self._binding.refresh(self._database)
                 if bound is None or bound.record != latest.record:
@@ -126,8 +126,8 @@ class Writer:
         changes: Callable[[ScopeReader], tuple[list[Entry], dict[str, Stored]]],
         prepared: Mapping[_Wording, Draft],
         bound: Bound | None,
-    ) -> int:
-        written, due = 0, {}
+    ) -> None:
+        due = {}
         with self._database.writing() as db:
             if bound is not None:
                 _claim(db, bound)
@@ -135,10 +135,8 @@ class Writer:
                 writer = ScopeWriter(db, name, create=True)
                 entries, existing = changes(writer)
                 writer.put([_draft(one.record, existing, prepared) for one in entries], existing)
-                written += len(entries)
                 due[writer] = self._due(writer)
         self._tidy(due)
-        return written
 
     def _due(self, writer: ScopeWriter) -> list[int]:
         blocks = {*saving.blocks_of(writer.new_serials), *(one.block for one in writer.dropped)}

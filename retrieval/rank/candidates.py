@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from retrieval.index.arrays import Array, best_first
+from retrieval.index.arrays import Array, best_rows, run_starts
 from retrieval.index.scope import ScopeIndex
 from retrieval.instants import BEGINNING, DAY
 from retrieval.rank.evidence import Evidence
@@ -34,7 +34,7 @@ def propose(evidence: Evidence, depth: int) -> Array:
         near = near if evidence.eligible is None else near & evidence.eligible
         found += _from_indexes(evidence, near, depth // 2)
         if evidence.meaning is None:
-            found.append(_longest(index, near, depth // 2))
+            found.append(best_rows(index.rows["length"], near, index.rows["serial"], depth // 2))
     return in_insertion_order(index, np.concatenate(found))
 
 
@@ -42,10 +42,7 @@ def in_insertion_order(index: ScopeIndex, rows: Array) -> Array:
     """Without repeats. Unlike row numbers, this order is the same in an index built afresh."""
     serials = index.rows["serial"].take(rows)
     order = serials.argsort()
-    serials = serials.take(order)
-    first = np.ones(len(order), bool)
-    np.not_equal(serials[1:], serials[:-1], out=first[1:])
-    return rows.take(order[first])
+    return rows.take(order.take(run_starts(serials.take(order))))
 
 
 def within(timestamps: Array, periods: Sequence[tuple[int, int]]) -> Array:
@@ -71,9 +68,3 @@ def _from_indexes(evidence: Evidence, among: Array | None, count: int) -> list[A
     if evidence.meaning:
         found.append(evidence.meaning.nearest(among, count))
     return found
-
-
-def _longest(index: ScopeIndex, among: Array, count: int) -> Array:
-    rows = np.flatnonzero(among)
-    lengths, serials = index.rows["length"].take(rows), index.rows["serial"].take(rows)
-    return rows.take(best_first(lengths, serials, count))
