@@ -34,7 +34,7 @@ class _Embedder:
         return np.random.default_rng(xxh3_64_intdigest(text.encode())).normal(size=64)
 
 
-def _write(path: Path, prefix: str, owned: list[str], pipe: Connection) -> None:
+def _write(path: Path | str, prefix: str, owned: list[str], pipe: Connection) -> None:
     """Announces each change, makes it, and acknowledges it, until it is killed."""
     chance, number = random.Random(prefix), 0
     retriever = Retriever(store=path, embedder=_Embedder(), rerank=False)
@@ -70,7 +70,7 @@ def _settle(pipe: Connection, model: Change, stored: dict[str, str]) -> list[Cha
     return acknowledged
 
 
-def soak(path: Path, kills: int, seed: int = 0) -> tuple[int, list[str]]:
+def soak(path: Path | str, kills: int, seed: int = 0) -> tuple[int, list[str]]:
     """How many writes were acknowledged, and what was found wrong."""
     chance, context = random.Random(seed), multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__, "retrieval.index.vectors"])

@@ -7,7 +7,7 @@ import numpy as np
 
 from retrieval.embed.base import Vectors
 from retrieval.embed.loading import canonical_name, load_embedder
-from retrieval.store.vector_file import VectorFile
+from retrieval.store.sqlite.vector_file import VectorFile
 
 
 class CachedEmbedder:

@@ -20,7 +20,7 @@ class Retriever:
     """Stores memories and finds the ones that answer a query. Safe to share between threads.
 
     memories: a corpus to load. Loading it again adds nothing, and a missing time stays unknown.
-    store: the path of one SQLite file, or None to keep everything in memory.
+    store: the path of one SQLite file, a postgresql:// URL, or None to keep everything in memory.
     scope: the tenant of calls that name none. With None, every call must name one.
     embedder: a hub id, a folder, an object with `embed_documents` and `embed_query`, or False
         for keywords only. None is the store's own model, or the default for a new store.

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from servers import Postgres
 from support import ROOT, WordEmbedder
 
 from retrieval import Retriever
@@ -40,10 +41,34 @@ def vector_cache(tmp_path_factory):
     return tmp_path_factory.mktemp("vectors") / "vectors.db"
 
 
-@pytest.fixture(params=["in memory", "file"])
-def location(request, tmp_path):
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def database(postgres):
+    """The URL of an empty database."""
+    with postgres.database() as address:
+        yield address
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "m.db"
+
+
+@pytest.fixture(params=["in memory", "file", "database"])
+def location(request):
     """A `store=` of each kind."""
-    return None if request.param == "in memory" else tmp_path / "memory.db"
+    return None if request.param == "in memory" else request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["file", "database"])
+def shared(request):
+    """A `store=` of each kind that can be opened twice."""
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture

@@ -2,12 +2,13 @@ import json
 import os
 import re
 import socket
+import sqlite3
 import subprocess
 import sys
 import textwrap
 import time
 import zlib
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -86,6 +87,23 @@ def python_command(program, *arguments):
     return [sys.executable, "-c", preamble + textwrap.dedent(program), *map(str, arguments)]
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def sql(store, statement):
+    """Goes behind memsift's back, in a file or on a server."""
+    if isinstance(store, Path):
+        with closing(sqlite3.connect(store)) as db, db:
+            return db.execute(statement).fetchall()
+    import psycopg
+
+    with psycopg.connect(store, autocommit=True, options="-c search_path=memsift") as db:
+        cursor = db.execute(statement)
+        return cursor.fetchall() if cursor.description else None
+
+
 MEMSIFT = [sys.executable, "-m", "retrieval.cli"]
 
 
@@ -94,8 +112,7 @@ def serving(*arguments, **environment):
     """Runs `memsift serve` on a free loopback port, and gives a client once it is ready."""
     import httpx
 
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     command = [*MEMSIFT, "serve", "--port", str(port), *map(str, arguments)]
     process = subprocess.Popen(command, env=os.environ | environment)
     try:

@@ -25,8 +25,8 @@ def files(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-def test_killed_writers_lose_nothing(tmp_path):
-    acknowledged, problems = soak(tmp_path / "m.db", kills=12)
+def test_killed_writers_lose_nothing(shared):
+    acknowledged, problems = soak(shared, kills=12)
     assert acknowledged > 0 and problems == []
 
 
@@ -153,8 +153,8 @@ def test_a_file_without_write_permission_can_be_read(tmp_path):
     assert "read-only" in done.stdout and "read_only=True" in done.stdout, done.stdout + done.stderr
 
 
-def test_four_processes_write_to_one_scope(tmp_path):
-    reader = open_store(tmp_path / "m.db")
+def test_four_processes_write_to_one_scope(shared):
+    reader = open_store(shared)
     doomed, *_ = reader.add_many(f"old{number}" for number in range(950))
     assert ids(reader.search("old0", 1)) == [doomed]
     program = """
@@ -164,25 +164,25 @@ def test_four_processes_write_to_one_scope(tmp_path):
         for number in range(50):
             store.add(f"new{sys.argv[2]}x{number}")
     """
-    writers = [subprocess.Popen(python_command(program, tmp_path / "m.db", n)) for n in range(4)]
+    writers = [subprocess.Popen(python_command(program, shared, n)) for n in range(4)]
     assert [writer.wait(120) for writer in writers] == [0] * 4
     assert reader.count() == 1150
     for text in (f"new{writer}x{number}" for writer in range(4) for number in range(50)):
         assert [reader.search(text, 1, mode=mode)[0].text for mode in ("dense", "lexical")] == [
             text
         ] * 2
-    open_store(tmp_path / "m.db").delete(doomed)
+    open_store(shared).delete(doomed)
     assert doomed not in reader.search("old0").pool
 
 
-def test_processes_can_create_a_store_together(tmp_path):
+def test_processes_can_create_a_store_together(shared):
     program = """
         from retrieval import Retriever
         Retriever(store=sys.argv[1], embedder=False).add("mine")
     """
-    writers = [subprocess.Popen(python_command(program, tmp_path / "m.db")) for _ in range(4)]
+    writers = [subprocess.Popen(python_command(program, shared)) for _ in range(4)]
     assert [writer.wait(120) for writer in writers] == [0] * 4
-    assert Retriever(store=tmp_path / "m.db").count() == 4
+    assert Retriever(store=shared).count() == 4
 
 
 def test_eight_threads_search_while_one_writes(store):

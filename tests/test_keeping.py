@@ -2,12 +2,10 @@
 
 import gzip
 import json
-import sqlite3
 import threading
-from contextlib import closing
 
 import pytest
-from support import ROOT, WordEmbedder, ids, texts
+from support import ROOT, WordEmbedder, ids, sql, texts
 
 from retrieval import EmbedderError, Retriever
 
@@ -15,14 +13,9 @@ NOTES = [{"id": str(n), "text": f"note w{n}", "scope": "ab"[n % 2]} for n in ran
 
 
 @pytest.fixture
-def path(tmp_path):
-    Retriever(NOTES, store=tmp_path / "m.db", embedder=WordEmbedder()).close()
-    return tmp_path / "m.db"
-
-
-def sql(path, statement):
-    with closing(sqlite3.connect(path)) as db, db:
-        return db.execute(statement).fetchall()
+def path(shared):
+    Retriever(NOTES, store=shared, embedder=WordEmbedder()).close()
+    return shared
 
 
 def is_all_found(store):
@@ -88,17 +81,17 @@ def test_a_truncation_embeds_nothing(path):
     assert is_all_found(store)
 
 
-def test_an_open_retriever_follows_the_command(memsift, tmp_path):
+def test_an_open_retriever_follows_the_command(memsift, shared):
     notes = ["Dana is allergic to peanuts", "Deploys go out on Thursday"]
-    Retriever(notes, store=tmp_path / "m.db", embedder=False).close()
-    store = Retriever(store=tmp_path / "m.db")
+    Retriever(notes, store=shared, embedder=False).close()
+    store = Retriever(store=shared)
     assert store.search("food to avoid") == []
     for flags in (("--embedder", "Xenova/all-MiniLM-L6-v2"), ("--dimensions", 128)):
-        assert "thresholds" in memsift("reembed", "--store", tmp_path / "m.db", *flags).err
+        assert "thresholds" in memsift("reembed", "--store", shared, *flags).err
         assert store.search("food to avoid")[0].text == notes[0]
         store.add("The yard gate sticks", id="x")
-    memsift("reembed", "--store", tmp_path / "m.db", "--embedder", "none")
-    assert (store.search("food to avoid"), sql(tmp_path / "m.db", "SELECT * FROM vectors")) == (
+    memsift("reembed", "--store", shared, "--embedder", "none")
+    assert (store.search("food to avoid"), sql(shared, "SELECT * FROM vectors")) == (
         [],
         [],
     )
@@ -115,14 +108,15 @@ def test_an_open_retriever_follows_the_command(memsift, tmp_path):
         ("UPDATE memories SET supersedes = 'ghost' WHERE serial = 7", "ghost"),
     ],
 )
-def test_verify_names_damage_and_backup_refuses_it(memsift, path, damage, message):
+def test_verify_names_damage_and_backup_refuses_it(memsift, path, tmp_path, damage, message):
     assert "1,200 memories are sound" in memsift("verify", "--store", path).out
     sql(path, damage)
     assert message in memsift("verify", "--store", path, status=1).out
-    assert "No backup" in memsift("backup", path.with_name("b.db"), "--store", path, status=1).err
-    assert not list(path.parent.glob("*b.db*"))
+    assert "No backup" in memsift("backup", tmp_path / "b.db", "--store", path, status=1).err
+    assert not list(tmp_path.glob("*b.db*"))
 
 
+@pytest.mark.parametrize("shared", ["file"], indirect=True)
 def test_verify_finds_a_ruined_page(memsift, path):
     with path.open("r+b") as file:
         file.seek(path.stat().st_size // 16384 * 8192 // 2)
@@ -136,7 +130,7 @@ def test_verify_repairs_snapshots(memsift, path):
     assert memsift("verify", "--store", path).err == ""
 
 
-def test_a_backup_of_a_live_store_is_whole(memsift, path):
+def test_a_backup_of_a_live_store_is_whole(memsift, path, tmp_path):
     store, done = Retriever(store=path, embedder=WordEmbedder()), threading.Event()
     store.add_many(["one of", "a pair"])
 
@@ -147,25 +141,25 @@ def test_a_backup_of_a_live_store_is_whole(memsift, path):
     writer = threading.Thread(target=write)
     writer.start()
     try:
-        memsift("backup", path.with_name("b.db"), "--store", path)
+        memsift("backup", tmp_path / "b.db", "--store", path)
     finally:
         done.set()
         writer.join()
-    assert [one.name for one in path.parent.glob("*b.db*")] == ["b.db"]
-    copy = Retriever(store=path.with_name("b.db"), embedder=WordEmbedder())
+    assert [one.name for one in tmp_path.glob("*b.db*")] == ["b.db"]
+    copy = Retriever(store=tmp_path / "b.db", embedder=WordEmbedder())
     assert (copy.count(scope="a"), copy.count() % 2, copy.count() > 0) == (600, 0, True)
-    assert "never overwrites" in memsift("backup", path, "--store", path, status=2).err
+    assert "never overwrites" in memsift("backup", tmp_path / "b.db", "--store", path, status=2).err
 
 
-def test_stats_delete_and_erase(memsift, path):
+def test_stats_delete_and_erase(memsift, path, tmp_path):
     memsift("delete", "0", "2", "--scope", "a", "--store", path)
     memsift("delete", "0", "--scope", "a", "--store", path, status=1)
     facts = json.loads(memsift("stats", "--store", path, "--json").out)
     assert (facts["format"], facts["dimensions"], facts["scopes"]["a"]["memories"]) == (1, 24, 598)
     assert "Erased 600" in memsift("erase", "b", "--yes", "--store", path).err
     assert "memories: 598" in memsift("stats", "--store", path).out
-    memsift("erase", "a", "--yes", "--store", path.with_name("typo.db"), status=1)
-    assert not path.with_name("typo.db").exists()
+    memsift("erase", "a", "--yes", "--store", tmp_path / "typo.db", status=1)
+    assert not (tmp_path / "typo.db").exists()
 
 
 def test_a_store_of_format_1_opens_whole(memsift, tmp_path):

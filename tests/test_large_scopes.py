@@ -85,8 +85,8 @@ def test_the_approximate_path_finds_what_the_exact_one_does(embedder):
     assert store._engine.indexes.peek("default").large
 
 
-def test_it_never_returns_a_hidden_or_filtered_row():
-    store = open_store(None)
+def test_it_never_returns_a_hidden_or_filtered_row(location):
+    store = open_store(location)
     store.add_many(notes(0, 2000))
     store.search("w1")
     best = ids(store.search(QUERIES[0], 60, mode="dense"))
@@ -102,8 +102,8 @@ def test_it_never_returns_a_hidden_or_filtered_row():
     assert store.search(QUERIES[0], where={"metadata.team": "none"}) == []
 
 
-def test_growing_changing_and_shrinking_rank_like_a_fresh_store(tmp_path):
-    store, chance = open_store(tmp_path / "m.db"), random.Random(0)
+def test_growing_changing_and_shrinking_rank_like_a_fresh_store(shared):
+    store, chance = open_store(shared), random.Random(0)
     for start, end, deleted in ((0, 400, 10), (400, 900, 30), (900, 905, 3), (905, 906, 450)):
         store.add_many(notes(start, end))
         store.search("w1")
@@ -113,19 +113,15 @@ def test_growing_changing_and_shrinking_rank_like_a_fresh_store(tmp_path):
         fresh = open_store(None)
         fresh.add_many(store.memories())
         expected = rankings(fresh, exact=True)
-        assert (
-            rankings(store, exact=True)
-            == rankings(open_store(tmp_path / "m.db"), exact=True)
-            == expected
-        )
+        assert rankings(store, exact=True) == rankings(open_store(shared), exact=True) == expected
         assert (
             store.search(QUERIES[0], 1, mode="dense")[0].id
             == fresh.search(QUERIES[0], 1, mode="dense")[0].id
         )
 
 
-def test_opening_and_writing_tokenise_only_what_is_new(tmp_path, analysed):
-    with open_store(tmp_path / "m.db") as store:
+def test_opening_and_writing_tokenise_only_what_is_new(shared, analysed):
+    with open_store(shared) as store:
         store.add_many(notes(0, 1000))
         analysed.clear()
         store.update("5", text="changed")
@@ -133,15 +129,15 @@ def test_opening_and_writing_tokenise_only_what_is_new(tmp_path, analysed):
         store.add("one more", supersedes="600")
     assert len(analysed) == 2
     analysed.clear()
-    reopened = open_store(tmp_path / "m.db")
+    reopened = open_store(shared)
     assert texts(reopened.search("changed", mode="lexical")) == ["changed"]
     reopened.add("and another")
     assert texts(reopened.search("another", mode="lexical")) == ["and another"]
     assert analysed == ["one more", "and another"]
 
 
-def test_a_scope_that_grows_one_memory_at_a_time_is_saved_too(tmp_path, analysed):
-    store = open_store(tmp_path / "m.db")
+def test_a_scope_that_grows_one_memory_at_a_time_is_saved_too(shared, analysed):
+    store = open_store(shared)
     for note in notes(0, 100):
         store.add(**note)
     analysed.clear()
@@ -167,16 +163,16 @@ def test_a_damaged_or_foreign_snapshot_is_ignored(tmp_path, damage):
     assert rankings(open_store(tmp_path / "m.db")) == expected
 
 
-def test_warmup_saves_missing_snapshots(tmp_path, analysed):
-    with open_store(tmp_path / "m.db", timezone="Asia/Tokyo") as store:
+def test_warmup_saves_missing_snapshots(shared, analysed):
+    with open_store(shared, timezone="Asia/Tokyo") as store:
         store.add_many(notes(0, 600))
-    open_store(tmp_path / "m.db").warmup()
+    open_store(shared).warmup()
     analysed.clear()
-    assert open_store(tmp_path / "m.db").search("w1") and analysed == []
+    assert open_store(shared).search("w1") and analysed == []
 
 
-def test_a_snapshot_of_what_changed_meanwhile_is_not_saved(tmp_path, monkeypatch):
-    one, other = open_store(tmp_path / "m.db"), open_store(tmp_path / "m.db")
+def test_a_snapshot_of_what_changed_meanwhile_is_not_saved(shared, monkeypatch):
+    one, other = open_store(shared), open_store(shared)
     original = segment.Segment.to_bytes
 
     def overtaken(self):

@@ -58,7 +58,8 @@ def test_imports_point_down():
     ("library", "home"),
     [
         ("faiss", "retrieval.index.dense"),
-        ("sqlite3", "retrieval.store"),
+        ("sqlite3", "retrieval.store.sqlite"),
+        ("psycopg", "retrieval.store.postgres"),
         ("onnxruntime", "rerank.runtime"),
     ],
 )

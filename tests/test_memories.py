@@ -2,6 +2,7 @@ import random
 from datetime import UTC, datetime
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import MODES, NOW, WordEmbedder, ids, texts
 
@@ -48,15 +49,15 @@ def test_an_omitted_time_is_one_now_and_none_is_unknown(store):
     assert third is None
 
 
-def test_loading_a_corpus_again_adds_and_embeds_nothing(tmp_path):
+def test_loading_a_corpus_again_adds_and_embeds_nothing(shared):
     corpus = [
         *({"text": "watered the fern", "timestamp": day} for day in ("2026-01-01", "2026-01-02")),
         *("limit is 20", "limit is 200", "ok", "ok"),
     ]
-    with Retriever(corpus, store=tmp_path / "m.db", embedder=WordEmbedder()) as first:
+    with Retriever(corpus, store=shared, embedder=WordEmbedder()) as first:
         stored = first.memories()
     embedder = WordEmbedder()
-    with Retriever(corpus, store=tmp_path / "m.db", embedder=embedder) as second:
+    with Retriever(corpus, store=shared, embedder=embedder) as second:
         assert second.memories() == stored
     assert (len(stored), stored[-1].timestamp, embedder.embedded) == (6, None, [])
 
@@ -165,13 +166,13 @@ def test_estimates_are_kept_apart_from_given_values(store):
     assert store.count({"type": "procedural"}) == 0
 
 
-def test_a_closed_or_read_only_store_says_so(tmp_path):
-    with Retriever(["note"], store=tmp_path / "m.db", embedder=False) as store:
+def test_a_closed_or_read_only_store_says_so(shared):
+    with Retriever(["note"], store=shared, embedder=False) as store:
         pass
     store.close()
     with pytest.raises(StoreError, match="closed"):
         store.count()
-    with Retriever(store=tmp_path / "m.db", read_only=True) as reader:
+    with Retriever(store=shared, read_only=True) as reader:
         assert texts(reader.search("note")) == ["note"]
         with pytest.raises(StoreError, match="read_only"):
             reader.add("more")
@@ -189,9 +190,9 @@ def rankings(store):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_long_history_ranks_like_a_fresh_store(tmp_path, seed):
+def test_a_long_history_ranks_like_a_fresh_store(shared, seed):
     chance, embedder = random.Random(seed), WordEmbedder()
-    store = Retriever(store=tmp_path / "m.db", embedder=embedder, timezone="UTC")
+    store = Retriever(store=shared, embedder=embedder, timezone="UTC")
 
     def fields():
         words = chance.choices([f"w{n}" for n in range(9)], k=chance.choice([1, 3, 5, 400]))
@@ -214,4 +215,24 @@ def test_a_long_history_ranks_like_a_fresh_store(tmp_path, seed):
     fresh = Retriever(store.memories(), embedder=embedder, timezone="UTC")
     assert rankings(store) == rankings(fresh)
     store.close()
-    assert rankings(Retriever(store=tmp_path / "m.db", embedder=embedder)) == rankings(fresh)
+    assert rankings(Retriever(store=shared, embedder=embedder)) == rankings(fresh)
+
+
+def test_every_store_holds_the_extremes_unchanged(store):
+    """In bulk and one at a time, which a server writes in different ways."""
+    chance = random.Random(0)
+    longest = ["".join(chr(chance.randrange(0x20000, 0x2A000)) for _ in range(512)) for _ in "abc"]
+    odd = ["\\N", "\\.", "a\tb\r\nc\\", "%s ? %(x)s", "{a,b}", "NULL", "'\"", np.str_("é"), "007"]
+    items = [{"id": one, "text": one, "speaker": one, "importance": 0.1 + 0.2} for one in odd]
+    items += [
+        {"id": longest[0], "text": "source", "timestamp": "9997-01-01", "importance": 5e-324},
+        {"id": longest[1], "text": "d", "derived_from": longest[0], "supersedes": longest[0]},
+    ]
+    store.add_many(items, scope=longest[2])
+    for item in items:
+        store.add(**item)
+    for scope in (longest[2], "default"):
+        assert [(one.id, one.text, one.importance) for one in store.memories(scope=scope)] == [
+            (item["id"], item["text"], item.get("importance")) for item in items
+        ]
+        assert store.delete([*odd, longest[0]], scope=scope) == len(items)

@@ -6,7 +6,11 @@ from retrieval.eval.datasets.generated import generate
 from retrieval.eval.datasets.public import load_public
 from retrieval.eval.runner import run
 from retrieval.eval.summary import summarise
+from retrieval.eval.vector_cache import CachedEmbedder
 from retrieval.eval.workbench import Workbench
+
+from retrieval import Retriever
+from retrieval.embed.base import DEFAULT_MODEL
 
 
 def evaluate(dataset, cache, *specs):
@@ -29,6 +33,18 @@ def test_the_two_generated_parts_share_no_text():
 def test_locomo(datasets, vector_cache):
     [memory] = evaluate(load_public(datasets, "locomo"), vector_cache, "memory")
     assert memory["metrics"]["hit@10"] >= 0.893
+
+
+def test_locomo_ranks_alike_in_a_file_and_on_a_server(datasets, vector_cache, file, database):
+    locomo, embedder = load_public(datasets, "locomo"), CachedEmbedder(DEFAULT_MODEL, vector_cache)
+    in_file, on_server = (
+        Retriever(locomo.memories, store=store, embedder=embedder, timezone="UTC")
+        for store in (file, database)
+    )
+    for question in locomo.questions:
+        asked = {"query": question.text, "scope": question.scope, "now": question.now}
+        expected, found = in_file.search(**asked), on_server.search(**asked)
+        assert len(found) == 10 and (list(found), found.pool) == (list(expected), expected.pool)
 
 
 @pytest.mark.parametrize(("mode", "least"), [("rrf", 85)])

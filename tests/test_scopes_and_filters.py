@@ -63,8 +63,8 @@ def test_one_scope_never_moves_the_scores_of_another(store):
     assert [store.search("kettle stove", scope="a", mode=mode, now=NOW) for mode in MODES] == before
 
 
-def test_a_scope_made_again_matches_no_stale_index(tmp_path):
-    one, other = (Retriever(store=tmp_path / "m.db", embedder=False) for _ in range(2))
+def test_a_scope_made_again_matches_no_stale_index(shared):
+    one, other = (Retriever(store=shared, embedder=False) for _ in range(2))
     one.add("old secret")
     assert texts(other.search("secret")) == ["old secret"]
     one.erase("default")

@@ -1,12 +1,9 @@
 """Any sequence of calls leaves the store as it leaves a few dictionaries."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 from support import WordEmbedder, ids
 
 from retrieval import Retriever
@@ -18,22 +15,20 @@ TEXTS = st.sampled_from(["red kettle", "blue kettle", "red door", "red " * 300])
 
 
 class StoreAndModel(RuleBasedStateMachine):
-    def __init__(self):
+    def __init__(self, store, export):
         super().__init__()
-        self.folder, self.patch = TemporaryDirectory(), pytest.MonkeyPatch()
-        self.patch.setattr(saving, "_GROWTH", 2)
-        self.path = Path(self.folder.name, "m.db")
+        self.store, self.export = store, export
         self.writer, self.reader = self.open(), self.open()
         self.model = {"s": {}, "t": {}}
 
     def open(self):
-        return Retriever(store=self.path, embedder=WordEmbedder())
+        return Retriever(store=self.store, embedder=WordEmbedder())
 
     def teardown(self):
+        for scope in self.model:
+            self.writer.erase(scope)
         self.writer.close()
         self.reader.close()
-        self.patch.undo()
-        self.folder.cleanup()
 
     def remove(self, memories, doomed):
         while more := {n for n, one in memories.items() if one["source"] in doomed} - doomed:
@@ -89,10 +84,10 @@ class StoreAndModel(RuleBasedStateMachine):
 
     @rule()
     def export_erase_and_import(self):
-        export_file(self.writer, self.path.with_suffix(".jsonl"))
+        export_file(self.writer, self.export)
         for scope in self.model:
             self.writer.erase(scope)
-        assert import_file(self.writer, self.path.with_suffix(".jsonl")).skipped == {}
+        assert import_file(self.writer, self.export).skipped == {}
 
     @invariant()
     def both_agree_with_the_model(self):
@@ -107,5 +102,9 @@ class StoreAndModel(RuleBasedStateMachine):
                 assert set(ids(store.search("red", scope=scope, mode="lexical"))) == red
 
 
-TestStore = StoreAndModel.TestCase
-TestStore.settings = settings(max_examples=25, stateful_step_count=40)
+def test_the_store_follows_the_model(shared, tmp_path, monkeypatch):
+    monkeypatch.setattr(saving, "_GROWTH", 2)
+    run_state_machine_as_test(
+        lambda: StoreAndModel(shared, tmp_path / "export.jsonl"),
+        settings=settings(max_examples=25, stateful_step_count=40),
+    )

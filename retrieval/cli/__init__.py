@@ -12,6 +12,7 @@ import click
 from rerank.checkpoint import CheckpointError
 from retrieval.cli.output import printable
 from retrieval.errors import RetrievalError
+from retrieval.store.opening import without_passwords
 
 # The module of each command, imported only when it is run.
 _COMMANDS = {
@@ -25,6 +26,7 @@ _COMMANDS = {
     "stats": "keeping",
     "verify": "keeping",
     "backup": "keeping",
+    "copy": "keeping",
     "reembed": "keeping",
     "serve": "serving",
     "mcp": "serving",
@@ -81,5 +83,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, status: int) -> int:
-    click.echo(f"memsift: {printable(message)}", err=True)
+    click.echo(f"memsift: {printable(without_passwords(message))}", err=True)
     return status

@@ -19,7 +19,7 @@ from retrieval.embed.loading import canonical_name, load_embedder
 from retrieval.errors import EmbedderError, RetrievalError
 from retrieval.pipeline.checking import stats
 from retrieval.pipeline.engine import Engine
-from retrieval.store.sqlite import SQLITE_VERSION
+from retrieval.store.sqlite.database import SQLITE_VERSION
 
 _PACKAGES = ("memsift", "faiss-cpu", "numpy", "onnxruntime", "tokenizers", "torch", "transformers")
 

@@ -3,6 +3,7 @@
 import io
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from retrieval.cli.output import note, print_json, printable
 from retrieval.formats import ImportSummary, export_file, import_file
 from retrieval.formats.exporting import Format, export_to
 from retrieval.retriever import Retriever
+from retrieval.store.base import NoStoreError
 
 _SCOPES_SHOWN = 10
 
@@ -46,14 +48,14 @@ def import_command(
     if wrong := [one for one in columns if "=" not in one]:
         raise click.UsageError(f"--column takes FIELD=NAME, as in text={wrong[0]}.")
     chosen = dict(one.split("=", 1) for one in columns)
-    is_absent = dry_run and not Path(store).expanduser().exists()
-    with Retriever(
-        store=None if is_absent else store,
-        read_only=dry_run and not is_absent,
-        timezone=timezone,
-        embedder=options.embedder_choice(embedder),
-        rerank=False,
-    ) as retriever:
+    opening = partial(
+        Retriever, timezone=timezone, embedder=options.embedder_choice(embedder), rerank=False
+    )
+    try:
+        retriever = opening(store=store, read_only=dry_run and store != ":memory:")
+    except NoStoreError:
+        retriever = opening()
+    with retriever:
         summary = import_file(
             retriever, path, columns=chosen, dry_run=dry_run, progress=True, **reading
         )

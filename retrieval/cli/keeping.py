@@ -1,4 +1,4 @@
-"""`memsift stats`, `verify`, `backup` and `reembed`."""
+"""`memsift stats`, `verify`, `backup`, `copy` and `reembed`."""
 
 from contextlib import closing
 from pathlib import Path
@@ -11,8 +11,10 @@ from retrieval.embed.encoder import OBJECT_PREFIX
 from retrieval.errors import StoreError
 from retrieval.files import written_whole
 from retrieval.pipeline.checking import stats, verify
+from retrieval.pipeline.copying import back_up, copy_store
 from retrieval.pipeline.engine import Engine
 from retrieval.retriever import Retriever
+from retrieval.store.opening import is_path
 
 
 def _reading(store: str | Path) -> closing[Engine]:
@@ -69,12 +71,14 @@ def verify_command(store: str, repair: bool, as_json: bool) -> int:
 @options.store
 def backup_command(target: Path, store: str) -> None:
     """Copy a store, even while it is in use, to the new file TARGET. The copy is a store."""
+    if not is_path(str(target)):
+        raise click.UsageError("A backup is a file. To copy to a server, use `memsift copy`.")
     # A log that is left from another store would be played over the copy.
     for path in (target, target.with_name(f"{target.name}-wal")):
         if path.exists():
             raise click.UsageError(f"{path} exists. A backup never overwrites anything.")
     with _reading(store) as engine, written_whole(target) as scratch:
-        engine.database.copy_to(scratch)
+        back_up(engine, scratch)
         with _reading(scratch) as copy:
             report = verify(copy)
         if report["problems"]:
@@ -82,6 +86,22 @@ def backup_command(target: Path, store: str) -> None:
                 f"No backup was made, because the store is damaged. {report['problems'][0]}"
             )
     note(f"Copied and verified {report['memories']:,} memories.")
+
+
+@click.command("copy")
+@click.argument("source")
+@click.argument("target")
+@click.option("--scope", "scopes", multiple=True, help="Only these. Default: all.")
+def copy_command(source: str, target: str, scopes: tuple[str, ...]) -> None:
+    """Copy memories and their vectors from the store SOURCE into the store TARGET.
+
+    Each is a file or a postgresql:// URL. Nothing in TARGET is replaced. Run it again to resume.
+    """
+    with _reading(source) as engine:
+        copied = copy_store(engine, target, scopes, progress=True)
+    note(f"Copied {copied.memories:,} memories in {copied.scopes:,} scope(s).")
+    if copied.already_there:
+        note(f"{copied.already_there:,} scope(s) were there already.")
 
 
 @click.command("reembed")

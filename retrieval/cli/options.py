@@ -51,7 +51,11 @@ def embedder_choice(name: str | None) -> str | Literal[False] | None:
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 scope = click.option("--scope", default="default", show_default=True, help="Whose memories.")
 store = click.option(
-    "--store", envvar="MEMSIFT_STORE", show_envvar=True, required=True, help="The store's file."
+    "--store",
+    envvar="MEMSIFT_STORE",
+    show_envvar=True,
+    required=True,
+    help="A file or a postgresql:// URL.",
 )
 embedder = click.option("--embedder", help="A hub id or folder, or 'none' for keywords only.")
 timezone = click.option("--timezone", help="The IANA zone of naive times. A new store saves it.")

@@ -35,7 +35,7 @@ def serve_command(
     if not (grants or is_loopback(host)):
         raise click.UsageError(f"To serve on {host!r}, set MEMSIFT_TOKEN or give --tokens.")
     if workers > 1 and opening["store"] == ":memory:":
-        raise click.UsageError("Several workers need a store in a file.")
+        raise click.UsageError("Several workers need a store in a file or on a server.")
     _require("serve", "fastapi", "uvicorn", "prometheus_client")
     from retrieval.serve.http import run
 

@@ -28,6 +28,13 @@ _CACHED_QUERIES = 1024
 _LONGEST_CACHED = 2000
 
 
+def are_alike(probes: Vectors, others: Vectors) -> bool:
+    """Whether one model gave both, allowing for CPUs that differ. No model gives none."""
+    if probes.shape != others.shape or not probes.size:
+        return probes.shape == others.shape
+    return bool(1 - np.square(probes - others).sum(axis=1).mean() / 2 >= _SAME_MODEL_COSINE)
+
+
 class Encoder:
     def __init__(
         self,
@@ -91,11 +98,8 @@ class Encoder:
         return bool(getattr(self._load(), "reads_latin_only", False))
 
     def gives(self, probes: Vectors) -> bool:
-        """Whether this is the model that gave `probes`, allowing for CPUs that differ."""
-        if probes.shape != self.probes.shape:
-            return False
-        distances = np.square(probes - self.probes).sum(axis=1)
-        return bool(1 - distances.mean() / 2 >= _SAME_MODEL_COSINE)
+        """Whether this is the model that gave `probes`."""
+        return are_alike(probes, self.probes)
 
     def _query(self, text: str) -> Vectors:
         vector: Vectors = self._like_probes(self._unit([self._call("embed_query", text)], 1))[0]

@@ -23,7 +23,7 @@ from retrieval.pipeline.engine import Engine
 from retrieval.pipeline.items import Entry, new_entry, with_derived_id
 from retrieval.retriever import Retriever
 from retrieval.store.reader import ScopeReader
-from retrieval.store.scratch import Scratch
+from retrieval.store.sqlite.scratch import Scratch
 from retrieval.validation import check_count, check_name
 
 _BATCH = 1024

@@ -49,7 +49,7 @@ class IndexCache:
                 index = ScopeIndex(scope, self._zone)
             entry.index = index
             yield index, scope
-            if entry.stamp != (stamp := (index.key, index.revision, index.filters.nbytes)):
+            if entry.stamp != (stamp := (index.lineage, index.revision, index.filters.nbytes)):
                 entry.stamp = stamp
                 self._account(name, entry, index.nbytes + _OVERHEAD_BYTES)
 

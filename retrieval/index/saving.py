@@ -83,7 +83,7 @@ def _save_block(
     with database.writing() as db:
         now = ScopeReader(db, name)
         unchanged = now.revision == scope.revision or now.revisions(start, end) == revisions
-        if unchanged and _stamp(now, zone) == snapshot.stamp:
+        if unchanged and now.lineage == scope.lineage:
             snapshots.write(now, snapshot)
 
 
@@ -114,4 +114,4 @@ def _serials(scope: ScopeReader, block: int) -> tuple[int, int]:
 
 
 def _stamp(scope: ScopeReader, zone: tzinfo) -> str:
-    return f"{_CODE} {zone} {scope.key} {scope.generation}"
+    return f"{_CODE} {zone} {scope.life} {scope.generation}"

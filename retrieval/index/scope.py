@@ -38,7 +38,7 @@ class ScopeIndex:
     """
 
     def __init__(self, scope: ScopeReader, zone: tzinfo) -> None:
-        self.key, self.generation, self.revision = scope.key, scope.generation, scope.revision
+        self.lineage, self.revision = scope.lineage, scope.revision
         self.rows = Table(
             **COLUMNS, alive=bool, first_passage=np.int32, previous=np.intp, next=np.intp
         )
@@ -79,7 +79,7 @@ class ScopeIndex:
 
     def catch_up(self, scope: ScopeReader) -> bool:
         """False if it is no use any more, because starting again is necessary or quicker."""
-        if (self.key, self.generation) != (scope.key, scope.generation):
+        if self.lineage != scope.lineage:
             return False
         if self.revision == scope.revision:
             return True

@@ -98,11 +98,8 @@ class Binding:
                 "embedder=, or use embedder=False to search by keywords."
             )
         if not encoder.gives(stored_probes(record)):
-            held = "no vectors (keywords only)"
-            if record.name:
-                held = f"vectors from {record.name} ({record.dimensions} dimensions)"
             raise EmbedderError(
-                f"{store} holds {held}, but the embedder {encoder.name} "
+                f"{store} holds {record.contents}, but the embedder {encoder.name} "
                 f"({encoder.probes.shape[1]} dimensions) gives others. Open it with its own "
                 "embedder, or move it to this one with `memsift reembed`."
             )

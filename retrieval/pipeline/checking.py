@@ -58,6 +58,7 @@ def _are_unit(data: bytes, count: int) -> bool:
 
 
 def stats(engine: Engine) -> dict[str, Any]:
+    size = engine.database.size()
     with engine.database.reading() as db:
         record, pending = catalog.active_embedder(db), generations.pending(db)
         scopes = {
@@ -71,12 +72,12 @@ def stats(engine: Engine) -> dict[str, Any]:
         return {
             "store": engine.database.label,
             "format": FORMAT_VERSION,
-            "bytes": engine.database.size(),
+            "bytes": size,
             "timezone": engine.zone.key,
             "embedder": record and (record.name or "none"),
             "dimensions": record and record.dimensions,
             "reembedding_to": pending and (pending.name or "none"),
-            "weights": "tuned" if catalog.read_setting(db, "weights") else "shipped",
+            "weights": "tuned" if "weights" in catalog.settings(db) else "shipped",
             "memories": sum(own["memories"] for own in scopes.values()),
             "scopes": scopes,
         }

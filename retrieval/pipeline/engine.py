@@ -113,14 +113,14 @@ class Engine:
 
     def _settle_zone(self, given: ZoneInfo | None) -> ZoneInfo:
         with self.database.reading() as db:
-            saved = catalog.read_setting(db, "timezone")
+            saved = catalog.settings(db).get("timezone")
         if saved is None and not self.read_only:
             with self.database.writing() as db:
                 catalog.write_setting(db, "timezone", (given or machine_zone()).key, replace=False)
-                saved = catalog.read_setting(db, "timezone")
+                saved = catalog.settings(db)["timezone"]
         return given or find_zone(saved or "UTC")
 
     def _stored_weights(self) -> Weights:
         with self.database.reading() as db:
-            tuned = catalog.read_setting(db, "weights")
+            tuned = catalog.settings(db).get("weights")
         return Weights.from_json(tuned, self.database.label) if tuned else Weights.shipped()

@@ -11,6 +11,7 @@ from retrieval.memory import Memory
 from retrieval.store import catalog, links
 from retrieval.store.base import Database
 from retrieval.store.reader import ScopeReader
+from retrieval.store.retrying import retried
 from retrieval.validation import check_count
 from retrieval.where import parse_where
 
@@ -21,20 +22,24 @@ class Lister:
         self._indexes = indexes
         self._zone = zone
 
+    @retried
     def scopes(self) -> list[str]:
         with self._database.reading() as db:
             return catalog.scope_names(db)
 
+    @retried
     def get(self, name: str, memory_id: str) -> Memory | None:
         with self._database.reading() as db:
             stored = ScopeReader(db, name).by_id([memory_id]).get(memory_id)
         return stored.to_memory(name) if stored else None
 
+    @retried
     def history(self, name: str, memory_id: str) -> list[Memory]:
         with self._database.reading() as db:
             chain = links.history(ScopeReader(db, name), memory_id)
         return [stored.to_memory(name) for stored in chain]
 
+    @retried
     def current(self, name: str, ids: Sequence[str]) -> dict[str, Memory]:
         """Those of `ids` that exist and are not hidden, in that order."""
         with self._database.reading() as db:
@@ -46,6 +51,7 @@ class Lister:
             if stored.record.expires_at is None or stored.record.expires_at > now
         }
 
+    @retried
     def memories(
         self, name: str, where: object, limit: int | None, offset: int, *, by_time: bool = False
     ) -> list[Memory]:
@@ -63,6 +69,7 @@ class Lister:
                 found = ScopeReader(db, name).listing(limit, offset)
         return [stored.to_memory(name) for stored in found]
 
+    @retried
     def count(self, name: str, where: object) -> int:
         if condition := parse_where(where, self._zone):
             with self._indexes.current(name) as (index, scope):

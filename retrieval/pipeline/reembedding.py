@@ -53,7 +53,7 @@ class _Move:
         self._database = database
         self._new = new
         self._encoder = encoder
-        self._seen: dict[str, tuple[int, int]] = {}
+        self._seen: dict[str, object] = {}
         """The state in which each scope was when its last pass began."""
         is_cut = encoder and encoder.gives(unit(stored_probes(old)[:, : new.dimensions]))
         self._cut_from = old.dimensions if is_cut else None
@@ -63,7 +63,7 @@ class _Move:
     def begin(database: Database, target: Binding) -> "_Move | None":
         """None if there is nothing to move."""
         new, encoder = target.propose(generation=1)
-        with database.writing() as db:
+        with database.writing(alone=True) as db:
             old, pending = catalog.active_embedder(db), generations.pending(db)
             if old is None:
                 catalog.record_embedder(db, new, active=True)
@@ -87,7 +87,7 @@ class _Move:
                 if done - before <= _BATCH:
                     break
         # The last few are embedded under the lock, so that a busy writer cannot hold it off.
-        with self._database.writing() as db:
+        with self._database.writing(alone=True) as db:
             if generations.pending(db) != self._new:
                 raise EmbedderError("Another re-embedding of this store has overtaken this one.")
             for name in self._changed(db):
@@ -117,7 +117,7 @@ class _Move:
                     break
                 vectors = self._embed(*batch)
                 with self._database.writing() as db:
-                    if (scope := ScopeReader(db, name)).key == read.key:
+                    if (scope := ScopeReader(db, name)).lineage == read.lineage:
                         generations.write(scope, self._new.generation, vectors, read.revision)
                 after, done = vectors[-1][0], done + len(vectors)
                 bar.update(len(vectors))

@@ -26,6 +26,7 @@ from retrieval.rank.weights import Weights
 from retrieval.results import Explanation, Results
 from retrieval.store.base import Database
 from retrieval.store.reader import ScopeReader
+from retrieval.store.retrying import retried
 from retrieval.text.scripts import is_mostly_latin
 from retrieval.text.speakers import Cast
 from retrieval.validation import check_text
@@ -56,6 +57,7 @@ class Searcher:
         self.observer: Callable[[Mapping[str, float], RerankReport], None] | None = None
         """Is told of each search: the seconds of its stages, and what the reranker did."""
 
+    @retried
     def search(self, text: str, request: Request) -> Results:
         started = time.perf_counter()
         with self.first_stage(text, request) as stage:
@@ -89,6 +91,7 @@ class Searcher:
         with ThreadPoolExecutor(self._threads) as pool:
             return results + list(pool.map(lambda text: self.search(text, request), queries[1:]))
 
+    @retried
     def explain(self, text: str, memory_id: str, request: Request) -> Explanation:
         results = self.search(text, request)
         with self.first_stage(text, request) as stage:
@@ -97,6 +100,7 @@ class Searcher:
                 raise UnknownMemoryError(memory_id, request.scope)
             return explain(stored, results, stage, request, self.weights)
 
+    @retried
     def warmup(self, scope: str | None, rerank: RerankSettings | None) -> None:
         if encoder := self._binding.refresh(self._database).encoder:
             encoder.query(PROBES[0])

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import tzinfo
 from typing import Any
 
@@ -18,6 +19,7 @@ from retrieval.pipeline.items import Entry
 from retrieval.store import catalog
 from retrieval.store.base import Connection, Database
 from retrieval.store.reader import ScopeReader
+from retrieval.store.retrying import Interrupted, retried, retrying
 from retrieval.store.writer import Draft, ScopeWriter, count_access
 from retrieval.text.passages import split_passages, with_speaker
 from retrieval.text.traits import estimate
@@ -47,8 +49,16 @@ class Writer:
             wanted = by_scope[scope].items()
             return [one for name, one in wanted if not (one.only_if_new and name in existing)]
 
-        self._write(by_scope, plan)
+        def advice() -> str:
+            return (
+                f"It was if the scope {entries[0].scope!r} now holds what was given for the id "
+                f"{entries[0].record.id!r}. Repeating it with the same ids is safe."
+            )
 
+        if entries:
+            retrying(lambda: self._write(by_scope, plan), advice)
+
+    @retried
     def update(self, scope: str, memory_id: str, changes: Mapping[str, Any]) -> Stored:
         def plan(scope: str, existing: Mapping[str, Stored]) -> list[Entry]:
             if memory_id not in existing:
@@ -64,17 +74,26 @@ class Writer:
 
     def remove(self, scope: str, ids: Sequence[str] | None) -> int:
         """Erase these memories, or with None the whole scope."""
-        with self._database.writing() as db:
-            writer = ScopeWriter(db, scope, create=False)
-            count = writer.erase() if ids is None else writer.delete(ids)
-            due = self._due(writer)
-        self._tidy({writer: due})
+        count = 0
+
+        def attempt() -> None:
+            nonlocal count
+            with self._database.writing() as db:
+                writer = ScopeWriter(db, scope, create=False)
+                # If an attempt that was in doubt did commit, this one finds nothing.
+                count = (writer.erase() if ids is None else writer.delete(ids)) or count
+                due = self._due(writer)
+            self._tidy({writer: due})
+
+        retrying(attempt)
         return count
 
     def count_access(self, scope: str, ids: Iterable[str]) -> None:
-        with self._database.writing() as db:
+        # A count that is lost in an outage matters less than one made twice, or a failed recall.
+        with suppress(Interrupted), self._database.writing() as db:
             count_access(ScopeReader(db, scope), ids, current_instant())
 
+    @retried
     def restore(self, scope: str, histories: Mapping[str, History]) -> None:
         with self._database.writing() as db:
             writer = ScopeWriter(db, scope, create=False)
@@ -82,6 +101,7 @@ class Writer:
             due = self._due(writer)
         self._tidy({writer: due})
 
+    @retried
     def save_snapshots(self, name: str, damaged: Iterable[int] = ()) -> None:
         """Those that are missing, as after an upgrade or a crash, and the `damaged` blocks."""
         with self._database.reading() as db:
@@ -107,7 +127,7 @@ class Writer:
             with self._database.reading() as db:
                 pending = [changes(ScopeReader(db, name)) for name in ids]
             if not any(entries for entries, _ in pending):
-                return None
+                return self._database.confirm()
             if reworded := [one for found in pending for one in _reworded(*found)]:
                 latest = self._binding.refresh(self._database)
                 if bound is None or bound.record != latest.record:
@@ -153,9 +173,10 @@ class Writer:
 
 def _claim(db: Connection, bound: Bound) -> None:
     """Record the embedder of a new store, or make sure that it is still the store's."""
-    if catalog.active_embedder(db) is None:
+    if (active := catalog.active_embedder(db)) is None:
         catalog.record_embedder(db, bound.record, active=True)
-    if catalog.active_embedder(db) != bound.record:
+        active = catalog.active_embedder(db)
+    if active != bound.record:
         raise _OutOfDate
 
 

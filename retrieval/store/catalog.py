@@ -13,10 +13,15 @@ class EmbedderRecord(NamedTuple):
     dimensions: int | None
     probes: bytes | None
 
+    @property
+    def contents(self) -> str:
+        if self.name is None:
+            return "no vectors (keywords only)"
+        return f"vectors from {self.name} ({self.dimensions} dimensions)"
 
-def read_setting(db: Connection, name: str) -> str | None:
-    row = db.execute("SELECT value FROM settings WHERE name = ?", [name]).fetchone()
-    return row[0] if row else None
+
+def settings(db: Connection) -> dict[str, str]:
+    return dict(db.execute("SELECT name, value FROM settings").fetchall())
 
 
 def write_setting(db: Connection, name: str, value: str, *, replace: bool = True) -> None:

@@ -38,10 +38,10 @@ def lacking(scope: ScopeReader, generation: int, after: int, limit: int) -> list
     return [serial for (serial,) in scope.db.execute(sql, [scope.key, after, generation, limit])]
 
 
-def revisions(db: Connection) -> dict[str, tuple[int, int]]:
-    """Every scope's key and revision, which together change with any write."""
-    rows = db.execute("SELECT name, scope, revision FROM scopes")
-    return {name: (key, revision) for name, key, revision in rows}
+def revisions(db: Connection) -> dict[str, object]:
+    """Every scope's life and revision, which together change with any write."""
+    rows = db.execute("SELECT name, life, revision FROM scopes")
+    return {name: (life, revision, db.epoch) for name, life, revision in rows}
 
 
 def write(

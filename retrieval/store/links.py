@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable
 
 from retrieval.errors import UnknownMemoryError
 from retrieval.memory import Record, Stored
-from retrieval.store.base import execute_in
 from retrieval.store.reader import ScopeReader
 
 
@@ -24,11 +23,12 @@ def history(scope: ScopeReader, memory_id: str) -> list[Stored]:
 
 def derived_from(scope: ScopeReader, sources: Iterable[str], spared: Collection[str]) -> set[str]:
     """The ids derived from `sources`, however indirectly, but not through `spared`."""
-    sql = "SELECT derived FROM derivations WHERE scope = ? AND source IN ({})"
+    sql = "SELECT serial FROM derivations WHERE scope = ? AND source IN (...)"
     found: set[str] = set()
     while sources:
-        rows = execute_in(scope.db, sql, [scope.key], sources)
-        sources = {derived for (derived,) in rows if derived not in spared} - found
+        serials = {serial for (serial,) in scope.db.select_in(sql, [scope.key], sources)}
+        derived = (stored.record.id for stored in scope.by_serial(list(serials)))
+        sources = {name for name in derived if name not in spared} - found
         found |= sources
     return found
 

@@ -5,30 +5,38 @@ from typing import Any
 
 from retrieval.errors import StoreError
 from retrieval.memory import Record, Stored
-from retrieval.store.base import Connection, execute_in
+from retrieval.store.base import Connection
+from retrieval.store.schema import scope_key
 
 _SELECT = f"SELECT {', '.join(Record._fields + Stored._fields[1:])} FROM memories WHERE scope = ?"
+_STATE = (
+    "SELECT scope, life, revision, next_serial, "
+    "(SELECT generation FROM embedders WHERE active = 1), "
+    "(SELECT dimensions FROM embedders WHERE active = 1), name FROM scopes WHERE scope = ?"
+)
 _GIVEN = len(Record._fields)
 _PAGE = 2048
 _NO_LIMIT = 2**62
 
 
 class ScopeReader:
-    """A scope that does not exist reads as empty, with `key` 0."""
+    """A scope that does not exist reads as empty, with `key` 0. In a write, it locks the scope."""
 
     def __init__(self, db: Connection, name: str) -> None:
         self.db = db
         self.name = name
-        row = db.execute(
-            "SELECT scope, revision, generation, dimensions, next_serial "
-            "FROM scopes JOIN embedders ON active = 1 WHERE scopes.name = ?",
-            [name],
-        ).fetchone()
+        row = db.execute(_STATE + db.row_lock, [scope_key(name)]).fetchone()
+        if row and row[-1] != name:
+            raise StoreError(f"The scope {name!r} has the hash of another. Choose another name.")
         self.key: int = row[0] if row else 0
-        self.revision: int = row[1] if row else 0
-        self.generation: int = row[2] if row else 0
-        self.dimensions: int | None = row[3] if row else None
-        self.next_serial: int = row[4] if row else 0
+        self.life: int = row[1] if row else 0
+        """Drawn when the scope is made, so that one made again matches nothing of the old one."""
+        self.revision: int = row[2] if row else 0
+        self.next_serial: int = row[3] if row else 0
+        self.generation: int = row[4] if row else 0
+        self.dimensions: int | None = row[5] if row else None
+        self.lineage = self.life, self.generation, db.epoch
+        """Revisions can be compared only while this stays the same."""
 
     def by_id(self, ids: Iterable[str]) -> dict[str, Stored]:
         return {stored.record.id: stored for stored in self._among("id", ids)}
@@ -85,10 +93,9 @@ class ScopeReader:
 
     def vectors(self, serials: Sequence[int]) -> list[bytes]:
         """For each memory, its passages' vectors one after another, as little-endian float16."""
-        sql = (
-            "SELECT serial, data FROM vectors WHERE scope = ? AND generation = ? AND serial IN ({})"
-        )
-        found = dict(execute_in(self.db, sql, [self.key, self.generation], serials))
+        sql = "SELECT serial, data FROM vectors WHERE scope = ? AND generation = ?"
+        sql += " AND serial IN (...)"
+        found = dict(self.db.select_in(sql, [self.key, self.generation], serials))
         return self._in_order(found, serials, "vector")
 
     def retired(self) -> dict[int, int]:
@@ -104,8 +111,8 @@ class ScopeReader:
         return dict(self.db.execute(sql, [self.key]).fetchall())
 
     def _among(self, column: str, values: Iterable[Any]) -> Iterator[Stored]:
-        sql = f"{_SELECT} AND {column} IN ({{}})"
-        return map(_stored, execute_in(self.db, sql, [self.key], values))
+        sql = f"{_SELECT} AND {column} IN (...)"
+        return map(_stored, self.db.select_in(sql, [self.key], values))
 
     def _serials_since(self, table: str, revision: int) -> list[int]:
         sql = f"SELECT serial FROM {table} WHERE scope = ? AND revision > ?"

@@ -6,7 +6,6 @@ A snapshot is dropped in the transaction that changes a memory in it, so one tha
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from retrieval.store.base import execute_in
 from retrieval.store.reader import ScopeReader
 
 BLOCK = 4096
@@ -33,17 +32,15 @@ def read(scope: ScopeReader, block: int | None = None) -> Iterator[Snapshot]:
 
 def extents(scope: ScopeReader, stamp: str, blocks: Iterable[int]) -> dict[int, int]:
     """For those of `blocks` that have a snapshot with this stamp, its `through`."""
-    sql = "SELECT block, through FROM snapshots WHERE scope = ? AND stamp = ? AND block IN ({})"
-    return dict(execute_in(scope.db, sql, [scope.key, stamp], blocks))
+    sql = "SELECT block, through FROM snapshots WHERE scope = ? AND stamp = ? AND block IN (...)"
+    return dict(scope.db.select_in(sql, [scope.key, stamp], blocks))
 
 
 def write(scope: ScopeReader, snapshot: Snapshot) -> None:
     scope.db.execute(
         "DELETE FROM snapshots WHERE scope = ? AND block = ?", [scope.key, snapshot.block]
     )
-    columns = ", ".join(Snapshot._fields)
-    sql = f"INSERT INTO snapshots (scope, {columns}) VALUES (?, ?, ?, ?, ?, ?)"
-    scope.db.execute(sql, [scope.key, *snapshot])
+    scope.db.insert("snapshots", ["scope", *Snapshot._fields], [(scope.key, *snapshot)])
 
 
 def drop(scope: ScopeReader, serials: Iterable[int]) -> list[Snapshot]:

@@ -1,5 +1,6 @@
 """Change one scope, inside one transaction."""
 
+import secrets
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ from retrieval.memory import History, MemoryType, Record, Stored
 from retrieval.store import links, snapshots
 from retrieval.store.base import Connection
 from retrieval.store.reader import ScopeReader
+from retrieval.store.schema import TABLES, scope_key
 
 
 class Draft(NamedTuple):
@@ -22,27 +24,24 @@ class Draft(NamedTuple):
 
 
 _WRITTEN = (*Record._fields, *Draft._fields[1:-1], "revision")
-_UPSERT = (
-    f"INSERT INTO memories (scope, serial, {', '.join(_WRITTEN)}) "
-    f"VALUES (?, ?, {', '.join('?' * len(_WRITTEN))}) ON CONFLICT (scope, serial) DO UPDATE SET "
-    + ", ".join(f"{column} = excluded.{column}" for column in _WRITTEN[1:])
-)
-_SCOPED_TABLES = ("memories", "vectors", "derivations", "deletions", "snapshots", "scopes")
+_REPLACE = f"UPDATE memories SET {' = ?, '.join(_WRITTEN)} = ? WHERE scope = ? AND serial = ?"
 
 
 class ScopeWriter(ScopeReader):
-    """Takes the scope's next revision, and with it the lock on the scope."""
+    """Takes the scope's next revision under its lock, so revisions commit in their own order."""
 
     def __init__(self, db: Connection, name: str, *, create: bool) -> None:
-        if create:
-            db.execute(
-                "INSERT INTO scopes (name, revision, next_serial) VALUES (?, 1, 0) "
-                "ON CONFLICT (name) DO UPDATE SET revision = scopes.revision + 1",
-                [name],
-            )
-        else:
-            db.execute("UPDATE scopes SET revision = revision + 1 WHERE name = ?", [name])
         super().__init__(db, name)
+        # Other writers may make it, and erase it again, before its row is ours.
+        while create and not self.key:
+            db.execute(
+                "INSERT INTO scopes (scope, name, life, revision, next_serial) "
+                "VALUES (?, ?, ?, 0, 0) ON CONFLICT (scope) DO NOTHING",
+                [scope_key(name), name, secrets.randbits(63)],
+            )
+            super().__init__(db, name)
+        self.revision += 1
+        db.execute("UPDATE scopes SET revision = ? WHERE scope = ?", [self.revision, self.key])
         self.erased_something = False
         self.new_serials = range(0)
         self.dropped: list[snapshots.Snapshot] = []
@@ -55,12 +54,15 @@ class ScopeWriter(ScopeReader):
         self.erased_something |= bool(replaced)
 
         self.dropped += snapshots.drop(self, (existing[old.id].serial for old in replaced))
-        fresh = iter(self._take_serials(len(records) - len(replaced)))
+        fresh = iter(self.take_serials(len(records) - len(replaced)))
         serials = [existing[name].serial if name in existing else next(fresh) for name in records]
         numbered = list(zip(serials, drafts, strict=True))
-        self._each(
-            _UPSERT, ((at, *draft.record, *draft[1:-1], self.revision) for at, draft in numbered)
+        rows = [(at, (*draft.record, *draft[1:-1], self.revision)) for at, draft in numbered]
+        new = self.new_serials
+        self._insert(
+            "memories", ["serial", *_WRITTEN], ((at, *row) for at, row in rows if at in new)
         )
+        self.db.executemany(_REPLACE, ((*row, self.key, at) for at, row in rows if at not in new))
         # Of every generation: a re-embedding may have made some from the old wording.
         self._each(
             "DELETE FROM vectors WHERE scope = ? AND serial = ?",
@@ -70,14 +72,16 @@ class ScopeWriter(ScopeReader):
                 if old.wording != records[old.id].wording
             ),
         )
-        self._each(
-            "INSERT INTO vectors (scope, serial, generation, data) VALUES (?, ?, ?, ?)",
+        self._insert(
+            "vectors",
+            ["serial", "generation", "data"],
             ((at, self.generation, draft.vectors) for at, draft in numbered if draft.vectors),
         )
-        self._forget_sources(old.id for old in replaced if old.derived_from)
-        self._each(
-            "INSERT INTO derivations (scope, source, derived) VALUES (?, ?, ?)",
-            ((source, new.id) for new in records.values() for source in new.sources),
+        self._forget_sources(existing[old.id] for old in replaced)
+        self._insert(
+            "derivations",
+            ["serial", "source"],
+            ((at, source) for at, draft in numbered for source in draft.record.sources),
         )
         links.check_links(self, records.values())
         if stale := links.derived_from(self, reworded, spared=records):
@@ -107,10 +111,19 @@ class ScopeWriter(ScopeReader):
 
     def erase(self) -> int:
         count = self.count()
-        for table in _SCOPED_TABLES:
-            self.db.execute(f"DELETE FROM {table} WHERE scope = ?", [self.key])
+        for name, table in TABLES.items():
+            if table.is_scoped:
+                self.db.execute(f"DELETE FROM {name} WHERE scope = ?", [self.key])
         self.erased_something = self.key != 0
         return count
+
+    def take_serials(self, count: int) -> range:
+        self.db.execute(
+            "UPDATE scopes SET next_serial = next_serial + ? WHERE scope = ?", [count, self.key]
+        )
+        self.new_serials = range(self.next_serial, self.next_serial + count)
+        self.next_serial += count
+        return self.new_serials
 
     def _remove(self, doomed: dict[str, Stored]) -> None:
         self.erased_something |= bool(doomed)
@@ -119,11 +132,8 @@ class ScopeWriter(ScopeReader):
         self.dropped += snapshots.drop(self, (serial for (serial,) in serials))
         self._each("DELETE FROM memories WHERE scope = ? AND serial = ?", serials)
         self._each("DELETE FROM vectors WHERE scope = ? AND serial = ?", serials)
-        self._forget_sources(name for name, old in doomed.items() if old.record.derived_from)
-        self._each(
-            "INSERT INTO deletions (scope, revision, serial) VALUES (?, ?, ?)",
-            ((self.revision, serial) for (serial,) in serials),
-        )
+        self._forget_sources(doomed.values())
+        self._insert("deletions", ["revision", "serial"], ((self.revision, *at) for at in serials))
 
     def _close_gaps(self, doomed: dict[str, Stored]) -> None:
         """Keep chains whole, and keep hidden what the doomed memories superseded."""
@@ -166,16 +176,12 @@ class ScopeWriter(ScopeReader):
         )
         self.dropped += snapshots.drop(self, [self.by_id([memory_id])[memory_id].serial])
 
-    def _forget_sources(self, ids: Iterable[str]) -> None:
-        self._each("DELETE FROM derivations WHERE scope = ? AND derived = ?", zip(ids))
+    def _forget_sources(self, memories: Iterable[Stored]) -> None:
+        serials = ((one.serial,) for one in memories if one.record.derived_from)
+        self._each("DELETE FROM derivations WHERE scope = ? AND serial = ?", serials)
 
-    def _take_serials(self, count: int) -> range:
-        self.db.execute(
-            "UPDATE scopes SET next_serial = next_serial + ? WHERE scope = ?", [count, self.key]
-        )
-        self.new_serials = range(self.next_serial, self.next_serial + count)
-        self.next_serial += count
-        return self.new_serials
+    def _insert(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+        self.db.insert(table, ["scope", *columns], ((self.key, *row) for row in rows))
 
     def _each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         """Run a statement whose first parameter is the scope, once for each row."""

@@ -8,17 +8,19 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from retrieval.errors import StoreError
-from retrieval.store.logfile import check_remains
+from retrieval.store.base import LOCK_SECONDS, NoStoreError
 from retrieval.store.pool import Pool
-from retrieval.store.schema import APPLICATION_ID, FORMAT_VERSION, TABLES
+from retrieval.store.schema import FORMAT_VERSION, INDEXES, TABLES, check_version
+from retrieval.store.sqlite.connection import SqliteConnection
+from retrieval.store.sqlite.logfile import check_remains
 
 logger = logging.getLogger("memsift")
 
 SQLITE_VERSION = sqlite3.sqlite_version
-_BUSY_SECONDS = 60
+APPLICATION_ID = int.from_bytes(b"sift")
 _SCRUB_SECONDS = 10
 _ADVICE = {
-    "SQLITE_BUSY": f"stayed locked by another writer for {_BUSY_SECONDS} s",
+    "SQLITE_BUSY": f"stayed locked by another writer for {LOCK_SECONDS} s",
     "SQLITE_CANTOPEN": "cannot be opened; check its permissions and its folder's",
     "SQLITE_CORRUPT": "is damaged; restore it from a backup",
     "SQLITE_FULL": "cannot grow: the disk is full. The write was undone",
@@ -34,7 +36,7 @@ class SqliteDatabase:
         self._path = path
         self._read_only = read_only
         self._uri = ":memory:" if path is None else self._prepare_file(path)
-        self._pool = Pool(self._connect, single=path is None)
+        self._pool = Pool(self._connect, in_memory=path is None)
         try:
             self._check_or_create()
         except BaseException:
@@ -44,9 +46,12 @@ class SqliteDatabase:
     def reading(self) -> "_Transaction":
         return _Transaction(self, "BEGIN")
 
-    def writing(self) -> "_Transaction":
+    def writing(self, *, alone: bool = False) -> "_Transaction":
         # Lock first: a reader that later tries to write gets SQLITE_BUSY without waiting.
         return _Transaction(self, "BEGIN IMMEDIATE")
+
+    def confirm(self) -> None:
+        """A commit is synced before anyone can read it."""
 
     def scrub(self) -> None:
         if self._path is None:
@@ -66,7 +71,7 @@ class SqliteDatabase:
                         return
                     time.sleep(0.005)
             finally:
-                db.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
+                db.execute(f"PRAGMA busy_timeout = {LOCK_SECONDS * 1000}")
 
     def holds(self, path: Path) -> bool:
         return any(
@@ -86,10 +91,14 @@ class SqliteDatabase:
         return [] if found == ["ok"] else found
 
     def copy_to(self, path: Path) -> None:
+        """Write the committed data of one moment into an empty file."""
         with self._connection() as db, closing(sqlite3.connect(path)) as copy:
             db.backup(copy)
-            # One file, which opens from read-only media too.
-            copy.execute("PRAGMA journal_mode = DELETE")
+
+    def seal(self) -> None:
+        """Make it one file, which opens from read-only media too. Nobody else may have it open."""
+        with self._connection() as db:
+            db.execute("PRAGMA journal_mode = DELETE")
 
     def close(self) -> None:
         self._pool.close()
@@ -110,7 +119,7 @@ class SqliteDatabase:
                 check_remains(path, log)
             if self._read_only:
                 if not path.exists():
-                    raise StoreError(f"There is no store at {path}.")
+                    raise NoStoreError(f"There is no store at {path}.")
                 # WAL needs files beside the store, which a read-only folder cannot take.
                 frozen = not log.exists() and not os.access(path.parent, os.W_OK)
                 return f"{uri}&immutable=1" if frozen else uri
@@ -128,9 +137,14 @@ class SqliteDatabase:
             raise self._explain(error) from error
         return uri
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self) -> SqliteConnection:
         db = sqlite3.connect(
-            self._uri, _BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False
+            self._uri,
+            LOCK_SECONDS,
+            factory=SqliteConnection,
+            uri=True,
+            isolation_level=None,
+            check_same_thread=False,
         )
         try:
             db.executescript(
@@ -153,7 +167,10 @@ class SqliteDatabase:
         if is_new:
             with self.writing() as db:
                 if self._is_new(db):
-                    for statement in TABLES:
+                    for name, table in TABLES.items():
+                        layout = " WITHOUT ROWID" if table.is_narrow else ""
+                        db.execute(f"CREATE TABLE {name} {table.definition}{layout}")
+                    for statement in INDEXES:
                         db.execute(statement)
                     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
                     db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
@@ -168,15 +185,11 @@ class SqliteDatabase:
             return True
         if owner != APPLICATION_ID:
             raise StoreError(f"{self.label} is another program's database, not a memsift store.")
-        if version != FORMAT_VERSION:
-            raise StoreError(
-                f"{self.label} has format {version}, but this memsift reads format "
-                f"{FORMAT_VERSION}. Upgrade memsift to open it."
-            )
+        check_version(version, self.label)
         return False
 
     def _use_wal(self) -> None:
-        deadline = time.monotonic() + _BUSY_SECONDS
+        deadline = time.monotonic() + LOCK_SECONDS
         with self._connection() as db:
             while True:
                 try:
@@ -202,7 +215,7 @@ class _Transaction:
         self._database = database
         self._begin = begin
 
-    def __enter__(self) -> sqlite3.Connection:
+    def __enter__(self) -> SqliteConnection:
         try:
             self._db = self._database._pool.take()
         except sqlite3.Error as error:

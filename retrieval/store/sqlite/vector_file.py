@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from retrieval.errors import StoreError
-from retrieval.store.base import execute_in
+from retrieval.store.sqlite.connection import SqliteConnection
 
 
 class VectorFile:
@@ -13,7 +13,7 @@ class VectorFile:
         try:
             if path:
                 path.parent.mkdir(parents=True, exist_ok=True)
-            self._db = sqlite3.connect(path or ":memory:", timeout=60)
+            self._db = sqlite3.connect(path or ":memory:", timeout=60, factory=SqliteConnection)
             tables = self._db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
             if {name for (name,) in tables} - {"vectors"}:
                 raise StoreError(f"{path} is another database, not a vector cache.")
@@ -24,8 +24,8 @@ class VectorFile:
             raise StoreError(f"{path} cannot be used as a vector cache: {error}.") from error
 
     def get(self, keys: Iterable[bytes]) -> dict[bytes, bytes]:
-        sql = "SELECT key, vector FROM vectors WHERE key IN ({})"
-        return dict(execute_in(self._db, sql, [], keys))
+        sql = "SELECT key, vector FROM vectors WHERE key IN (...)"
+        return dict(self._db.select_in(sql, [], keys))
 
     def put(self, vectors: Mapping[bytes, bytes]) -> None:
         with self._db:

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from retrieval.errors import StoreError
+from retrieval.store.base import LOCK_SECONDS
 
 _LOG_HEADER, _FRAME_HEADER, _INDEX_HEADER = 32, 24, 48
-_BUSY_SECONDS = 60
 
 # Closing any descriptor of a file drops all of this process's locks on it, SQLite's too.
 _never_closed: dict[tuple[int, int], int] = {}
@@ -45,7 +45,7 @@ def _check_log(path: Path, log: BinaryIO, salt: bytes, frame: int) -> None:
 
 def _check_pages(path: Path, log: BinaryIO, page_size: int) -> None:
     """Every page past the end of the store's file must be in the log."""
-    with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", _BUSY_SECONDS, uri=True)) as db:
+    with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", LOCK_SECONDS, uri=True)) as db:
         db.execute("BEGIN")
         count = db.execute("PRAGMA page_count").fetchone()[0]
         missing = set(range(path.stat().st_size // page_size + 1, count + 1))

@@ -1,0 +1,1 @@
+"""The store on a PostgreSQL server. It needs the `postgres` extra."""
