@@ -1,4 +1,4 @@
-"""python -m retrieval.eval.benchmark DATASETS WORK [--only NAME] [--plot latency.svg]"""
+"""python -m retrieval.eval.benchmark DATASETS WORK [--only NAME] [--postgres URL] [--plot FILE]"""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import click
-from retrieval.eval.benchmark import scenarios
+from retrieval.eval.benchmark import databases, scenarios
 from retrieval.eval.benchmark.corpus import Corpus
 from retrieval.eval.benchmark.lab import Lab
 from retrieval.eval.benchmark.scenarios import Row
@@ -27,6 +27,7 @@ _COLUMNS = {
     "p95": "p95 ms",
     "memsift": "memsift ms",
     "peer": "peer ms",
+    "rate": "memories a second",
     "recall": "dense recall",
     "agreement": "as exact",
     "open_ms": "open and search ms",
@@ -72,10 +73,20 @@ def _plot(results: Mapping[str, Sequence[Row]], path: Path) -> None:
 @click.command()
 @click.argument("datasets", type=click.Path(exists=True, path_type=Path))
 @click.argument("work", type=click.Path(path_type=Path))
-@click.option("--only", multiple=True, type=click.Choice(list(_SCENARIOS)))
+@click.option("--only", multiple=True, type=click.Choice([*_SCENARIOS, "postgres"]))
+@click.option("--postgres", metavar="URL", help="A database for the scenario of that name to fill.")
 @click.option("--plot", type=click.Path(path_type=Path), help="Draw latency against size.")
-def main(datasets: Path, work: Path, only: Sequence[str], plot: Path | None) -> None:
+def main(
+    datasets: Path, work: Path, only: Sequence[str], postgres: str | None, plot: Path | None
+) -> None:
     """DATASETS holds the public sets. WORK keeps about 7 GB of stores for the next run."""
+    available = dict(_SCENARIOS)
+    if postgres:
+        available["postgres"] = partial(
+            databases.side_by_side, url=postgres, scopes=10_000, large=100_000
+        )
+    elif "postgres" in only:
+        raise click.UsageError("--only postgres needs --postgres URL.")
     os.environ |= {
         "HF_HUB_DISABLE_TELEMETRY": "1",
         "ANONYMIZED_TELEMETRY": "False",
@@ -84,8 +95,8 @@ def main(datasets: Path, work: Path, only: Sequence[str], plot: Path | None) -> 
     }
     work.mkdir(parents=True, exist_ok=True)
     lab, results = Lab(Corpus(datasets, work / "vectors.db"), work), {}
-    for name in only or _SCENARIOS:
-        results[name] = list(_SCENARIOS[name](lab))
+    for name in only or available:
+        results[name] = list(available[name](lab))
         click.echo(f"### {name}\n\n{_table(results[name])}")
     if plot:
         _plot(results, plot)

@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import count
 from statistics import fmean, median
@@ -58,7 +58,7 @@ def search(lab: Lab, size: int) -> Iterator[Row]:
 def filtered(lab: Lab, size: int) -> Iterator[Row]:
     calls = {name: lab.open(name, size).search for name in SYSTEMS if "FAISS" not in name}
     inputs = [(*query, at % TEAMS) for at, query in enumerate(lab.queries)]
-    yield from _timed(calls, inputs)
+    yield from timed(calls, inputs)
 
 
 def add_then_search(lab: Lab, small: int, large: int) -> Iterator[Row]:
@@ -68,7 +68,7 @@ def add_then_search(lab: Lab, small: int, large: int) -> Iterator[Row]:
         additions = [next(lab.corpus.batches(number, number + 1)) for number in numbers]
         calls[f"add and search, {size:,}"] = partial(_add_and_search, system, iter(additions))
     calls[f"search, {large:,}"] = lab.memsift(large).search
-    yield from _timed(calls, lab.queries)
+    yield from timed(calls, lab.queries)
 
 
 def _add_and_search(system: Memsift, additions: Iterator[Batch], *query: Any) -> None:
@@ -94,28 +94,39 @@ def one_large_scope(lab: Lab, smaller: int, size: int) -> Iterator[Row]:
         }
 
 
-def many_scopes(lab: Lab, scopes: int, peer_size: int) -> Iterator[Row]:
+def built_scopes(lab: Lab, scopes: int) -> str:
+    """The label of a store with the scopes u0, u1 and so on."""
+
     def scoped(batch: Batch) -> Batch:
         memories = [one | {"scope": f"u{int(one['id']) // _SCOPE_SIZE}"} for one in batch.memories]
         return batch._replace(memories=memories)
 
     label = f"{scopes} scopes"
-    folder = lab.built("memsift", label, map(scoped, lab.corpus.batches(0, scopes * _SCOPE_SIZE)))
-    shared, unseen = lab.memsift(label), (f"u{1 + at * 13 % (scopes - 1)}" for at in count())
+    lab.built("memsift", label, map(scoped, lab.corpus.batches(0, scopes * _SCOPE_SIZE)))
+    return label
+
+
+def cold_scopes(scopes: int) -> Iterator[str]:
+    return (f"u{1 + at * 13 % (scopes - 1)}" for at in count())
+
+
+def many_scopes(lab: Lab, scopes: int, peer_size: int) -> Iterator[Row]:
+    shared = lab.memsift(built_scopes(lab, scopes))
+    folder, unseen = shared.folder, cold_scopes(scopes)
     calls: dict[str, Callable[..., Any]] = {
         "warm, in a store of its own": lab.memsift(_SCOPE_SIZE).search,
         f"warm, among {scopes:,} scopes": partial(shared.search, scope="u0"),
-        f"cold, among {scopes:,} scopes": partial(_search_cold, shared, unseen),
+        f"cold, among {scopes:,} scopes": partial(search_cold, shared, unseen),
         f"LanceDB, {peer_size:,}": lab.open("LanceDB", peer_size).search,
     }
-    rows = list(_timed(calls, lab.queries))
+    rows = list(timed(calls, lab.queries))
     _learn_queries(lab, shared, scopes)
     resident = lab.in_new_process("search", "memsift", folder, scopes, scopes)["resident_mb"]
     rows[2] |= {"resident_mb": resident, "disk_mb": megabytes(folder)}
     yield from rows
 
 
-def _search_cold(system: Memsift, scopes: Iterator[str], *query: Any) -> None:
+def search_cold(system: Memsift, scopes: Iterator[str], *query: Any) -> None:
     system.search(*query, scope=(scope := next(scopes)))
     system.retriever._engine.indexes.forget(scope)
 
@@ -123,7 +134,7 @@ def _search_cold(system: Memsift, scopes: Iterator[str], *query: Any) -> None:
 def _learn_queries(lab: Lab, system: Memsift, scopes: int) -> None:
     """The new process has no model, so it must be given every text that it will embed."""
     for number in range(scopes):
-        _search_cold(system, iter([f"u{number}"]), *lab.queries[number % len(lab.queries)])
+        search_cold(system, iter([f"u{number}"]), *lab.queries[number % len(lab.queries)])
 
 
 def with_embedding(lab: Lab, size: int, indexed: int) -> Iterator[Row]:
@@ -199,10 +210,10 @@ def reranking(lab: Lab, size: int) -> Iterator[Row]:
         "memsift": ours.logits,
         "CrossEncoder": lambda query, texts: theirs.predict([(query, one) for one in texts]),
     }
-    yield from _timed(calls, pools)
+    yield from timed(calls, pools)
 
 
-def _timed(calls: dict[str, Callable[..., Any]], inputs: Any) -> Iterator[Row]:
+def timed(calls: Mapping[str, Callable[..., Any]], inputs: Any) -> Iterator[Row]:
     return (
         {"system": name, **timing._asdict()} for name, timing in take_turns(calls, inputs).items()
     )

@@ -52,6 +52,10 @@ class System(ABC):
 class Memsift(System):
     libraries = ("faiss",)
 
+    def __init__(self, folder: Path, lookup: Lookup, store: Path | str | None = None) -> None:
+        super().__init__(folder, lookup)
+        self.store = store or folder / "memory.db"
+
     def build(self, batches: Iterable[Batch]) -> None:
         self.open()
         for batch in batches:
@@ -59,12 +63,13 @@ class Memsift(System):
         self.retriever.close()
 
     def open(self) -> None:
-        path = self.folder / "memory.db"
-        self.retriever = Retriever(store=path, embedder=self.lookup, timezone="UTC", rerank=False)
+        self.retriever = Retriever(
+            store=self.store, embedder=self.lookup, timezone="UTC", rerank=False
+        )
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: Batch, scope: str | None = None) -> None:
         self.lookup.batch = dict(zip(batch.texts, batch.vectors, strict=True))
-        self.retriever.add_many(batch.memories)
+        self.retriever.add_many(batch.memories, scope=scope)
 
     def search(self, text: str, vector: Vectors, team: int | None = None, **options: Any) -> Any:
         self.retriever._engine.binding.forget_queries()
