@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from retrieval.eval.configuration import CLASSIC, PLAIN, Configuration
-from retrieval.eval.datasets import Question
+from retrieval.eval.datasets.model import Question
 from retrieval.eval.plain import PlainHybrid
 from retrieval.eval.workbench import Workbench, first_stage, request_for
 

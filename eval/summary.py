@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-from retrieval.eval.datasets import Dataset
+from retrieval.eval.datasets.model import Dataset
 from retrieval.eval.metrics import first_rank, interval, measure
 from retrieval.eval.runner import Answer, Run
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from retrieval.eval.datasets import Question
+from retrieval.eval.datasets.model import Question
 from retrieval.eval.runner import Run
 from retrieval.eval.summary import Json
 

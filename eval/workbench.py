@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Unpack
 
 from retrieval.eval.configuration import Configuration
-from retrieval.eval.datasets import Dataset, Question
+from retrieval.eval.datasets.model import Dataset, Question
 from retrieval.eval.datasets.native import read_questions
 from retrieval.eval.vector_cache import CachedEmbedder
 from tqdm import tqdm

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from rerank.checkpoint import CheckpointError
+from rerank.libraries import first_line
 from rerank.policy import reorder, swap
 from rerank.recipe import MAX_TOKENS, Candidate
 from rerank.report import RerankReport, Status
@@ -88,7 +89,7 @@ class Reranker:
             return self._give_up(error)
 
     def _give_up(self, error: Exception) -> str:
-        reason = str(error).strip().partition("\n")[0]
+        reason = first_line(error)
         if not isinstance(error, CheckpointError | ImportError):
             reason = f"{type(error).__name__}: {reason}"
         if reason not in self._warned and len(self._warned) < 100:

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from rerank.checkpoint import CheckpointError, read_verified
+from rerank.libraries import require_extra
 from rerank.recipe import Floats, Recipe
 
 
@@ -37,20 +37,13 @@ def load_model(path: str | os.PathLike[str] | None, pin: str | None, threads: in
     return Model(_load_scorer(files, threads), recipe)
 
 
-def require_torch(purpose: str) -> None:
-    if not (find_spec("torch") and find_spec("transformers")):
-        raise ImportError(
-            f"{purpose} needs torch and transformers: install memsift's `rerank` extra."
-        )
-
-
 def _load_scorer(files: Mapping[str, bytes], threads: int) -> Scorer:
     if "model.onnx" in files:
         from rerank.onnx_scorer import OnnxScorer
 
         if OnnxScorer.can_tokenize(files):
             return OnnxScorer(files, threads)
-    require_torch("A checkpoint without model.onnx")
+    require_extra("rerank", "A checkpoint without model.onnx")
     from rerank.torch_scorer import TorchScorer
 
     return TorchScorer(files)

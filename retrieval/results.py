@@ -1,7 +1,9 @@
 """What a search returns."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, is_dataclass
+from datetime import datetime
+from pathlib import Path
 from typing import Literal, overload
 
 from rerank import RerankReport
@@ -92,3 +94,16 @@ class Explanation:
         return "\n".join(
             [self.reason, f"score {self.score:.2f}, relevance {self.relevance:.2f}", *lines]
         )
+
+
+def for_json(value: object) -> object:
+    """The `default` of json.dumps, so that the command and the server write one shape."""
+    if isinstance(value, Results):
+        return {"hits": list(value), "pool": value.pool, "rerank": value.rerank}
+    if is_dataclass(value) and not isinstance(value, type):
+        return asdict(value)
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if isinstance(value, Path):
+        return str(value)
+    raise TypeError(f"{type(value).__name__} is not JSON")

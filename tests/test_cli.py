@@ -25,6 +25,33 @@ def test_add_search_and_explain(memsift, path):
     )
 
 
+def test_update_changes_only_what_is_given(memsift, path):
+    memsift("add", "Room Juniper", "--id", "a", "--importance", 0.5, "--expires-at", "2020-01-01")
+    changes = ("--text", "Room Maple", "--importance", 0, "--clear", "expires-at")
+    before = json.loads(memsift("list", "--json").out)["memories"][0]
+    after = json.loads(memsift("update", "a", *changes, "--json").out)
+    assert after == before | {"text": "Room Maple", "importance": 0, "expires_at": None}
+    assert "Room Maple" in memsift("search", "maple").out
+
+
+def test_list_pages_and_filters(memsift, path):
+    for name in "abc":
+        memsift("add", f"note {name}", "--id", name, "--embedder", "none")
+    page = memsift("list", "--limit", 1, "--offset", 1)
+    assert (page.out.splitlines()[0], page.err) == (" 2. note b", "1 more, from --offset 2.\n")
+    assert memsift("list", "--where", '{"id": "c"}').out.startswith(" 1. note c")
+    assert "lists the scopes" in memsift("list", "--scope", "other").err
+    assert [one.name for one in path.parent.iterdir()] == ["m.db"]
+
+
+def test_weak_hits_and_missing_times_are_pointed_out(memsift, path, tmp_path):
+    (tmp_path / "notes.csv").write_text("When,Text\n2026-05-04,The boiler was serviced\n")
+    assert "--column timestamp=NAME" in memsift("import", tmp_path / "notes.csv").out
+    assert "may all be unrelated" in memsift("search", "violin rosin brands").err
+    assert memsift("search", "boiler service").err == ""
+    assert "add --store" in memsift("eval", tmp_path / "notes.csv", status=1).err
+
+
 def test_a_memory_cannot_control_the_terminal(memsift, path):
     memsift(
         "add", "red \x1b[31m\x9b alert\u202e", "--speaker", "\x1b]0;x\x07", "--embedder", "none"
@@ -42,7 +69,10 @@ def test_a_memory_cannot_control_the_terminal(memsift, path):
         (["eval", "nowhere"], 1, "nowhere does not exist"),
         (["eval", "x", "--config", "mod=rrf"], 1, "Did you mean 'mode'"),
         (["tune", "x", "--save"], 2, "--save needs --store"),
-        (["serch"], 2, "No such command"),
+        (["serch"], 2, "Did you mean 'search'"),
+        (["update", "x"], 2, "Give what to change"),
+        (["update", "x", "--clear", "text"], 2, "not 'text'"),
+        (["update", "x", "--text", "y"], 1, "There is no store at"),
     ],
 )
 def test_a_mistake_is_one_line(memsift, path, arguments, status, message):

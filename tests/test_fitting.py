@@ -2,8 +2,9 @@ import json
 import random
 
 import pytest
-from retrieval.eval.datasets import DEMO, Question, load_dataset
+from retrieval.eval.datasets import DEMO, load_dataset
 from retrieval.eval.datasets.generated import generate
+from retrieval.eval.datasets.model import Question
 from retrieval.eval.fitting.examples import assign_folds, gather
 from retrieval.eval.workbench import Workbench
 from support import NOW, UNRELATED, WordEmbedder, write_lines

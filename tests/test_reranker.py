@@ -151,7 +151,7 @@ def test_other_reasons_to_fall_back(folder, caplog, monkeypatch):
     assert_falls_back(RerankSettings(model_path=folder, sha256="0" * 64), "digest", caplog)
     (folder / "model.onnx").unlink()
     write_manifest(folder)
-    monkeypatch.setattr(scoring, "find_spec", lambda _: None)
+    monkeypatch.setattr("rerank.libraries.find_spec", lambda _: None)
     assert_falls_back(RerankSettings(model_path=folder), "`rerank` extra", caplog)
     (folder / "run_meta.json").write_text(json.dumps({RECIPE_KEY: {"version": 99}}))
     write_manifest(folder)

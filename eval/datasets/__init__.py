@@ -5,11 +5,9 @@ from collections import Counter
 from pathlib import Path
 
 from retrieval.eval.datasets.beir import read_beir
-from retrieval.eval.datasets.model import Dataset, Question
+from retrieval.eval.datasets.model import Dataset
 from retrieval.eval.datasets.native import read_folder
 from retrieval.eval.datasets.published import read_published
-
-__all__ = ["DEMO", "Dataset", "Question", "load_dataset"]
 
 DEMO = Path(__file__).parent / "demo"
 

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from retrieval.eval.datasets import Dataset, load_dataset
+from retrieval.eval.datasets import load_dataset
+from retrieval.eval.datasets.model import Dataset
 
 PUBLIC = (
     "locomo",

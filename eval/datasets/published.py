@@ -17,6 +17,8 @@ _ADVERSARIAL = "5"
 
 
 def read_published(path: Path) -> Dataset:
+    if path.suffix.lower() in (".csv", ".tsv"):
+        raise ValueError(f"{path} can hold questions only; give their folder, or add --store.")
     samples = convert_all(read_json(file_source(path), None), _sample)
     questions = [question for _, asked in samples for question in asked]
     usable = [question for question in questions if question.evidence]

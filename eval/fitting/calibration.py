@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from retrieval.eval.datasets import Question
+from retrieval.eval.datasets.model import Question
 from retrieval.eval.fitting.newton import minimise
 from retrieval.eval.workbench import first_stage
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
-from retrieval.eval.datasets import Question
+from retrieval.eval.datasets.model import Question
 from retrieval.eval.metrics import measure
 from retrieval.eval.workbench import first_stage
 

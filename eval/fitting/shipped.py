@@ -12,8 +12,8 @@ from pathlib import Path
 from statistics import fmean
 
 import click
-from retrieval.eval.datasets import Dataset, Question
 from retrieval.eval.datasets.generated import generate
+from retrieval.eval.datasets.model import Dataset, Question
 from retrieval.eval.datasets.public import PUBLIC, load_public
 from retrieval.eval.fitting.calibration import Probe, fit_relevance, probe
 from retrieval.eval.fitting.examples import Example, folds, gather

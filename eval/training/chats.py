@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from retrieval.eval.datasets import Dataset, Question
+from retrieval.eval.datasets.model import Dataset, Question
 from tqdm import tqdm
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from retrieval.eval.configuration import Configuration
-from retrieval.eval.datasets import Question
+from retrieval.eval.datasets.model import Question
 from retrieval.eval.metrics import interval, measure
 from retrieval.eval.runner import run
 from retrieval.eval.training.mining import Mined, hold_out, mine

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from retrieval.eval.datasets import Question
+from retrieval.eval.datasets.model import Question
 from retrieval.eval.fitting.examples import assign_folds
 from retrieval.eval.workbench import Workbench, first_stage
 

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import click
-from retrieval.eval.datasets import Dataset, Question
+from retrieval.eval.datasets.model import Dataset, Question
 from retrieval.eval.datasets.public import load_public
 from retrieval.eval.fitting.examples import assign_folds
 from retrieval.eval.training.chats import make_chats

@@ -12,6 +12,7 @@ from tqdm import tqdm
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from rerank.checkpoint import CheckpointError
+from rerank.libraries import first_line
 from rerank.recipe import MAX_TOKENS, Floats
 from rerank.training.export import can_export, to_onnx
 
@@ -36,7 +37,7 @@ class Network:
                 dtype=torch.float32,
             )
         except (OSError, ValueError) as error:
-            cause = str(error).strip().partition("\n")[0]
+            cause = first_line(error)
             raise CheckpointError(f"Cannot load the model {name}: {cause}") from error
         # It stays in eval mode: on a CPU, dropout would take a third of the time.
         self.model.to("cuda" if torch.cuda.is_available() else "cpu").eval()

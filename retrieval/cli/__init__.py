@@ -13,12 +13,15 @@ from rerank.checkpoint import CheckpointError
 from retrieval.cli.output import printable
 from retrieval.errors import RetrievalError
 from retrieval.store.opening import without_passwords
+from retrieval.validation import suggest
 
 # The module of each command, imported only when it is run.
 _COMMANDS = {
     "add": "memories",
-    "search": "memories",
-    "explain": "memories",
+    "search": "searching",
+    "explain": "searching",
+    "list": "searching",
+    "update": "memories",
     "delete": "memories",
     "erase": "memories",
     "import": "files",
@@ -45,7 +48,9 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
-            return None
+            if ctx.resilient_parsing:
+                return None
+            raise click.UsageError(f"No such command {cmd_name!r}. {suggest(cmd_name, _COMMANDS)}")
         module = import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
         command: click.Command = getattr(module, f"{cmd_name}_command")
         return command

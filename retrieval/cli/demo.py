@@ -24,7 +24,7 @@ _QUERIES = (
 
 @click.command("demo")
 def demo_command() -> None:
-    """Search a small bundled memory, then compare the ways of searching on it."""
+    """Search a small bundled memory, and compare the modes on it."""
     dataset = load_dataset(DEMO)
     now = dataset.questions[0].now
     click.echo(f"{len(dataset.memories)} memories of two invented colleagues. It is {now}.\n")

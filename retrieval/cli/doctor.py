@@ -21,7 +21,7 @@ from retrieval.pipeline.checking import stats
 from retrieval.pipeline.engine import Engine
 from retrieval.store.sqlite.database import SQLITE_VERSION
 
-_PACKAGES = ("memsift", "faiss-cpu", "numpy", "onnxruntime", "tokenizers", "torch", "transformers")
+_PACKAGES = "memsift faiss-cpu numpy onnxruntime tokenizers torch transformers psycopg".split()
 
 Facts = dict[str, object]
 

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from retrieval.cli import options
-from retrieval.cli.output import note, print_json, printable
+from retrieval.cli.output import counted, note, print_json, printable
 from retrieval.formats import ImportSummary, export_file, import_file
 from retrieval.formats.exporting import Format, export_to
 from retrieval.retriever import Retriever
@@ -78,6 +78,12 @@ def _print_summary(summary: ImportSummary, dry_run: bool) -> None:
     lines += [f"{count:,} in scope {name!r}" for name, count in scopes[:_SCOPES_SHOWN]]
     if len(scopes) > _SCOPES_SHOWN:
         lines.append(f"and {len(scopes) - _SCOPES_SHOWN:,} more scopes")
+    if summary.undated:
+        lines.append(f"{summary.undated:,} without a time, which no date in a query will find")
+        if summary.formats.keys() & {"CSV", "JSON"}:
+            lines.append(
+                "    If a column has it, delete these and import with --column timestamp=NAME."
+            )
     for reason, count in summary.skipped.items():
         lines += [
             f"skipped {count:,}: {reason}",
@@ -96,9 +102,7 @@ def export_command(path: str, store: str, scope: str | None, format: Format | No
     """Write the memories to PATH, or to standard output. JSON Lines imports back without loss."""
     with Retriever(store=store, read_only=True, rerank=False) as retriever:
         if scope is not None and not retriever.count(scope=scope):
-            raise ValueError(
-                f"Scope {scope!r} holds no memories. `memsift stats` lists the scopes."
-            )
+            raise ValueError(options.empty_scope(scope))
         if path == "-":
             stream = io.TextIOWrapper(sys.stdout.buffer, "utf-8", newline="")
             try:
@@ -107,4 +111,4 @@ def export_command(path: str, store: str, scope: str | None, format: Format | No
                 stream.detach()
         else:
             count = export_file(retriever, path, scope=scope, format=format)
-    note(f"Exported {count:,} memories.")
+    note(f"Exported {counted(count)}.")

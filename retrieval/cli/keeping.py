@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from retrieval.cli import options
-from retrieval.cli.output import note, print_json, print_table, printable
+from retrieval.cli.output import counted, note, print_json, print_table, printable
 from retrieval.embed.encoder import OBJECT_PREFIX
 from retrieval.errors import StoreError
 from retrieval.files import written_whole
@@ -47,7 +47,7 @@ def stats_command(store: str, as_json: bool) -> None:
 @click.option("--repair", is_flag=True, help="Rebuild index snapshots that are damaged or missing.")
 @options.as_json
 def verify_command(store: str, repair: bool, as_json: bool) -> int:
-    """Read the whole store. Exits with 1 if memories or vectors are damaged."""
+    """Check the whole store for damage. Exits with 1 if memories or vectors are damaged."""
     with _reading(store) as engine:
         report = verify(engine)
     if repair and not report["problems"]:
@@ -85,7 +85,7 @@ def backup_command(target: Path, store: str) -> None:
             raise StoreError(
                 f"No backup was made, because the store is damaged. {report['problems'][0]}"
             )
-    note(f"Copied and verified {report['memories']:,} memories.")
+    note(f"Copied and verified {counted(report['memories'])}.")
 
 
 @click.command("copy")
@@ -93,13 +93,14 @@ def backup_command(target: Path, store: str) -> None:
 @click.argument("target")
 @click.option("--scope", "scopes", multiple=True, help="Only these. Default: all.")
 def copy_command(source: str, target: str, scopes: tuple[str, ...]) -> None:
-    """Copy memories and their vectors from the store SOURCE into the store TARGET.
+    """Copy memories from one store into another, without embedding.
 
-    Each is a file or a postgresql:// URL. Nothing in TARGET is replaced. Run it again to resume.
+    SOURCE and TARGET are files or postgresql:// URLs. Nothing in TARGET is replaced. After an
+    interruption, run it again.
     """
     with _reading(source) as engine:
         copied = copy_store(engine, target, scopes, progress=True)
-    note(f"Copied {copied.memories:,} memories in {copied.scopes:,} scope(s).")
+    note(f"Copied {counted(copied.memories)} in {counted(copied.scopes, 'scope', 'scopes')}.")
     if copied.already_there:
         note(f"{copied.already_there:,} scope(s) were there already.")
 
@@ -120,7 +121,7 @@ def reembed_command(store: str, embedder: str | None, dimensions: int | None) ->
         raise click.UsageError("This store's embedder cannot be loaded by name. Give --embedder.")
     with Retriever(store=store, rerank=False) as retriever:
         count = retriever.reembed(name != "none" and name, dimensions=dimensions, progress=True)
-    note(f"The store uses {name}; {count:,} memories got new vectors.")
+    note(f"The store uses {name}; {counted(count)} got new vectors.")
     note(
         "Relevance thresholds and tuned weights depend on the model. Measure them again with "
         "`memsift eval` and `memsift tune`."

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar
 
 import click
 
+from retrieval.memory import MEMORY_TYPES
 from retrieval.pipeline.request import MODES
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -44,6 +45,10 @@ def check_writable(path: Path, option: str) -> None:
         raise click.UsageError(f"{option} cannot write {path}: give a file in an existing folder.")
 
 
+def empty_scope(scope: str) -> str:
+    return f"Scope {scope!r} holds no memories. `memsift stats` lists the scopes."
+
+
 def embedder_choice(name: str | None) -> str | Literal[False] | None:
     return False if name == "none" else name
 
@@ -61,12 +66,24 @@ embedder = click.option("--embedder", help="A hub id or folder, or 'none' for ke
 timezone = click.option("--timezone", help="The IANA zone of naive times. A new store saves it.")
 top_k = click.option("-k", "--k", type=int, default=10, show_default=True, help="How many results.")
 seed = click.option("--seed", type=int, default=0, show_default=True, help="For splits and order.")
+where = click.option("--where", type=JSON_OBJECT, help='A filter, such as {"type": "semantic"}.')
+memory_fields = _together(
+    click.option("--timestamp", metavar="TIME", help="When it happened, as in 2026-01-05T09:30."),
+    click.option("--speaker"),
+    click.option("--session", help="Its conversation or document."),
+    click.option("--type", type=click.Choice(MEMORY_TYPES)),
+    click.option("--importance", type=float, help="From 0 to 1."),
+    click.option("--metadata", type=JSON_OBJECT),
+    click.option("--expires-at", metavar="TIME"),
+    click.option("--supersedes", metavar="ID", help="The memory that this one makes outdated."),
+    click.option("--derived-from", metavar="ID", multiple=True),
+)
 searching = _together(
     store,
     scope,
     top_k,
     click.option("--mode", type=click.Choice(MODES), default="memory", show_default=True),
-    click.option("--where", type=JSON_OBJECT, help='A filter, such as {"type": "semantic"}.'),
+    where,
     click.option("--now", metavar="TIME", help="The clock for 'yesterday', recency and expiry."),
     click.option("--as-of", metavar="TIME", help="Search the memories as they stood then."),
     click.option("--timezone", help="An IANA zone, in place of the store's."),

@@ -3,12 +3,12 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, is_dataclass
-from datetime import datetime, tzinfo
+from datetime import tzinfo
 
 import click
 
-from retrieval.results import Results
+from retrieval.memory import Memory
+from retrieval.results import Results, for_json
 
 # C0 and C1 controls, and the marks that reverse the direction of what follows.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -21,21 +21,19 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], line)
 
 
+def counted(count: int, one: str = "memory", many: str = "memories") -> str:
+    return f"{count:,} {one if count == 1 else many}"
+
+
 def note(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
 def print_json(value: object) -> None:
-    text = json.dumps(value, indent=2, ensure_ascii=False, default=_plain)
+    text = json.dumps(value, indent=2, ensure_ascii=False, default=for_json)
     # JSON escapes C0 controls itself, so any newline left is its own layout.
     safe = _CONTROL.sub(lambda m: m[0] if m[0] == "\n" else f"\\u{ord(m[0]):04x}", text)
     click.echo(safe.encode())
-
-
-def _plain(value: object) -> object:
-    if is_dataclass(value) and not isinstance(value, type):
-        return asdict(value)
-    return value.isoformat() if isinstance(value, datetime) else str(value)
 
 
 def print_table(
@@ -55,15 +53,26 @@ def print_table(
 
 def print_hits(results: Results, zone: tzinfo) -> None:
     for rank, hit in enumerate(results, 1):
-        memory, shown = hit.memory, hit.passage[:_SHOWN_CHARACTERS]
-        if shown.strip() != hit.text.strip():
-            shown += " [...]"
-        facts = [f"id {hit.id}", f"relevance {hit.relevance:.2f}"]
-        if memory.timestamp:
-            facts.append(f"{memory.timestamp.astimezone(zone):%Y-%m-%d %H:%M}")
+        facts = [f"relevance {hit.relevance:.2f}"]
         if hit.id in results.rerank.added:
             facts.append("added by the reranker")
-        click.echo(
-            f"{rank:2}. " + printable(f"{memory.speaker}: {shown}" if memory.speaker else shown)
-        )
-        click.secho("    " + printable(", ".join(facts)), dim=True)
+        _print_memory(rank, hit.memory, hit.passage, facts, zone)
+
+
+def print_memories(memories: Sequence[Memory], first: int, zone: tzinfo) -> None:
+    for number, memory in enumerate(memories, first):
+        facts = [f"supersedes {memory.supersedes}"] if memory.supersedes else []
+        _print_memory(number, memory, memory.text, facts, zone)
+
+
+def _print_memory(
+    number: int, memory: Memory, passage: str, facts: Sequence[str], zone: tzinfo
+) -> None:
+    shown = passage[:_SHOWN_CHARACTERS]
+    if shown.strip() != memory.text.strip():
+        shown += " [...]"
+    click.echo(
+        f"{number:2}. " + printable(f"{memory.speaker}: {shown}" if memory.speaker else shown)
+    )
+    when = [f"{memory.timestamp.astimezone(zone):%Y-%m-%d %H:%M}"] if memory.timestamp else []
+    click.secho("    " + printable(", ".join([f"id {memory.id}", *when, *facts])), dim=True)

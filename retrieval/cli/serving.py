@@ -1,20 +1,16 @@
 """`memsift serve` and `mcp`."""
 
 import os
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import click
 
+from rerank.libraries import require_extra
 from retrieval.cli import options
+from retrieval.pipeline.engine import DEFAULT_BUDGET_MB
 from retrieval.retriever import Retriever
 from retrieval.serve.access import is_loopback, read_tokens
-
-
-def _require(extra: str, *libraries: str) -> None:
-    if not all(map(find_spec, libraries)):
-        raise ImportError(f"This command needs memsift's `{extra}` extra: pip install '.[{extra}]'")
 
 
 @click.command("serve")
@@ -24,6 +20,13 @@ def _require(extra: str, *libraries: str) -> None:
 @click.option("--workers", type=click.IntRange(1), default=1, show_default=True)
 @click.option("--tokens", type=options.PATH, help='A JSON file: {"TOKEN": ["scope", ...] or "*"}.')
 @click.option("--max-request-mb", type=click.IntRange(1), default=16, show_default=True)
+@click.option(
+    "--memory-budget-mb",
+    type=click.IntRange(1),
+    default=DEFAULT_BUDGET_MB,
+    show_default=True,
+    help="For the indexes of each worker.",
+)
 @click.option("--read-only", is_flag=True, help="Refuse every write.")
 @options.embedder
 @options.timezone
@@ -36,7 +39,7 @@ def serve_command(
         raise click.UsageError(f"To serve on {host!r}, set MEMSIFT_TOKEN or give --tokens.")
     if workers > 1 and opening["store"] == ":memory:":
         raise click.UsageError("Several workers need a store in a file or on a server.")
-    _require("serve", "fastapi", "uvicorn", "prometheus_client")
+    require_extra("serve", "This command")
     from retrieval.serve.http import run
 
     opening["embedder"] = options.embedder_choice(opening["embedder"])
@@ -58,8 +61,8 @@ def serve_command(
 @options.embedder
 @options.timezone
 def mcp_command(budget: int, embedder: str | None, **opening: Any) -> None:
-    """Give an MCP host one scope, over stdio: remember, recall, update and forget."""
-    _require("mcp", "mcp")
+    """Give an MCP host one scope, over stdio. Its tools: remember, recall, update and forget."""
+    require_extra("mcp", "This command")
     from retrieval.serve.mcp import build_server, warm_up_meanwhile
 
     with Retriever(embedder=options.embedder_choice(embedder), **opening) as retriever:

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from rerank.scoring import require_torch
+from rerank.libraries import require_extra
 from retrieval.cli import options
 from retrieval.cli.evaluation import workbenches
 from retrieval.cli.output import note, print_json, print_table
@@ -122,7 +122,7 @@ def embedder(
 
 def _prepare(output: Path) -> None:
     """Fail before the long work, not after it."""
-    require_torch("Training")
+    require_extra("rerank", "Training")
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
         raise click.UsageError(f"--output {output} already holds something. Give a new folder.")
     output.mkdir(parents=True, exist_ok=True)

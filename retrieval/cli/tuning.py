@@ -34,7 +34,7 @@ def tune_command(
     as_json: bool,
     **source: Any,
 ) -> None:
-    """Fit the ranking's weights, and the relevance threshold, to labelled questions.
+    """Fit the ranking and its threshold to labelled questions.
 
     DATA is as for `memsift eval`. Questions without evidence teach the threshold.
     """

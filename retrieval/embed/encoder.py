@@ -7,8 +7,8 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from rerank.libraries import first_line
 from retrieval.embed.base import Embedder, Vectors
-from retrieval.embed.hub import first_line
 from retrieval.embed.loading import canonical_name, load_embedder
 from retrieval.errors import EmbedderError, RetrievalError
 from retrieval.forking import ForkSafeLock

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from rerank.libraries import first_line
 from retrieval.embed.base import DEFAULT_MODEL
 from retrieval.errors import EmbedderError
 
@@ -53,7 +54,3 @@ def fetch_default_model(*, again: bool = False) -> Path:
                 "embedder=False for keywords only."
             ) from error
     return folder
-
-
-def first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0][:300] or type(error).__name__

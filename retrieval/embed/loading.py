@@ -1,11 +1,11 @@
 """From a model's name to the model."""
 
 import os
-from importlib.util import find_spec
 from pathlib import Path
 
+from rerank.libraries import first_line, require_extra
 from retrieval.embed.base import DEFAULT_MODEL, Embedder
-from retrieval.embed.hub import fetch_default_model, first_line
+from retrieval.embed.hub import fetch_default_model
 from retrieval.errors import EmbedderError
 
 _MAX_DEFAULT_THREADS = 8
@@ -34,10 +34,7 @@ def load_embedder(name: str, threads: int | None = None) -> Embedder:
         return MiniLM(folder, threads or default_threads())
     if Path(name).is_absolute() and not Path(name).is_dir():
         raise EmbedderError(f"The embedder's folder {name} does not exist.")
-    if not (find_spec("torch") and find_spec("transformers")):
-        raise EmbedderError(
-            f"The embedder {name} needs torch and transformers: install memsift's `rerank` extra."
-        )
+    require_extra("rerank", f"The embedder {name}", EmbedderError)
     from retrieval.embed.transformer import TransformerEmbedder
 
     try:

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer
 
+from rerank.libraries import first_line
 from rerank.runtime import new_session
 from retrieval.embed.base import Vectors
-from retrieval.embed.hub import FETCH_COMMAND, TOKENIZER_FILE, WEIGHTS_FILE, first_line
+from retrieval.embed.hub import FETCH_COMMAND, TOKENIZER_FILE, WEIGHTS_FILE
 from retrieval.errors import EmbedderError
 
 _MAX_TOKENS = 512

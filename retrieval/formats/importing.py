@@ -192,6 +192,7 @@ class _Importer:
         with self._engine.database.reading() as db:
             stored = ScopeReader(db, scope).by_id(wanted)
         tally(self.summary.scopes, scope, len(items))
+        self.summary.undated += sum(record.timestamp is None for record in records)
         added: set[str] = set()
         for entry, _ in items:
             record, old = entry.record, stored.get(entry.record.id)

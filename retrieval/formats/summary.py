@@ -10,12 +10,14 @@ _REASONS = 100
 class ImportSummary:
     """Counts of memories, except `formats`, which counts files.
 
-    `skipped` counts by reason what was left out, and `examples` has the first places of each.
+    `undated` counts those that have no time. `skipped` counts by reason what was left out,
+    and `examples` has the first places of each.
     """
 
     added: int = 0
     replaced: int = 0
     unchanged: int = 0
+    undated: int = 0
     scopes: dict[str, int] = field(default_factory=dict)
     formats: dict[str, int] = field(default_factory=dict)
     skipped: dict[str, int] = field(default_factory=dict)

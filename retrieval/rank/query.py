@@ -6,7 +6,8 @@ from datetime import tzinfo
 
 from retrieval.instants import BEGINNING, NEVER, from_datetime, to_datetime
 from retrieval.rank.cues import find_cues, has_topic
-from retrieval.text.dates import Mention, find_times
+from retrieval.text.dates import find_times
+from retrieval.text.dates.periods import Mention
 from retrieval.text.speakers import Cast
 from retrieval.text.terms import fold, terms
 

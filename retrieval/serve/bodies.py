@@ -19,8 +19,8 @@ _Object = dict[str, Any] | None
 class _Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    def given(self, *without: str) -> dict[str, Any]:
-        return self.model_dump(exclude_unset=True, exclude={"scope", *without})
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(exclude_unset=True, exclude={"scope"})
 
 
 class _Fields(_Body):

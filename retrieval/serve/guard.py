@@ -2,13 +2,12 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, is_dataclass
-from datetime import datetime
 
 from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from retrieval.results import for_json
 from retrieval.serve.access import Scopes, digest, why_foreign
 
 _PROTECTED = ("/v1/", "/metrics")
@@ -21,19 +20,11 @@ _HEADERS = [
 
 
 def as_json(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(json.dumps(value, default=_plain), status, headers, "application/json")
+    return Response(json.dumps(value, default=for_json), status, headers, "application/json")
 
 
 def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
     return as_json({"detail": message[:1000]}, status, headers)
-
-
-def _plain(value: object) -> object:
-    if is_dataclass(value) and not isinstance(value, type):
-        return asdict(value)
-    if isinstance(value, datetime):
-        return value.isoformat()
-    raise TypeError(f"{type(value).__name__} is not JSON")
 
 
 class Guard:

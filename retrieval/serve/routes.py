@@ -8,7 +8,7 @@ from fastapi.security import HTTPBearer
 
 from retrieval.errors import UnknownMemoryError
 from retrieval.memory import Memory
-from retrieval.results import Explanation, Results
+from retrieval.results import Explanation
 from retrieval.retriever import Retriever
 from retrieval.serve import bodies
 from retrieval.serve.guard import as_json
@@ -110,12 +110,12 @@ def build_routes(retriever: Retriever) -> APIRouter:
     @route(bodies.Found)
     def search(body: bodies.Search, scope: str) -> object:
         """The k best memories. The order of the hits is the ranking."""
-        return _found(retriever.search(scope=scope, **body.given()))
+        return retriever.search(scope=scope, **body.given())
 
     @route(bodies.ManyFound)
     def search_many(body: bodies.SearchMany, scope: str) -> object:
         """One search for each query."""
-        return {"results": list(map(_found, retriever.search_many(scope=scope, **body.given())))}
+        return {"results": retriever.search_many(scope=scope, **body.given())}
 
     @route(Explanation)
     def explain(body: bodies.Explain, scope: str) -> object:
@@ -123,7 +123,3 @@ def build_routes(retriever: Retriever) -> APIRouter:
         return retriever.explain(scope=scope, **body.given())
 
     return router
-
-
-def _found(results: Results) -> dict[str, object]:
-    return {"hits": list(results), "pool": results.pool, "rerank": results.rerank}

@@ -2,9 +2,9 @@
 
 import os
 import re
-from importlib.util import find_spec
 from pathlib import Path
 
+from rerank.libraries import require_extra
 from retrieval.store.base import Database
 from retrieval.store.sqlite.database import SqliteDatabase
 
@@ -45,10 +45,7 @@ def without_passwords(message: str) -> str:
 
 
 def _open_server(url: str, read_only: bool) -> Database:
-    if find_spec("psycopg") is None:
-        raise ImportError(
-            "A PostgreSQL store needs memsift's `postgres` extra: pip install '.[postgres]'"
-        )
+    require_extra("postgres", "A PostgreSQL store")
     from retrieval.store.postgres.database import PostgresDatabase
 
     return PostgresDatabase(url, read_only=read_only)

@@ -9,6 +9,7 @@ from pathlib import Path
 import psycopg
 from psycopg import errors
 
+from rerank.libraries import first_line
 from retrieval.errors import StoreError
 from retrieval.store import retrying
 from retrieval.store.base import LOCK_SECONDS, Connection, NoStoreError
@@ -145,6 +146,6 @@ class PostgresDatabase:
 
     def _explain(self, error: psycopg.Error, otherwise: str = "failed") -> str:
         # The detail of a server's error can quote a memory.
-        cause = error.diag.message_primary or str(error).partition("\n")[0]
+        cause = error.diag.message_primary or first_line(error)
         what = _ADVICE.get(type(error), otherwise)
         return f"{self.label} {what} ({' '.join(cause.split())})."

@@ -107,7 +107,7 @@ class SqliteDatabase:
         return [Path(f"{self._path}{end}") for end in ("", "-wal", "-shm")] if self._path else []
 
     def _prepare_file(self, path: Path) -> str:
-        uri = f"{path.as_uri()}?mode={'ro' if self._read_only else 'rw'}"
+        uri = f"{path.as_uri()}?mode="
         log = path.with_name(path.name + "-wal")
         try:
             if path.is_dir():
@@ -120,9 +120,11 @@ class SqliteDatabase:
             if self._read_only:
                 if not path.exists():
                     raise NoStoreError(f"There is no store at {path}.")
-                # WAL needs files beside the store, which a read-only folder cannot take.
-                frozen = not log.exists() and not os.access(path.parent, os.W_OK)
-                return f"{uri}&immutable=1" if frozen else uri
+                if log.exists():
+                    return f"{uri}ro"
+                # WAL needs files beside the store, which a read-only folder cannot take, and
+                # which only a connection that could write removes again.
+                return f"{uri}rw" if os.access(path.parent, os.W_OK) else f"{uri}ro&immutable=1"
             if not path.exists():
                 path.parent.mkdir(parents=True, exist_ok=True)
                 # Memories are private, and SQLite gives its own files the same mode.
@@ -135,7 +137,7 @@ class SqliteDatabase:
             raise StoreError(f"{path} cannot be opened: {error.strerror}.") from error
         except sqlite3.Error as error:
             raise self._explain(error) from error
-        return uri
+        return f"{uri}rw"
 
     def _connect(self) -> SqliteConnection:
         db = sqlite3.connect(
@@ -150,7 +152,7 @@ class SqliteDatabase:
             db.executescript(
                 "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;"
                 "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216;"
-                "PRAGMA cache_size = -8000;"
+                f"PRAGMA cache_size = -8000; PRAGMA query_only = {self._read_only};"
             )
         except BaseException:
             db.close()

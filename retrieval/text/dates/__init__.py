@@ -5,8 +5,6 @@ from datetime import datetime
 from retrieval.text.dates import chinese, english
 from retrieval.text.dates.periods import Mention
 
-__all__ = ["Mention", "find_times"]
-
 _LANGUAGES = (english.read, chinese.read)
 
 
