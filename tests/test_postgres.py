@@ -242,3 +242,38 @@ def test_a_working_store_is_named_without_its_password(memsift, database):
     open_store(database).add("a note")
     facts = json.loads(memsift("stats", "--store", database, "--json").out)
     assert facts["store"] == database.replace(f":{PASSWORD}", "") and facts["bytes"] > 0
+
+
+def test_a_scope_that_the_planner_has_not_seen_is_not_scanned_for_each_lookup(database):
+    def rows_read():
+        # A backend reports its counts as it leaves.
+        others = "datname = current_database() AND backend_type = 'client backend'"
+        others = f"SELECT FROM pg_stat_activity WHERE {others} AND pid <> pg_backend_pid()"
+        wait_until(lambda: not sql(database, others))
+        return sql(
+            database,
+            "SELECT (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes) "
+            "+ (SELECT sum(seq_tup_read) FROM pg_stat_user_tables)",
+        )[0][0]
+
+    size = 5000
+    with open_store(database) as retriever:
+        retriever.add_many({"text": f"note {n}", "scope": str(n % 100)} for n in range(2000))
+        partitions = "SELECT relname FROM pg_stat_user_tables WHERE relname ~ '_[0-9]+$'"
+        for (name,) in sql(database, partitions):
+            sql(database, f"ALTER TABLE {name} SET (autovacuum_enabled = off)")
+        sql(database, "ANALYZE")
+        retriever.add_many({"id": str(n), "text": f"note {n}", "scope": "new"} for n in range(size))
+    before = rows_read()
+    with open_store(database) as retriever:
+        for number in range(0, size, size // 10):
+            assert retriever.get(str(number), scope="new").text == f"note {number}"
+            assert len(retriever.history(str(number), scope="new")) == 1
+    assert 0 < rows_read() - before < size
+
+
+def test_the_planner_keeps_no_sample_of_memories(database):
+    open_store(database).add_many({"text": "a secret", "scope": "private"} for _ in range(50))
+    sql(database, "ANALYZE")
+    sampled = sql(database, "SELECT tablename FROM pg_stats WHERE schemaname = 'memsift'")
+    assert {name for (name,) in sampled} == {"format", "settings", "embedders"}

@@ -6,9 +6,10 @@ from retrieval.store.base import Connection
 from retrieval.store.catalog import EmbedderRecord
 from retrieval.store.reader import ScopeReader
 
+# PostgreSQL would make NOT EXISTS a join, and may compare each memory with all the scope's vectors.
 _LACKS = (
-    "NOT EXISTS (SELECT 1 FROM vectors WHERE vectors.scope = memories.scope "
-    "AND vectors.serial = memories.serial AND generation = ?)"
+    "(SELECT 1 FROM vectors WHERE vectors.scope = memories.scope "
+    "AND vectors.serial = memories.serial AND generation = ?) IS NULL"
 )
 
 

@@ -19,7 +19,10 @@ SCHEMA = "memsift"
 
 _STORE_LOCK = int.from_bytes(SCHEMA.encode())
 _WORTH_COPYING = 4
-_SETTINGS = f"SET LOCAL search_path = {SCHEMA}; SET LOCAL jit = off"
+# A bitmap scan would read and sort the rest of a scope to return one page of it.
+_SETTINGS = (
+    f"SET LOCAL search_path = {SCHEMA}; SET LOCAL jit = off; SET LOCAL enable_bitmapscan = off"
+)
 # A failover or recovery starts another postmaster, and restoring a dump makes another schema.
 _EPOCH = f"extract(epoch FROM pg_postmaster_start_time()), to_regnamespace('{SCHEMA}')::oid"
 _BEGIN_READING = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_SETTINGS}; SELECT {_EPOCH}"
@@ -108,11 +111,14 @@ class PostgresConnection:
             self._db.cursor().executemany(sql.replace("?", "%s"), rows)
 
     def select_in(self, sql: str, leading: Sequence[Any], values: Iterable[Any]) -> list[Any]:
-        if not (listed := list(values)):
+        if not (listed := list(dict.fromkeys(values))):
             return []
-        return list(
-            self.execute(sql.replace("IN (...)", "= ANY(?)"), [*leading, listed]).fetchall()
-        )
+        # One probe of the index for each value. Given ANY, or without the OFFSET, the planner
+        # scans the whole scope whenever it takes the scope for a small one.
+        kind = "text" if isinstance(listed[0], str) else "bigint"
+        probe = f"{sql.replace('IN (...)', '= wanted')} OFFSET 0"
+        sql = f"SELECT found.* FROM unnest(?::{kind}[]) AS wanted, LATERAL ({probe}) AS found"
+        return list(self.execute(sql, [listed, *leading]).fetchall())
 
     def insert(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         listed, target = list(rows), f"{table} ({', '.join(columns)})"

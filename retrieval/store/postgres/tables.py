@@ -3,7 +3,7 @@
 from retrieval.errors import StoreError
 from retrieval.store.base import Connection
 from retrieval.store.postgres.connection import SCHEMA
-from retrieval.store.schema import FORMAT_VERSION, INDEXES, TABLES, check_version
+from retrieval.store.schema import FORMAT_VERSION, INDEXES, TABLES, Table, check_version
 
 PARTITIONS = 16
 _OWN = f"pg_class WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = '{SCHEMA}')"
@@ -39,8 +39,18 @@ def create(db: Connection, label: str) -> None:
                 f"CREATE TABLE {name}_{part} PARTITION OF {name} "
                 f"FOR VALUES WITH (MODULUS {PARTITIONS}, REMAINDER {part})"
             )
+        if table.is_scoped:
+            db.execute(f"ALTER TABLE {name} {_without_statistics(table)}")
     for statement in INDEXES:
         db.execute(statement)
+
+
+def _without_statistics(table: Table) -> str:
+    """By its statistics a new scope has one row, so the planner would scan it for every lookup.
+
+    They would also keep samples of erased text.
+    """
+    return ", ".join(f"ALTER {column} SET STATISTICS 0" for column in table.columns)
 
 
 def size(db: Connection) -> int:
