@@ -49,6 +49,8 @@ def url(*ports, database="postgres"):
 
 
 class _Server:
+    _at_once = signal.SIGQUIT
+
     def __init__(self):
         self.folder, self.port, self.process = Path(tempfile.mkdtemp()), free_port(), None
         if _OWNER:
@@ -58,7 +60,7 @@ class _Server:
         return self
 
     def __exit__(self, *_):
-        self.stop(signal.SIGQUIT)
+        self.stop(self._at_once)
         shutil.rmtree(self.folder)
 
     def stop(self, how=signal.SIGINT):
@@ -131,6 +133,9 @@ class Postgres(_Server):
 
 class PgBouncer(_Server):
     """In transaction mode, handing out its few connections in rotation."""
+
+    # It has no handler for SIGQUIT, which a background job inherits as ignored.
+    _at_once = signal.SIGTERM
 
     def __init__(self, server):
         pgbouncer = program("pgbouncer")

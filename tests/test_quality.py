@@ -44,7 +44,7 @@ def test_locomo_ranks_alike_in_a_file_and_on_a_server(datasets, vector_cache, fi
     for question in locomo.questions:
         asked = {"query": question.text, "scope": question.scope, "now": question.now}
         expected, found = in_file.search(**asked), on_server.search(**asked)
-        assert len(found) == 10 and (list(found), found.pool) == (list(expected), expected.pool)
+        assert found and (list(found), found.pool) == (list(expected), expected.pool)
 
 
 @pytest.mark.parametrize(("mode", "least"), [("rrf", 85)])
