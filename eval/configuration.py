@@ -7,7 +7,7 @@ from typing import Any
 
 from rerank import RerankSettings
 from rerank.settings import PARSERS, parse_switch, read_settings
-from retrieval.pipeline.request import MODES
+from retrieval.api import MODES
 from retrieval.validation import suggest
 
 PLAIN = "plain"

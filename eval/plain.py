@@ -7,7 +7,8 @@ import numpy as np
 from rank_bm25 import BM25Okapi
 
 from retrieval.memory import Memory
-from retrieval.rank.fusion import DEPTH, RRF_OFFSET
+from retrieval.rank.fusion import RRF_OFFSET
+from retrieval.search.first_stage import DEPTH
 from retrieval.text.passages import with_speaker
 
 

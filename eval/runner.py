@@ -10,16 +10,18 @@ from typing import NamedTuple, cast
 from retrieval.eval.configuration import CLASSIC, PLAIN, Configuration
 from retrieval.eval.datasets.model import Question
 from retrieval.eval.plain import PlainHybrid
-from retrieval.eval.workbench import Workbench, first_stage, request_for
+from retrieval.eval.workbench import Workbench, ask, request_for
 
 from rerank import RerankReport
 from rerank.settings import DEFAULT_POOL
+from retrieval import read
 from retrieval.agent.blend import ClassicBlend, rank_classically
+from retrieval.api import Mode
 from retrieval.instants import to_datetime
-from retrieval.pipeline.engine import Engine
-from retrieval.pipeline.request import Mode
-from retrieval.rank.fusion import DEPTH
+from retrieval.open_store import OpenStore
 from retrieval.rank.weights import Weights
+from retrieval.results import Results
+from retrieval.search.first_stage import DEPTH
 
 
 class Answer(NamedTuple):
@@ -50,58 +52,48 @@ def run(bench: Workbench, configurations: Sequence[Configuration], k: int = 10) 
     }
     for model, sharing in by_model.items():
         own_weights = None
-        for engine, questions in bench.scopes(*model):
-            own_weights = own_weights or engine.searcher.weights
+        for store, questions in bench.scopes(*model):
+            own_weights = own_weights or store.weights
             plain: PlainHybrid | None = None
             for question in questions:
                 for one in sharing:
                     configuration = one.configuration
-                    engine.searcher.weights = files.get(configuration.weights or "", own_weights)
+                    store.weights = files.get(configuration.weights or "", own_weights)
                     if configuration.mode == PLAIN:
                         plain = plain or PlainHybrid(
-                            engine.lister.memories(question.scope, None, None, 0)
+                            read.memories(store, question.scope, None, None, 0, newest_first=False)
                         )
-                        one.answers.append(_ask_plain(engine, plain, question, k))
+                        one.answers.append(_ask_plain(store, plain, question, k))
                     elif configuration.mode == CLASSIC:
-                        one.answers.append(_ask_classic(engine, question, k))
+                        one.answers.append(_ask_classic(store, question, k))
                     else:
-                        one.answers.append(_ask(engine, configuration, question, k))
+                        one.answers.append(_ask(store, configuration, question, k))
     return runs
 
 
-def _ask(engine: Engine, configuration: Configuration, question: Question, k: int) -> Answer:
-    mode = cast(Mode, configuration.mode)
-    request = request_for(engine, question, k, mode=mode, rerank=configuration.rerank or False)
-    # Untimed, so that no configuration pays for the embedding that the others then find cached.
-    with engine.searcher.first_stage(question.text, request):
-        pass
-    started = time.perf_counter()
-    results = engine.searcher.search(question.text, request)
-    milliseconds = 1000 * (time.perf_counter() - started)
+def _ask(store: OpenStore, configuration: Configuration, question: Question, k: int) -> Answer:
+    results = ask(store, question, k, cast(Mode, configuration.mode), configuration.rerank)
     ranking = list(dict.fromkeys([*(hit.id for hit in results), *results.pool]))
     if results.rerank.status == "reordered":
         ranking.sort(key=lambda name: -results.rerank.scores[name])
     best = max((hit.relevance for hit in results), default=0.0)
-    return Answer(question, ranking, results.pool, best, results.rerank, milliseconds)
+    return Answer(question, ranking, results.pool, best, results.rerank, _milliseconds(results))
 
 
-def _ask_classic(engine: Engine, question: Question, k: int) -> Answer:
-    request = request_for(engine, question, max(k, DEFAULT_POOL), mode="dense", rerank=False)
-    for _ in ("untimed", "timed"):
-        started = time.perf_counter()
-        nearest = engine.searcher.search(question.text, request)
-    ranking = [
-        hit.id for hit in rank_classically(nearest, ClassicBlend(), to_datetime(request.now))
-    ]
-    milliseconds = 1000 * (time.perf_counter() - started)
+def _ask_classic(store: OpenStore, question: Question, k: int) -> Answer:
+    nearest = ask(store, question, max(k, DEFAULT_POOL), "dense")
+    now = to_datetime(request_for(store, question).now)
+    ranking = [hit.id for hit in rank_classically(nearest, ClassicBlend(), now)]
+    return Answer(question, ranking, ranking, None, RerankReport(), _milliseconds(nearest))
+
+
+def _ask_plain(store: OpenStore, plain: PlainHybrid, question: Question, k: int) -> Answer:
+    nearest, started = ask(store, question, DEPTH, "dense"), time.perf_counter()
+    ranking = plain.search(question.text, nearest.pool, max(k, DEFAULT_POOL))
+    milliseconds = _milliseconds(nearest) + 1000 * (time.perf_counter() - started)
     return Answer(question, ranking, ranking, None, RerankReport(), milliseconds)
 
 
-def _ask_plain(engine: Engine, plain: PlainHybrid, question: Question, k: int) -> Answer:
-    for _ in ("untimed", "timed"):
-        started = time.perf_counter()
-        with first_stage(engine, question, DEPTH, mode="dense") as stage:
-            nearest = stage.ids(stage.pool())
-    ranking = plain.search(question.text, nearest, max(k, DEFAULT_POOL))
-    milliseconds = 1000 * (time.perf_counter() - started)
-    return Answer(question, ranking, ranking, None, RerankReport(), milliseconds)
+def _milliseconds(results: Results) -> float:
+    """Without embedding, which only the first configuration pays for: the others find it cached."""
+    return 1000 * (sum(results.seconds.values()) - results.seconds["embed"])

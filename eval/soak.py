@@ -6,7 +6,7 @@ python -m retrieval.eval.soak [--kills 200]
 import multiprocessing
 import random
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,8 +15,8 @@ import click
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from retrieval.pipeline.checking import verify
-from retrieval.pipeline.engine import Engine
+from retrieval.admin.verify import verify
+from retrieval.open_store import OpenStore
 from retrieval.retriever import Retriever
 
 _WRITERS = 2
@@ -112,8 +112,8 @@ def soak(path: Path | str, kills: int, seed: int = 0) -> tuple[int, list[str]]:
         count += len(changes)
         if problems:
             return count, problems
-    with closing(Engine(store=path, read_only=True, rerank=False)) as engine:
-        return count, verify(engine)["problems"]
+    with OpenStore(path, read_only=True) as store:
+        return count, verify(store)["problems"]
 
 
 def _unfindable(retriever: Retriever, names: set[str], stored: dict[str, str]) -> list[str]:

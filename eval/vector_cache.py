@@ -5,20 +5,20 @@ from pathlib import Path
 
 import numpy as np
 
-from retrieval.embed.base import Vectors
-from retrieval.embed.loading import canonical_name, load_embedder
+from retrieval.embed.backends import canonical_name, load_embedder
+from retrieval.embed.base import Model, Vectors
 from retrieval.store.sqlite.vector_file import VectorFile
 
 
-class CachedEmbedder:
+class CachedEmbedder(Model):
     """Without a file, vectors are kept for this process. Queries are always embedded afresh."""
 
     def __init__(self, name: str, file: Path | None = None) -> None:
-        self.memsift_name = canonical_name(name)
-        self._model = load_embedder(self.memsift_name)
-        self.reads_latin_only = getattr(self._model, "reads_latin_only", False)
+        self.name = canonical_name(name)
+        self._model = load_embedder(self.name)
+        self.reads_latin_only = self._model.reads_latin_only
         self._vectors = VectorFile(file)
-        self._prefix = f"{self.memsift_name}{_fingerprint(Path(self.memsift_name))}\0document\0"
+        self._prefix = f"{self.name}{_fingerprint(Path(self.name))}\0document\0"
 
     def embed_documents(self, texts: list[str]) -> Vectors:
         keys = {text: sha256((self._prefix + text).encode()).digest() for text in texts}

@@ -1,12 +1,10 @@
 """Put a data set's memories where its questions can be asked of them."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, closing
 from copy import copy
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Unpack
 
 from retrieval.eval.configuration import Configuration
 from retrieval.eval.datasets.model import Dataset, Question
@@ -14,13 +12,18 @@ from retrieval.eval.datasets.native import read_questions
 from retrieval.eval.vector_cache import CachedEmbedder
 from tqdm import tqdm
 
+from rerank import RerankSettings
+from retrieval.api import Mode
 from retrieval.embed.base import DEFAULT_MODEL
-from retrieval.pipeline.engine import Engine
-from retrieval.pipeline.items import read_items
-from retrieval.pipeline.request import Request, SearchOptions
-from retrieval.pipeline.stage import Stage
+from retrieval.open_store import OpenStore
+from retrieval.results import Results
 from retrieval.retriever import Retriever
+from retrieval.search.pipeline import search
+from retrieval.search.request import Request, read_request
 from retrieval.store import catalog
+from retrieval.validation import check_name
+from retrieval.write.entries import read_items
+from retrieval.write.writer import Writer
 
 KEYWORDS_ONLY = "none"
 
@@ -61,7 +64,7 @@ class Workbench:
         """Less those that need vectors, if there will be none."""
         embedder = configurations[0].embedder
         if embedder is None and self._store is not None:
-            with closing(self._open(True, None, None)) as engine, engine.database.reading() as db:
+            with self._open(True, None, None) as store, store.database.reading() as db:
                 record = catalog.active_embedder(db)
             embedder = None if record and record.name else KEYWORDS_ONLY
         if embedder != KEYWORDS_ONLY:
@@ -71,8 +74,8 @@ class Workbench:
 
     def scopes(
         self, embedder: str | None = None, dimensions: int | None = None, label: str = ""
-    ) -> Iterator[tuple[Engine, Iterator[Question]]]:
-        """An engine that holds each scope in turn, with its questions. Shows progress."""
+    ) -> Iterator[tuple[OpenStore, Iterator[Question]]]:
+        """A store that holds each scope in turn, with its questions. Shows progress."""
         in_place = self._store is not None and embedder is None and dimensions is None
         name = f"{self.dataset.name} {label}".strip()
         progress = tqdm(desc=name, total=len(self.dataset.questions), disable=None, leave=False)
@@ -82,38 +85,47 @@ class Workbench:
                 yield question
                 progress.update()
 
-        with progress, closing(self._open(in_place, embedder, dimensions)) as engine:
+        with progress, self._open(in_place, embedder, dimensions) as store:
             for scope, (memories, questions) in self.dataset.by_scope().items():
                 if not in_place:
                     progress.set_postfix_str(f"indexing {len(memories):,} memories")
-                    engine.writer.put(read_items(memories, scope, engine.scope, engine.zone, None))
+                    Writer(store).put(read_items(memories, scope, None, store.zone, None))
                     progress.set_postfix_str("")
-                yield engine, counted(questions)
+                yield store, counted(questions)
                 if not in_place:
-                    engine.erase(scope)
+                    Writer(store).remove(scope, None)
 
-    def _open(self, in_place: bool, embedder: str | None, dimensions: int | None) -> Engine:
+    def _open(self, in_place: bool, embedder: str | None, dimensions: int | None) -> OpenStore:
         if in_place:
-            return Engine(store=self._store, read_only=True, rerank=False)
+            return OpenStore(self._store, read_only=True)
         zone = "UTC"
         if self._store is not None:
-            with closing(Engine(store=self._store, read_only=True, rerank=False)) as original:
+            with OpenStore(self._store, read_only=True) as original:
                 zone = original.zone.key
         model = embedder != KEYWORDS_ONLY and self._embedder(embedder or DEFAULT_MODEL)
-        return Engine(embedder=model, dimensions=dimensions, timezone=zone, rerank=False)
+        return OpenStore(embedder=model, dimensions=dimensions, timezone=zone)
 
 
 def request_for(
-    engine: Engine, question: Question, k: int = 10, **options: Unpack[SearchOptions]
+    store: OpenStore,
+    question: Question,
+    k: int = 10,
+    mode: Mode = "memory",
+    rerank: RerankSettings | None = None,
 ) -> Request:
     """A ranking sees a question's text, scope and clock, and nothing else of it."""
     try:
-        return engine.request(k, {"scope": question.scope, "now": question.now, **options})
+        scope = check_name(question.scope, "scope")
+        return read_request(k, {"now": question.now, "mode": mode}, scope, store.zone, rerank)
     except (TypeError, ValueError) as error:
         raise ValueError(f"Question {question.id}: {error}") from None
 
 
-def first_stage(
-    engine: Engine, question: Question, k: int = 10, **options: Unpack[SearchOptions]
-) -> AbstractContextManager[Stage]:
-    return engine.searcher.first_stage(question.text, request_for(engine, question, k, **options))
+def ask(
+    store: OpenStore,
+    question: Question,
+    k: int = 10,
+    mode: Mode = "memory",
+    rerank: RerankSettings | None = None,
+) -> Results:
+    return search(store, question.text, request_for(store, question, k, mode, rerank))

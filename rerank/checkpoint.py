@@ -28,6 +28,10 @@ class CheckpointError(Exception):
     """A checkpoint cannot be trusted or used."""
 
 
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0][:1000] or type(error).__name__
+
+
 def shipped_folder() -> Path:
     return Path(str(files("rerank.checkpoints")))
 

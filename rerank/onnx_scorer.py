@@ -8,7 +8,7 @@ import numpy as np
 
 from rerank.recipe import Floats
 from rerank.runtime import new_session
-from rerank.tokenizing import PairTokenizer
+from rerank.tokenizer import PairTokenizer
 
 _BATCH = 4
 

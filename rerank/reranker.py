@@ -6,15 +6,13 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from rerank.checkpoint import CheckpointError
-from rerank.libraries import first_line
-from rerank.policy import reorder, swap
+from rerank.checkpoint import CheckpointError, first_line
+from rerank.policy import Opinion
 from rerank.recipe import MAX_TOKENS, Candidate
-from rerank.report import RerankReport, Status
 from rerank.settings import RerankSettings
 
 if TYPE_CHECKING:
-    from rerank.scoring import Model
+    from rerank.model import Model
 
 logger = logging.getLogger("memsift")
 
@@ -37,38 +35,24 @@ class Reranker:
         with self._loading:
             if key not in self._models:
                 try:
-                    from rerank.scoring import load_model
+                    from rerank.model import load_model
 
                     self._models[key] = load_model(*key, self._threads)
                 except Exception as error:
                     self._models[key] = self._give_up(error)
             return self._models[key]
 
-    def choose(
+    def score(
         self, query: str, pool: Sequence[Candidate], k: int, mode: str, settings: RerankSettings
-    ) -> tuple[list[int], RerankReport]:
-        """The pool's positions that make the top k, in order."""
-        started = time.perf_counter()
-        unchanged = list(range(min(k, len(pool))))
+    ) -> Opinion:
         if len(pool) <= (1 if settings.reorder else k):
-            return unchanged, RerankReport("kept", "The pool has no challenger.")
+            return Opinion([])
+        started = time.perf_counter()
         scores = self._score(query, pool, k, mode, settings)
         latency_ms = 1000 * (time.perf_counter() - started)
         if isinstance(scores, str):
-            return unchanged, RerankReport("fallback", scores, latency_ms=latency_ms)
-        status: Status
-        if settings.reorder:
-            top, status = reorder(scores, k), "reordered"
-        else:
-            top = swap(scores, k, settings.merge_margin, settings.max_replacements)
-            status = "kept" if top == unchanged else "swapped"
-        return top, RerankReport(
-            status,
-            added=[pool[at].id for at in top if at >= k],
-            removed=[pool[at].id for at in sorted(set(unchanged) - set(top))],
-            scores={candidate.id: score for candidate, score in zip(pool, scores, strict=True)},
-            latency_ms=latency_ms,
-        )
+            return Opinion([], latency_ms, failure=scores)
+        return Opinion(scores, latency_ms)
 
     def _score(
         self, query: str, pool: Sequence[Candidate], k: int, mode: str, settings: RerankSettings

@@ -30,12 +30,22 @@ class Hit:
 
 
 class Results(Sequence[Hit]):
-    """Hits in ranked order, with the `pool` of candidate ids and the reranker's report."""
+    """Hits in ranked order, with the `pool` of candidate ids and the reranker's report.
 
-    def __init__(self, hits: Sequence[Hit], pool: Sequence[str], rerank: RerankReport) -> None:
+    `seconds` is the time that each stage took: "embed", "first_stage" and, if it ran, "rerank".
+    """
+
+    def __init__(
+        self,
+        hits: Sequence[Hit],
+        pool: Sequence[str],
+        rerank: RerankReport,
+        seconds: Mapping[str, float] | None = None,
+    ) -> None:
         self._hits = list(hits)
         self.pool = list(pool)
         self.rerank = rerank
+        self.seconds = dict(seconds or {})
 
     @overload
     def __getitem__(self, index: int) -> Hit: ...

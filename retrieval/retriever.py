@@ -1,19 +1,25 @@
 """The Retriever: the one class that most programs need."""
 
 import os
-from collections.abc import Iterable, Mapping
-from types import TracebackType
+from collections.abc import Iterable
 from typing import Any, Self, Unpack
+from zoneinfo import ZoneInfo
 
 from rerank import RerankSettings
+from retrieval import read
+from retrieval.api import Item, Mode, SearchOptions, Where, choose_scope
 from retrieval.instants import TimeLike, current_instant
 from retrieval.memory import Memory
-from retrieval.pipeline.binding import EmbedderChoice
-from retrieval.pipeline.engine import DEFAULT_BUDGET_MB, Engine
-from retrieval.pipeline.items import Item, new_entry, read_items
-from retrieval.pipeline.request import Mode, SearchOptions
+from retrieval.open_store import DEFAULT_BUDGET_MB, OpenStore
 from retrieval.results import Explanation, Results
+from retrieval.search import pipeline
+from retrieval.search.clusters import find_clusters
+from retrieval.search.request import Request, read_request
+from retrieval.search.rescorers import RerankChoice
+from retrieval.store_embedder import EmbedderChoice
 from retrieval.validation import check_fields, check_ids, check_name
+from retrieval.write.entries import new_entry, read_items
+from retrieval.write.writer import Writer
 
 
 class Retriever:
@@ -47,11 +53,11 @@ class Retriever:
         memory_budget_mb: int = DEFAULT_BUDGET_MB,
         threads: int | None = None,
     ) -> None:
-        self._engine = engine = Engine(
-            store=store,
-            scope=scope,
+        self._scope = None if scope is None else check_name(scope, "scope")
+        self._rerank = RerankChoice(rerank)
+        self._store = OpenStore(
+            store,
             embedder=embedder,
-            rerank=rerank,
             timezone=timezone,
             read_only=read_only,
             dimensions=dimensions,
@@ -61,22 +67,35 @@ class Retriever:
         )
         try:
             if memories is not None:
-                entries = read_items(memories, None, engine.scope, engine.zone, now=None)
-                engine.writer.put(entries)
+                entries = read_items(memories, None, self._scope, self.timezone, now=None)
+                Writer(self._store).put(entries)
         except BaseException:
-            engine.close()
+            self.close()
             raise
+
+    @property
+    def scope(self) -> str | None:
+        """The scope of calls that name none."""
+        return self._scope
+
+    @property
+    def timezone(self) -> ZoneInfo:
+        """The zone of naive times and of "yesterday"."""
+        return self._store.zone
+
+    @property
+    def read_only(self) -> bool:
+        """Whether every write is refused."""
+        return self._store.read_only
 
     def add(self, text: str, *, scope: str | None = None, **fields: Any) -> str:
         """Store one memory with any of Memory's fields, durably, and return its id.
 
         An omitted timestamp is now. An existing id is replaced.
         """
-        engine = self._engine
-        entry = new_entry(
-            {**fields, "text": text}, engine.scope(scope), engine.zone, current_instant()
-        )
-        engine.writer.put([entry])
+        fields["text"] = text
+        entry = new_entry(fields, self._in(scope), self.timezone, current_instant())
+        Writer(self._store).put([entry])
         return entry.record.id
 
     def add_many(self, items: Iterable[Item], *, scope: str | None = None) -> list[str]:
@@ -84,44 +103,54 @@ class Retriever:
 
         Items may name their own scopes, unless the call names one.
         """
-        engine = self._engine
-        called = None if scope is None else engine.scope(scope)
-        entries = read_items(items, called, engine.scope, engine.zone, current_instant())
-        engine.writer.put(entries)
+        called = None if scope is None else self._in(scope)
+        entries = read_items(items, called, self._scope, self.timezone, current_instant())
+        Writer(self._store).put(entries)
         return [entry.record.id for entry in entries]
 
     def update(self, id: str, *, scope: str | None = None, **fields: Any) -> Memory:
         """Correct a memory in place. An omitted field is unchanged, and None clears one."""
-        engine, name = self._engine, self._engine.scope(scope)
-        stored = engine.writer.update(name, check_name(id, "id"), check_fields(fields, engine.zone))
-        return stored.to_memory(name)
+        name, changes = self._in(scope), check_fields(fields, self.timezone)
+        return Writer(self._store).update(name, check_name(id, "id"), changes).to_memory(name)
+
+    def record_access(self, ids: str | Iterable[str], *, scope: str | None = None) -> None:
+        """Add one to each memory's `access_count`, and set its `last_accessed` to now."""
+        Writer(self._store).count_access(self._in(scope), check_ids(ids, "ids"))
 
     def get(self, id: str, *, scope: str | None = None) -> Memory | None:
         """The memory, even if it is superseded or expired, or None."""
-        return self._engine.lister.get(self._engine.scope(scope), check_name(id, "id"))
+        return read.get(self._store, self._in(scope), check_name(id, "id"))
+
+    def visible(self, ids: str | Iterable[str], *, scope: str | None = None) -> list[Memory]:
+        """Those of these memories that exist and are neither superseded nor expired, in order."""
+        return read.visible(self._store, self._in(scope), check_ids(ids, "ids"))
 
     def memories(
         self,
-        where: Mapping[str, Any] | None = None,
+        where: Where = None,
         limit: int | None = None,
         offset: int = 0,
         *,
         scope: str | None = None,
+        newest_first: bool = False,
     ) -> list[Memory]:
-        """What is stored, hidden memories too, in insertion order."""
-        return self._engine.lister.memories(self._engine.scope(scope), where, limit, offset)
+        """What is stored, hidden memories too, in insertion order.
 
-    def count(self, where: Mapping[str, Any] | None = None, *, scope: str | None = None) -> int:
+        newest_first: order by timestamp instead, with the undated last.
+        """
+        return read.memories(self._store, self._in(scope), where, limit, offset, newest_first)
+
+    def count(self, where: Where = None, *, scope: str | None = None) -> int:
         """How many memories `memories(where)` would list."""
-        return self._engine.lister.count(self._engine.scope(scope), where)
+        return read.count(self._store, self._in(scope), where)
 
     def history(self, id: str, *, scope: str | None = None) -> list[Memory]:
         """The memory's chain of supersession, oldest first."""
-        return self._engine.lister.history(self._engine.scope(scope), check_name(id, "id"))
+        return read.history(self._store, self._in(scope), check_name(id, "id"))
 
     def delete(self, ids: str | Iterable[str], *, scope: str | None = None) -> int:
         """Erase these memories and all that is derived from them. Returns how many went."""
-        return self._engine.writer.remove(self._engine.scope(scope), check_ids(ids, "ids"))
+        return Writer(self._store).remove(self._in(scope), check_ids(ids, "ids"))
 
     def search(
         self,
@@ -129,7 +158,7 @@ class Retriever:
         k: int = 10,
         *,
         scope: str | None = None,
-        where: Mapping[str, Any] | None = None,
+        where: Where = None,
         now: TimeLike | None = None,
         as_of: TimeLike | None = None,
         timezone: str | None = None,
@@ -147,39 +176,38 @@ class Retriever:
         mode: "memory" is the full fusion; "rrf", "dense" and "lexical" have no priors.
         exact: scan every vector even in a large scope.
         """
-        options = SearchOptions(
-            scope=scope,
-            where=where,
-            now=now,
-            as_of=as_of,
-            timezone=timezone,
-            min_relevance=min_relevance,
-            mode=mode,
-            exact=exact,
-            rerank=rerank,
-        )
-        return self._engine.searcher.search(query, self._engine.request(k, options))
+        given = locals()
+        options: Any = {name: given[name] for name in SearchOptions.__annotations__}
+        return pipeline.search(self._store, query, self._request(k, options))
 
     def search_many(
         self, queries: Iterable[str], k: int = 10, **options: Unpack[SearchOptions]
     ) -> list[Results]:
         """One `search` for each query, all with the same options and the same `now`."""
-        return self._engine.searcher.search_many(queries, self._engine.request(k, options))
+        return pipeline.search_many(self._store, queries, self._request(k, options))
 
     def explain(
         self, query: str, id: str, k: int = 10, **options: Unpack[SearchOptions]
     ) -> Explanation:
         """Why that `search` does or does not return the memory `id`."""
-        request = self._engine.request(k, options)
-        return self._engine.searcher.explain(query, check_name(id, "id"), request)
+        return pipeline.explain(self._store, query, check_name(id, "id"), self._request(k, options))
+
+    def clusters(
+        self, *, exclude: Iterable[str] = (), scope: str | None = None
+    ) -> list[list[Memory]]:
+        """Groups of 3 to 20 visible memories that are close in meaning. None is in two groups.
+
+        Small talk is left out, and so are the ids in `exclude`.
+        """
+        return find_clusters(self._store, self._in(scope), check_ids(exclude, "exclude"))
 
     def scopes(self) -> list[str]:
         """The scopes that hold a memory, sorted."""
-        return self._engine.lister.scopes()
+        return read.scopes(self._store)
 
     def erase(self, scope: str) -> int:
         """Erase a whole scope. Returns how many memories went."""
-        return self._engine.erase(check_name(scope, "scope"))
+        return Writer(self._store).remove(check_name(scope, "scope"), None)
 
     def reembed(
         self, embedder: EmbedderChoice, *, dimensions: int | None = None, progress: bool = False
@@ -190,23 +218,40 @@ class Retriever:
         Searches and writes go on with the old one until it switches, at once, at the end. After
         an interruption, the same call resumes. Thresholds must then be measured again.
         """
-        return self._engine.reembed(embedder, dimensions, progress)
+        from retrieval.admin.reembed import reembed
+
+        return reembed(self._store, embedder, dimensions, progress)
 
     def warmup(self, *, scope: str | None = None) -> None:
         """Load the models and the scope's indexes now, so that the first search is quick."""
-        self._engine.warmup(scope)
+        name = self._scope if scope is None else self._in(scope)
+        if name is not None and not self.read_only:
+            Writer(self._store).save_snapshots(name)
+        pipeline.warm_up(self._store, name, self._rerank.default)
 
     def close(self) -> None:
         """Release the store. Closing twice is harmless."""
-        self._engine.close()
+        self._store.close()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _in(self, scope: str | None) -> str:
+        return choose_scope(scope, self._scope)
+
+    def _request(self, k: int, options: SearchOptions) -> Request:
+        scope, rerank = self._in(options.get("scope")), self._rerank.settle(options.get("rerank"))
+        return read_request(k, options, scope, self.timezone, rerank)
+
+
+def store_of(retriever: Retriever) -> OpenStore:
+    """The store under a Retriever, for import, export and the benchmark.
+
+    They work on whole stores, below the calls of `MemoryApi`.
+    """
+    if not isinstance(retriever, Retriever):
+        raise TypeError(f"This needs a Retriever, not {type(retriever).__name__}.")
+    return retriever._store

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from support import NOW, UNRELATED, WordEmbedder, ids, texts
 
 from retrieval import AgentMemory, ClassicBlend, Retriever
+from retrieval.retriever import store_of
 
 COFFEE = [
     "I drink my coffee black",
@@ -23,12 +24,12 @@ async def test_recall_ranks_as_search_and_counts_accesses_without_touching_the_i
     for number in range(8):
         await memory.store(f"kettle w{number}", 0.5, {"n": number}, speaker="Ann")
     expected = ids(store.search("kettle w3", 5, scope="ann", now=NOW))
-    revision = store._engine.indexes.peek("ann").revision
+    revision = store_of(store).indexes.peek("ann").revision
     for count in (1, 2):
         hits = await memory.recall("kettle w3", now=NOW)
         assert (ids(hits), [hit.memory.access_count for hit in hits]) == (expected, [count] * 5)
     assert sum(one.last_accessed is not None for one in store.memories(scope="ann")) == 5
-    assert store._engine.indexes.peek("ann").revision == revision
+    assert store_of(store).indexes.peek("ann").revision == revision
     with pytest.raises(TypeError, match="one scope"):
         await memory.recall("kettle", scope="bo")
 
@@ -132,7 +133,7 @@ async def test_context_is_dated_and_has_no_near_duplicates():
 async def test_small_talk_skips_retrieval(store):
     store.add("ok, thanks")
     assert await AgentMemory(store).context("Ok, thanks!") == ""
-    assert store._engine.indexes.peek("default") is None
+    assert store_of(store).indexes.peek("default") is None
 
 
 async def test_a_huge_hit_is_cut_to_its_matching_passage():

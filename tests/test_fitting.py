@@ -6,7 +6,7 @@ from retrieval.eval.datasets import DEMO, load_dataset
 from retrieval.eval.datasets.generated import generate
 from retrieval.eval.datasets.model import Question
 from retrieval.eval.fitting.examples import assign_folds, gather
-from retrieval.eval.workbench import Workbench
+from retrieval.eval.workbench import Workbench, ask
 from support import NOW, UNRELATED, WordEmbedder, write_lines
 
 from retrieval import Retriever
@@ -14,11 +14,11 @@ from retrieval.rank.weights import Weights
 
 
 def test_a_gathered_example_ranks_as_a_search_does():
-    for engine, questions in Workbench(load_dataset(DEMO)).scopes():
+    for store, questions in Workbench(load_dataset(DEMO)).scopes():
         for question in questions:
-            example = gather(engine, question, "demo")
+            example = gather(store, question, "demo")
             scores = dict(zip(example.ids, example.scores(Weights.shipped().signals), strict=True))
-            hits = engine.searcher.search(question.text, engine.request(10, {"now": question.now}))
+            hits = ask(store, question)
             assert not example.names or [scores[hit.id] for hit in hits] == pytest.approx(
                 [hit.score for hit in hits], abs=1e-4
             )

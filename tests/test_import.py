@@ -6,7 +6,7 @@ import pytest
 from support import NOW, WordEmbedder, ids, texts, utc, write_lines
 
 from retrieval import Retriever
-from retrieval.formats import import_file, importing, json_stream, sources
+from retrieval.formats import import_file, importer, json_stream, sources
 
 
 def test_a_csv_as_a_spreadsheet_saves_it(load):
@@ -186,7 +186,7 @@ def test_an_interrupted_import_resumes_and_embeds_nothing_twice(tmp_path, monkey
                 raise KeyboardInterrupt
             return super().embed_documents(texts)
 
-    monkeypatch.setattr(importing, "_BATCH", 10)
+    monkeypatch.setattr(importer, "_BATCH", 10)
     stops, embedder = [], Interrupted()
     store = Retriever(embedder=embedder)
     fern = [{"text": "watered the fern", "timestamp": day} for day in ("2026-01-01", "2026-01-02")]

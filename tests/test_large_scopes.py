@@ -9,8 +9,9 @@ import pytest
 from support import MODES, NOW, WordEmbedder, ids, texts
 
 from retrieval import Retriever
-from retrieval.index import saving, scope, segment
-from retrieval.rank import meaning
+from retrieval.index import meaning, scope, segment
+from retrieval.index import snapshots as saving
+from retrieval.retriever import store_of
 from retrieval.store import snapshots
 
 WORDS = [f"w{number}" for number in range(300)]
@@ -82,7 +83,7 @@ def test_the_approximate_path_finds_what_the_exact_one_does(embedder):
             )
             shared += len(set(ids(rough)) & set(ids(exact)))
         assert shared >= 0.95 * 10 * len(QUERIES)
-    assert store._engine.indexes.peek("default").large
+    assert store_of(store).indexes.peek("default").large
 
 
 def test_it_never_returns_a_hidden_or_filtered_row(location):

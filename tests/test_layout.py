@@ -5,7 +5,7 @@ import re
 import tomllib
 
 import pytest
-from support import ROOT
+from support import ROOT, run_python
 
 LAYERS = [
     ["retrieval.cli"],
@@ -13,10 +13,14 @@ LAYERS = [
     ["retrieval.serve", "retrieval.integrations", "retrieval.formats"],
     ["retrieval.agent"],
     ["retrieval.retriever"],
-    ["retrieval.pipeline"],
-    ["retrieval.rank"],
+    ["retrieval.admin"],
+    ["retrieval.search", "retrieval.write", "retrieval.read"],
+    ["retrieval.open_store"],
+    ["retrieval.store_embedder"],
     ["retrieval.index"],
     ["retrieval.store", "retrieval.embed"],
+    ["retrieval.rank"],
+    ["retrieval.query"],
     ["retrieval.text"],
     ["retrieval"],
     ["rerank"],
@@ -52,6 +56,39 @@ def test_imports_point_down():
         if place(imported)[0] <= place(module)[0]
     ]
     assert upward == []
+
+
+def test_the_ranking_imports_no_store_and_no_index():
+    run_python(
+        """
+        import sys, types
+        # A bare package, because the real __init__ imports the Retriever.
+        sys.modules["retrieval"] = package = types.ModuleType("retrieval")
+        package.__path__ = [sys.argv[1]]
+        for name in sys.argv[2:]:
+            __import__(name)
+        readers = ("retrieval.store", "retrieval.index", "retrieval.embed", "sqlite3", "faiss")
+        assert not [name for name in sys.modules if name.startswith(readers)]
+    """,
+        ROOT / "retrieval",
+        *(name for name in MODULES if name.startswith("retrieval.rank.")),
+    )
+
+
+def test_callers_of_the_protocol_never_reach_the_store():
+    callers = ("retrieval.agent", "retrieval.serve", "retrieval.integrations")
+    below = ("store", "open_store", "index", "write", "read", "admin", "retriever.store_of")
+    below = tuple(f"retrieval.{name}." for name in below)
+    reaching = [
+        f"{module} imports {imported}"
+        for module, path in MODULES.items()
+        for imported in imports(path)
+        if module.startswith(callers) and f"{imported}.".startswith(below)
+    ]
+    assert reaching == []
+    private = re.compile(r"retriever\._[a-z]")
+    users = {name for name, path in MODULES.items() if private.search(path.read_text("utf-8"))}
+    assert users == {"retrieval.retriever"}
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from servers import PgBouncer, Postgres, Relay, url, wait_until
 from support import WordEmbedder, serving, texts
 
 from retrieval import Retriever, StoreError
-from retrieval.store import retrying
+from retrieval.store import retries
 
 WAITING_FOR_STANDBY = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
 
@@ -67,7 +67,7 @@ def test_a_read_that_loses_its_connection_is_answered(relayed):
 def test_a_write_that_stays_in_doubt_says_so_and_can_be_repeated(
     relayed, database, monkeypatch, delivered
 ):
-    monkeypatch.setattr(retrying, "OUTAGE_SECONDS", 0.3)
+    monkeypatch.setattr(retries, "OUTAGE_SECONDS", 0.3)
     store, relay = relayed
     relay.break_at(b"; COMMIT", delivered=delivered, for_good=True)
     with pytest.raises(StoreError, match=r"may or may not.*'second'.*same ids is safe"):

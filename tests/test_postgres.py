@@ -14,8 +14,8 @@ from servers import PASSWORD, PgBouncer, program, url, wait_until
 from support import WordEmbedder, free_port, ids, serving, sql, texts
 
 from retrieval import Retriever, StoreError
-from retrieval.pipeline import writing
 from retrieval.store.postgres.database import CONNECTIONS
+from retrieval.write.writer import Writer
 
 
 def open_store(address, **options):
@@ -94,7 +94,7 @@ def test_a_database_that_is_fenced_off_takes_no_write(database):
 @pytest.fixture
 def stall(monkeypatch):
     """Holds the first write to the scope "slow" just before its commit."""
-    reached, released, due = threading.Event(), threading.Event(), writing.Writer._due
+    reached, released, due = threading.Event(), threading.Event(), Writer._due
 
     def stalled(self, writer):
         if writer.name == "slow" and not reached.is_set():
@@ -102,7 +102,7 @@ def stall(monkeypatch):
             released.wait(60)
         return due(self, writer)
 
-    monkeypatch.setattr(writing.Writer, "_due", stalled)
+    monkeypatch.setattr(Writer, "_due", stalled)
     yield reached, released
     released.set()
 

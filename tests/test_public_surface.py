@@ -17,9 +17,9 @@ from support import ROOT
 from rerank.report import Status
 from rerank.settings import SWITCH, VARIABLES
 from retrieval import Retriever
+from retrieval.api import MODES, SearchOptions
 from retrieval.cli import memsift
 from retrieval.memory import MEMORY_TYPES
-from retrieval.pipeline.request import MODES, SearchOptions
 from retrieval.rank.weights import Weights
 from retrieval.results import Outcome
 from retrieval.serve.http import build_app

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import UNRELATED, WordEmbedder, ids
 
-from rerank import RerankSettings, checkpoint, scoring
+from rerank import RerankSettings, checkpoint, model
 from rerank.checkpoint import CheckpointError, read_verified, shipped_folder, write_manifest
 from rerank.recipe import RECIPE_KEY, Recipe
-from rerank.tokenizing import PairTokenizer
+from rerank.tokenizer import PairTokenizer
 from retrieval import Retriever
 
 SWITCH = "EXPERIMENTAL_TRANSFORMER_RERANK"
@@ -38,7 +38,7 @@ class Scripted:
 def scripted(monkeypatch):
     def make(logits, notes=NOTES):
         scorer = Scripted(logits)
-        monkeypatch.setattr(scoring, "load_model", lambda *_: scoring.Model(scorer, Recipe()))
+        monkeypatch.setattr(model, "load_model", lambda *_: model.Model(scorer, Recipe()))
         return Retriever(notes, embedder=WordEmbedder()), scorer
 
     return make
@@ -151,7 +151,7 @@ def test_other_reasons_to_fall_back(folder, caplog, monkeypatch):
     assert_falls_back(RerankSettings(model_path=folder, sha256="0" * 64), "digest", caplog)
     (folder / "model.onnx").unlink()
     write_manifest(folder)
-    monkeypatch.setattr("rerank.libraries.find_spec", lambda _: None)
+    monkeypatch.setattr("rerank.model.find_spec", lambda _: None)
     assert_falls_back(RerankSettings(model_path=folder), "`rerank` extra", caplog)
     (folder / "run_meta.json").write_text(json.dumps({RECIPE_KEY: {"version": 99}}))
     write_manifest(folder)
@@ -187,10 +187,10 @@ def test_the_shipped_checkpoint_is_a_small_bert_tiny():
 
 def test_onnxruntime_agrees_with_transformers_in_any_batch(folder):
     passages = [*UNRELATED[:9], "ok", "Réunion à Łódź 备份 🚀 [SEP]", "a very long text " * 200]
-    fast = scoring.load_model(folder, None, 2)
+    fast = model.load_model(folder, None, 2)
     (folder / "model.onnx").unlink()
     write_manifest(folder)
-    slow = scoring.load_model(folder, None, 2)
+    slow = model.load_model(folder, None, 2)
     assert [type(one.scorer).__name__ for one in (fast, slow)] == ["OnnxScorer", "TorchScorer"]
     for query in ("Which cat was in the paper?", "why " * 300):
         logits = fast.logits(query, passages)
@@ -214,7 +214,7 @@ def test_the_quick_tokenizer_agrees_with_the_library(query, text):
 def test_the_shipped_model_prefers_an_answer():
     passages = ["Dana: I adopted a beagle named Biscuit.", *UNRELATED]
     assert (
-        scoring.load_model(None, None, 1).logits("What dog did Dana adopt?", passages).argmax() == 0
+        model.load_model(None, None, 1).logits("What dog did Dana adopt?", passages).argmax() == 0
     )
 
 

@@ -3,6 +3,7 @@ from support import run_python, texts
 
 from retrieval import Retriever
 from retrieval.embed.hub import default_model_folder
+from retrieval.retriever import store_of
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +32,7 @@ def test_a_whole_run_is_offline_silent_and_without_torch(saved, tmp_path):
         with Retriever(store=sys.argv[1]) as store:
             store.add_many(f"kettle {number}" for number in range(30))
             store.search("kettle")
-            assert "rerank.scoring" not in sys.modules
+            assert "rerank.model" not in sys.modules
             assert store.search("kettle", rerank=True).rerank.scores
         assert events == [], events
         assert not {"torch", "huggingface_hub"} & sys.modules.keys()
@@ -90,5 +91,5 @@ def test_scopes_are_evicted_and_loaded_again_under_a_budget():
     store.add_many({"text": f"note of s{at}", "scope": f"s{at}"} for at in range(120))
     for at in [*range(120), 0]:
         assert texts(store.search("note", scope=f"s{at}")) == [f"note of s{at}"]
-    assert store._engine.indexes.peek("s1") is None
-    assert store._engine.indexes.peek("s119") is not None
+    assert store_of(store).indexes.peek("s1") is None
+    assert store_of(store).indexes.peek("s119") is not None

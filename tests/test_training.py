@@ -6,7 +6,7 @@ from support import UNRELATED, write_lines
 
 from rerank import RerankSettings
 from rerank.checkpoint import read_verified
-from rerank.scoring import load_model
+from rerank.model import load_model
 from retrieval import Retriever
 from retrieval.embed.encoder import Encoder
 

@@ -9,9 +9,9 @@ import numpy as np
 from retrieval.eval.datasets.public import load_public
 from retrieval.eval.vector_cache import CachedEmbedder
 
+from retrieval.arrays import Array
 from retrieval.embed.base import DEFAULT_MODEL, Vectors, unit
 from retrieval.embed.encoder import PROBES
-from retrieval.index.arrays import Array
 from retrieval.text.passages import PASSAGE_BYTES, with_speaker
 
 TEAMS = 100

@@ -4,7 +4,6 @@ import multiprocessing
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -15,9 +14,10 @@ from retrieval.eval.benchmark.lab import Lab
 from retrieval.eval.benchmark.scenarios import Row, built_scopes, cold_scopes, search_cold, timed
 from retrieval.eval.benchmark.systems import Memsift
 
+from retrieval.admin.copy import copy_store
 from retrieval.embed.base import Vectors
-from retrieval.pipeline.copying import copy_store
-from retrieval.pipeline.engine import Engine
+from retrieval.open_store import OpenStore
+from retrieval.retriever import store_of
 
 _WRITERS = (1, 4)
 _SCOPES_A_WRITER = 20
@@ -29,7 +29,7 @@ _ROUNDS = 3
 def side_by_side(lab: Lab, url: str, scopes: int, large: int) -> Iterator[Row]:
     """The server is filled by copying the file, unless an earlier run has done that."""
     file = lab.memsift(built_scopes(lab, scopes))
-    with closing(Engine(store=file.store, read_only=True, rerank=False)) as source:
+    with OpenStore(file.store, read_only=True) as source:
         started = time.perf_counter()
         if copied := copy_store(source, url, progress=True).memories:
             yield {"system": "copy to PostgreSQL", "rate": copied / (time.perf_counter() - started)}
@@ -48,7 +48,7 @@ def _searches(lab: Lab, systems: dict[str, Memsift], scopes: int) -> Iterator[Ro
         calls[f"cold search, {name}"] = partial(search_cold, system, cold_scopes(scopes))
     yield from timed(calls, lab.queries)
     for name, system in systems.items():
-        yield {"system": name, "disk_mb": system.retriever._engine.database.size() / 1e6}
+        yield {"system": name, "disk_mb": store_of(system.retriever).database.size() / 1e6}
 
 
 def _adds(lab: Lab, systems: dict[str, Memsift]) -> Iterator[Row]:

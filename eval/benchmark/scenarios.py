@@ -14,7 +14,10 @@ from retrieval.eval.benchmark.fresh import PEER_EMBEDDER
 from retrieval.eval.benchmark.lab import Lab, megabytes, take_turns
 from retrieval.eval.benchmark.systems import SYSTEMS, K, LanceDb, Memsift, System
 
-from retrieval.retriever import Retriever
+from rerank import RerankSettings
+from retrieval.retriever import Retriever, store_of
+from retrieval.search.gather import gather
+from retrieval.search.request import read_request
 
 Row = dict[str, Any]
 
@@ -128,7 +131,7 @@ def many_scopes(lab: Lab, scopes: int, peer_size: int) -> Iterator[Row]:
 
 def search_cold(system: Memsift, scopes: Iterator[str], *query: Any) -> None:
     system.search(*query, scope=(scope := next(scopes)))
-    system.retriever._engine.indexes.forget(scope)
+    store_of(system.retriever).indexes.forget(scope)
 
 
 def _learn_queries(lab: Lab, system: Memsift, scopes: int) -> None:
@@ -168,7 +171,7 @@ def with_embedding(lab: Lab, size: int, indexed: int) -> Iterator[Row]:
     )
 
     def ours(text: str) -> None:
-        retriever._engine.binding.forget_queries()
+        store_of(retriever).embedder.forget_queries()
         retriever.search(text, K, now=NOW)
 
     calls = {"memsift": ours, "peer": lambda text: peer.search(text, model.encode(text))}
@@ -195,16 +198,16 @@ def reranking(lab: Lab, size: int) -> Iterator[Row]:
     from sentence_transformers import CrossEncoder
 
     from rerank.checkpoint import shipped_folder
+    from rerank.model import load_model
     from rerank.recipe import MAX_TOKENS
-    from rerank.scoring import load_model
-    from retrieval.embed.loading import default_threads
+    from retrieval.embed.backends import default_threads
 
     ours = load_model(None, None, default_threads())
     theirs = CrossEncoder(str(shipped_folder()), max_length=MAX_TOKENS, device="cpu")
-    engine, pools = lab.memsift(size).retriever._engine, []
+    store, pools = store_of(lab.memsift(size).retriever), []
+    request = read_request(K, {"now": NOW}, "default", store.zone, RerankSettings())
     for text in lab.corpus.queries[:_JUDGED]:
-        with engine.searcher.first_stage(text, engine.request(K, {"now": NOW})) as stage:
-            candidates = stage.candidates(stage.pool(), stage.load(stage.pool()))
+        candidates = gather(store, text, request).for_reranker()
         pools.append((text, [ours.recipe.input_text(one) for one in candidates]))
     calls: dict[str, Callable[..., Any]] = {
         "memsift": ours.logits,

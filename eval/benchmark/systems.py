@@ -12,7 +12,7 @@ import numpy as np
 from retrieval.eval.benchmark.corpus import NOW, Batch, Lookup
 
 from retrieval.embed.base import Vectors
-from retrieval.retriever import Retriever
+from retrieval.retriever import Retriever, store_of
 
 K = 10
 _DEPTH = 50
@@ -72,7 +72,7 @@ class Memsift(System):
         self.retriever.add_many(batch.memories, scope=scope)
 
     def search(self, text: str, vector: Vectors, team: int | None = None, **options: Any) -> Any:
-        self.retriever._engine.binding.forget_queries()
+        store_of(self.retriever).embedder.forget_queries()
         where = None if team is None else {"metadata.team": team}
         return self.retriever.search(text, K, where=where, now=NOW, **options)
 

@@ -12,7 +12,7 @@ from retrieval.eval.datasets.model import Dataset, Question
 
 from retrieval.formats.columns import match_columns
 from retrieval.formats.items import AmbiguousError, Found, Options
-from retrieval.formats.reading import find_rows, read_memories
+from retrieval.formats.layouts import find_rows, read_memories
 from retrieval.formats.sources import file_source
 from retrieval.formats.times import TimeReader
 

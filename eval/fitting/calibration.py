@@ -7,12 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from retrieval.eval.datasets.model import Question
 from retrieval.eval.fitting.newton import minimise
-from retrieval.eval.workbench import first_stage
+from retrieval.eval.workbench import request_for
 
-from retrieval.index.arrays import Array
-from retrieval.pipeline.engine import Engine
-from retrieval.pipeline.request import Mode
-from retrieval.rank.relevance import THRESHOLD, clues
+from retrieval.api import Mode
+from retrieval.arrays import Array
+from retrieval.open_store import OpenStore
+from retrieval.rank.relevance import THRESHOLD
+from retrieval.search.features import read_clues
+from retrieval.search.first_stage import rank_pool
+from retrieval.search.matches import match
 
 _TOP = 10
 _MODES: tuple[Mode, ...] = ("memory", "lexical")
@@ -37,15 +40,15 @@ class Probe(NamedTuple):
         return bool((self.logits(weights) >= np.log(threshold / (1 - threshold))).any())
 
 
-def probe(engine: Engine, question: Question, source: str) -> Iterator[Probe]:
+def probe(store: OpenStore, question: Question, source: str) -> Iterator[Probe]:
     """With vectors and without, since each has its own weights."""
     for mode in _MODES:
-        with first_stage(engine, question, mode=mode, rerank=False) as stage:
-            if not stage.evidence.query.has_topic:
+        with match(store, question.text, request_for(store, question, mode=mode)) as matches:
+            if not matches.query.has_topic:
                 return
-            rows = stage.rows[:_TOP]
-            found = clues(stage.evidence, rows)
-            right = [name in question.evidence for name in stage.ids(range(len(rows)))]
+            rows = rank_pool(matches, mode, _TOP, _TOP, store.weights).rows[:_TOP]
+            found = read_clues(matches, rows)
+            right = [matches.index.ids[row] in question.evidence for row in rows.tolist()]
         values = np.array([np.broadcast_to(one, len(rows)) for one in found.values()], float)
         yield Probe(source, question, mode, list(found), values.T, np.array(right, bool))
 

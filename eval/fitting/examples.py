@@ -6,12 +6,16 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 from retrieval.eval.datasets.model import Question
 from retrieval.eval.metrics import measure
-from retrieval.eval.workbench import first_stage
+from retrieval.eval.workbench import request_for
 
 from rerank.settings import DEFAULT_POOL
-from retrieval.index.arrays import Array
-from retrieval.pipeline.engine import Engine
+from retrieval.arrays import Array
+from retrieval.open_store import OpenStore
 from retrieval.rank import signals
+from retrieval.search.features import read_features
+from retrieval.search.first_stage import rank_pool
+from retrieval.search.matches import match
+from retrieval.search.proposals import in_insertion_order
 
 
 class Example(NamedTuple):
@@ -38,14 +42,14 @@ class Example(NamedTuple):
         return measure([self.ids[at] for at in order], self.question.evidence, k)
 
 
-def gather(engine: Engine, question: Question, source: str) -> Example:
-    with first_stage(engine, question, rerank=False) as stage:
-        evidence, rows, measured = stage.evidence, stage.fused.rows, {}
-        if evidence.query.has_topic and len(rows):
-            measured = signals.measure(evidence, rows)
-        else:
-            rows = stage.rows
-        ids = [evidence.index.ids[row] for row in rows.tolist()]
+def gather(store: OpenStore, question: Question, source: str) -> Example:
+    with match(store, question.text, request_for(store, question)) as matches:
+        rows = rank_pool(matches, "memory", 10, DEFAULT_POOL, store.weights).rows
+        measured = {}
+        if matches.query.has_topic and len(rows):
+            rows = in_insertion_order(matches.index, rows)
+            measured = signals.measure(read_features(matches, rows))
+        ids = [matches.index.ids[row] for row in rows.tolist()]
     values = np.array(list(measured.values()), np.float32).reshape(len(measured), len(rows))
     return Example(source, question, ids, list(measured), values.T)
 

@@ -7,7 +7,7 @@ import numpy as np
 from retrieval.eval.fitting.examples import Example
 from retrieval.eval.fitting.newton import minimise
 
-from retrieval.index.arrays import Array
+from retrieval.arrays import Array
 
 # What the manual promises, whatever the labels say: the newer of two like memories comes first,
 # importance never counts against a memory, and a query gets the time and speaker that it asks for.

@@ -20,9 +20,9 @@ from retrieval.eval.fitting.examples import Example, folds, gather
 from retrieval.eval.fitting.listwise import fit_signals
 from retrieval.eval.metrics import interval, measure
 from retrieval.eval.tables import SIGNED_INTERVAL, markdown
-from retrieval.eval.workbench import Workbench, first_stage
+from retrieval.eval.workbench import Workbench, ask
 
-from retrieval.pipeline.request import Mode
+from retrieval.api import Mode
 from retrieval.rank.relevance import THRESHOLD
 from retrieval.rank.weights import SHIPPED, Weights
 
@@ -46,16 +46,16 @@ class _Study:
         self.baselines: dict[_Key, dict[str, Figures]] = defaultdict(dict)
         for dataset in datasets:
             asked = replace(dataset, questions=[*dataset.questions, *_unrelated(dataset, datasets)])
-            for engine, questions in Workbench(asked, cache).scopes():
+            for store, questions in Workbench(asked, cache).scopes():
                 for question in questions:
                     if dataset.name != _TEST:
-                        self.probes += probe(engine, question, dataset.name)
+                        self.probes += probe(store, question, dataset.name)
                     if not question.evidence:
                         continue
-                    self.examples.append(gather(engine, question, dataset.name))
+                    self.examples.append(gather(store, question, dataset.name))
                     for mode in _BASELINES:
-                        with first_stage(engine, question, mode=mode) as stage:
-                            figures = measure(stage.ids(stage.pool()), question.evidence, 10)
+                        pool = ask(store, question, mode=mode).pool
+                        figures = measure(pool, question.evidence, 10)
                         self.baselines[_key(self.examples[-1])][mode] = figures
         self.fitted = [one for one in self.examples if one.source != _TEST]
         self.signals = list(Weights.shipped().signals)

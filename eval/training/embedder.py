@@ -12,13 +12,13 @@ from retrieval.eval.configuration import Configuration
 from retrieval.eval.datasets.model import Question
 from retrieval.eval.metrics import interval, measure
 from retrieval.eval.runner import run
-from retrieval.eval.training.mining import Mined, hold_out, mine
+from retrieval.eval.training.pools import Mined, hold_out, mine
 from retrieval.eval.workbench import Workbench
 from safetensors.torch import save_file
 from tqdm import tqdm
 
 from rerank.training.network import write_json
-from retrieval.embed.loading import canonical_name, load_embedder
+from retrieval.embed.backends import canonical_name, load_embedder
 from retrieval.embed.transformer import POOLING_FLAGS, TransformerEmbedder
 from retrieval.text.passages import split_passages, with_speaker
 

@@ -12,7 +12,7 @@ from retrieval.eval.datasets.model import Dataset, Question
 from retrieval.eval.datasets.public import load_public
 from retrieval.eval.fitting.examples import assign_folds
 from retrieval.eval.training.chats import make_chats
-from retrieval.eval.training.mining import HELD_OUT_FOLDS, RERANKED_MODES, hold_out, mine, pools_of
+from retrieval.eval.training.pools import HELD_OUT_FOLDS, RERANKED_MODES, hold_out, mine, pools_of
 from retrieval.eval.workbench import Workbench
 
 from rerank.recipe import Recipe

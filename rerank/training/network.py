@@ -11,8 +11,7 @@ from safetensors.numpy import save
 from tqdm import tqdm
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from rerank.checkpoint import CheckpointError
-from rerank.libraries import first_line
+from rerank.checkpoint import CheckpointError, first_line
 from rerank.recipe import MAX_TOKENS, Floats
 from rerank.training.export import can_export, to_onnx
 

@@ -10,13 +10,13 @@ from typing import Any, Unpack
 
 from rerank.settings import DEFAULT_POOL
 from retrieval.agent.blend import ClassicBlend, importance_of, rank_classically, recency
-from retrieval.agent.consolidation import extract, find_clusters, save_summary
+from retrieval.agent.consolidation import extract, save_summary, unsummarised_clusters
 from retrieval.agent.context import write_context
+from retrieval.api import MemoryApi, SearchOptions, choose_scope
 from retrieval.instants import to_datetime
 from retrieval.memory import Memory
-from retrieval.pipeline.request import SearchOptions
 from retrieval.results import Hit
-from retrieval.retriever import Retriever
+from retrieval.search.request import read_clock
 from retrieval.text.traits import is_small_talk
 from retrieval.validation import check_count
 
@@ -35,19 +35,18 @@ class AgentMemory:
 
     def __init__(
         self,
-        retriever: Retriever,
+        retriever: MemoryApi,
         *,
         scope: str | None = None,
         blend: ClassicBlend | None = None,
         working_capacity: int = 10,
     ) -> None:
-        if not isinstance(retriever, Retriever):
+        if not isinstance(retriever, MemoryApi):
             raise TypeError(f"retriever must be a Retriever, not {type(retriever).__name__}.")
         if not isinstance(blend, ClassicBlend | None):
             raise TypeError(f"blend must be a ClassicBlend or None, not {blend!r}.")
         self._retriever = retriever
-        self._engine = retriever._engine
-        self._scope = self._engine.scope(scope)
+        self._scope = choose_scope(scope, retriever.scope)
         self._blend = blend
         self._capacity = check_count(working_capacity, "working_capacity", 0)
         self._working: list[Memory] = []
@@ -102,7 +101,7 @@ class AgentMemory:
             if isinstance(query, str) and is_small_talk(query):
                 return ""
             hits = self._search(query, _CONTEXT_HITS, options)
-            zone = self._engine.request(1, options | {"scope": self._scope}).zone
+            zone = read_clock(options, self._retriever.timezone)[0]
             text, used = write_context(query, hits, budget, zone, measure)
             self._accessed(used)
             return text
@@ -127,7 +126,7 @@ class AgentMemory:
         The sources stay. Without a `summariser`, which may be async, a summary quotes them.
         """
         made = []
-        for cluster in await asyncio.to_thread(find_clusters, self._retriever, self._scope):
+        for cluster in await asyncio.to_thread(unsummarised_clusters, self._retriever, self._scope):
             written = await asyncio.to_thread(summariser or extract, cluster)
             text = await written if inspect.isawaitable(written) else written
             made.append(
@@ -138,19 +137,19 @@ class AgentMemory:
     def _search(self, query: str, count: int, options: SearchOptions) -> list[Hit]:
         if "scope" in options:
             raise TypeError("An AgentMemory has one scope. For another, make another.")
-        request = self._engine.request(
-            check_count(count, "top_k", 1), options | {"scope": self._scope}
-        )
+        check_count(count, "top_k", 1)
+        options = options | {"scope": self._scope}
         if self._blend is None:
-            return list(self._engine.searcher.search(query, request))
-        wide = request._replace(k=max(count, DEFAULT_POOL), mode="dense", rerank=None)
-        nearest = self._engine.searcher.search(query, wide)
-        return rank_classically(nearest, self._blend, to_datetime(request.now))[:count]
+            return list(self._retriever.search(query, count, **options))
+        now = to_datetime(read_clock(options, self._retriever.timezone)[1])
+        options |= {"mode": "dense", "rerank": False, "now": now}
+        nearest = self._retriever.search(query, max(count, DEFAULT_POOL), **options)
+        return rank_classically(nearest, self._blend, now)[:count]
 
     def _accessed(self, hits: Sequence[Hit]) -> list[Hit]:
         names = [hit.id for hit in hits]
-        if names and not self._engine.read_only:
-            self._engine.writer.count_access(self._scope, names)
+        if names and not self._retriever.read_only:
+            self._retriever.record_access(names, scope=self._scope)
         current = self._attend(names)
         return [
             replace(hit, memory=now)
@@ -163,7 +162,8 @@ class AgentMemory:
         """Bring these into working memory. All of it is read again, so that what is gone leaves."""
         with self._changing:
             wanted = [*names, *(str(one.id) for one in self._working)]
-            current, now = self._engine.lister.current(self._scope, wanted), datetime.now(UTC)
+            found, now = self._retriever.visible(wanted, scope=self._scope), datetime.now(UTC)
+            current = {str(one.id): one for one in found}
 
             def weight(memory: Memory) -> float:
                 used = max(filter(None, (memory.last_accessed, memory.timestamp)), default=None)

@@ -12,31 +12,31 @@ import click
 from rerank.checkpoint import CheckpointError
 from retrieval.cli.output import printable
 from retrieval.errors import RetrievalError
-from retrieval.store.opening import without_passwords
+from retrieval.store.location import without_passwords
 from retrieval.validation import suggest
 
 # The module of each command, imported only when it is run.
 _COMMANDS = {
     "add": "memories",
-    "search": "searching",
-    "explain": "searching",
-    "list": "searching",
+    "search": "search",
+    "explain": "search",
+    "list": "search",
     "update": "memories",
     "delete": "memories",
     "erase": "memories",
     "import": "files",
     "export": "files",
-    "stats": "keeping",
-    "verify": "keeping",
-    "backup": "keeping",
-    "copy": "keeping",
-    "reembed": "keeping",
-    "serve": "serving",
-    "mcp": "serving",
+    "stats": "admin",
+    "verify": "admin",
+    "backup": "admin",
+    "copy": "admin",
+    "reembed": "admin",
+    "serve": "servers",
+    "mcp": "servers",
     "demo": "demo",
     "eval": "evaluation",
-    "tune": "tuning",
-    "train": "training",
+    "tune": "tune",
+    "train": "train",
     "checkpoint": "checkpoint",
     "doctor": "doctor",
 }

@@ -3,7 +3,6 @@
 import os
 import platform
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import asdict
 from importlib.metadata import PackageNotFoundError, version
 
@@ -11,14 +10,14 @@ import click
 
 from rerank.checkpoint import CheckpointError, read_verified, shipped_folder
 from rerank.settings import SWITCH, VARIABLES, is_switched_on, read_settings
+from retrieval.admin.stats import stats
 from retrieval.cli import options
 from retrieval.cli.output import print_json, printable
 from retrieval.embed import hub
+from retrieval.embed.backends import canonical_name, load_embedder
 from retrieval.embed.base import DEFAULT_MODEL
-from retrieval.embed.loading import canonical_name, load_embedder
 from retrieval.errors import EmbedderError, RetrievalError
-from retrieval.pipeline.checking import stats
-from retrieval.pipeline.engine import Engine
+from retrieval.open_store import OpenStore
 from retrieval.store.sqlite.database import SQLITE_VERSION
 
 _PACKAGES = "memsift faiss-cpu numpy onnxruntime tokenizers torch transformers psycopg".split()
@@ -94,5 +93,5 @@ def _reranker(facts: Facts) -> None:
 
 
 def _store(facts: Facts, store: str) -> None:
-    with closing(Engine(store=store, read_only=True, rerank=False)) as engine:
-        facts |= {name: value for name, value in stats(engine).items() if name != "scopes"}
+    with OpenStore(store, read_only=True) as opened:
+        facts |= {name: value for name, value in stats(opened).items() if name != "scopes"}

@@ -12,7 +12,7 @@ import click
 from retrieval.cli import options
 from retrieval.cli.output import counted, note, print_json, printable
 from retrieval.formats import ImportSummary, export_file, import_file
-from retrieval.formats.exporting import Format, export_to
+from retrieval.formats.exporter import Format, export_to
 from retrieval.retriever import Retriever
 from retrieval.store.base import NoStoreError
 

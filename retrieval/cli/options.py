@@ -7,8 +7,8 @@ from typing import Any, Literal, TypeVar
 
 import click
 
+from retrieval.api import MODES
 from retrieval.memory import MEMORY_TYPES
-from retrieval.pipeline.request import MODES
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -27,3 +27,14 @@ class Embedder(Protocol):
 
     def embed_query(self, text: str, /) -> Any:
         """One vector."""
+
+
+class Model(Embedder):
+    """An embedder that says what it can do. Every back end returns one."""
+
+    name: str
+    """What a store records, so that it can load the model again."""
+    is_thread_safe = False
+    """Several threads may embed at once, and gain by it."""
+    reads_latin_only = False
+    """Its vectors of text in other scripts mean nothing."""

@@ -7,11 +7,11 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from rerank.libraries import first_line
-from retrieval.embed.base import Embedder, Vectors
-from retrieval.embed.loading import canonical_name, load_embedder
+from retrieval.embed.backends import OwnEmbedder, canonical_name, load_embedder
+from retrieval.embed.base import Embedder, Model, Vectors
 from retrieval.errors import EmbedderError, RetrievalError
-from retrieval.forking import ForkSafeLock
+from retrieval.forks import ForkSafeLock
+from retrieval.libraries import first_line
 
 # Part of the store's format: a store knows its embedder by the vectors of these texts.
 PROBES = (
@@ -20,8 +20,6 @@ PROBES = (
     "She prefers window seats and never drinks coffee after noon.",
     "Die Rechnung 4012 wurde am Montag bezahlt.",
 )
-OBJECT_PREFIX = "object "
-"""Starts the name of an embedder that cannot be loaded by name."""
 
 _SAME_MODEL_COSINE = 0.98
 _CACHED_QUERIES = 1024
@@ -29,7 +27,10 @@ _LONGEST_CACHED = 2000
 
 
 def are_alike(probes: Vectors, others: Vectors) -> bool:
-    """Whether one model gave both, allowing for CPUs that differ. No model gives none."""
+    """Whether one model gave both sets of probes, allowing for CPUs that round differently.
+
+    A keywords-only store has no probes, and is alike only to another such store.
+    """
     if probes.shape != others.shape or not probes.size:
         return probes.shape == others.shape
     return bool(1 - np.square(probes - others).sum(axis=1).mean() / 2 >= _SAME_MODEL_COSINE)
@@ -41,17 +42,13 @@ class Encoder:
         embedder: str | os.PathLike[str] | Embedder,
         dimensions: int | None = None,
         threads: int | None = None,
-        *,
-        name: str | None = None,
     ) -> None:
-        self._model: Embedder | None = None
+        self._model: Model | None = None
         if isinstance(embedder, str | os.PathLike):
             self.name = canonical_name(embedder)
         elif isinstance(embedder, Embedder):
-            self._model = embedder
-            # A wrapper can say which loadable model it stands for.
-            own = getattr(embedder, "memsift_name", OBJECT_PREFIX + type(embedder).__name__)
-            self.name = name or own
+            self._model = embedder if isinstance(embedder, Model) else OwnEmbedder(embedder)
+            self.name = self._model.name
         else:
             raise TypeError(
                 "embedder must be a hub id, a folder, False, or an object with embed_documents "
@@ -66,11 +63,18 @@ class Encoder:
     def is_loaded(self) -> bool:
         return self._model is not None
 
+    @property
+    def model(self) -> Model:
+        if self._model is None:
+            with self._loading:
+                self._model = self._model or load_embedder(self.name, self._threads)
+        return self._model
+
     def cut_to(self, dimensions: int | None) -> "Encoder":
         """The same model with its vectors truncated, if they are longer."""
         if dimensions is None or self.probes.shape[1] <= dimensions:
             return self
-        return Encoder(self._model or self.name, dimensions, self._threads, name=self.name)
+        return Encoder(self._model or self.name, dimensions, self._threads)
 
     def documents(self, texts: Sequence[str]) -> Vectors:
         return self._like_probes(self._unit(self._call("embed_documents", list(texts)), len(texts)))
@@ -92,11 +96,6 @@ class Encoder:
             float((self.probes @ self.probes.T)[np.triu_indices(len(PROBES), 1)].mean()), 0.95
         )
 
-    @property
-    def reads_latin_only(self) -> bool:
-        """A caller's own embedder is trusted with every script."""
-        return bool(getattr(self._load(), "reads_latin_only", False))
-
     def gives(self, probes: Vectors) -> bool:
         """Whether this is the model that gave `probes`."""
         return are_alike(probes, self.probes)
@@ -114,14 +113,8 @@ class Encoder:
             )
         return vectors
 
-    def _load(self) -> Embedder:
-        if self._model is None:
-            with self._loading:
-                self._model = self._model or load_embedder(self.name, self._threads)
-        return self._model
-
     def _call(self, method: str, argument: object) -> object:
-        model = self._load()
+        model = self.model
         try:
             return getattr(model, method)(argument)
         except RetrievalError:

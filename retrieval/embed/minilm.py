@@ -6,20 +6,22 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer
 
-from rerank.libraries import first_line
 from rerank.runtime import new_session
-from retrieval.embed.base import Vectors
+from retrieval.embed.base import Model, Vectors
 from retrieval.embed.hub import FETCH_COMMAND, TOKENIZER_FILE, WEIGHTS_FILE
 from retrieval.errors import EmbedderError
+from retrieval.libraries import first_line
 
 _MAX_TOKENS = 512
 _MAX_CHARACTERS = 16 * _MAX_TOKENS
 
 
-class MiniLM:
+class MiniLM(Model):
+    is_thread_safe = True
     reads_latin_only = True
 
-    def __init__(self, folder: Path, threads: int) -> None:
+    def __init__(self, name: str, folder: Path, threads: int) -> None:
+        self.name = name
         self._threads = threads
         try:
             self._tokenizer = Tokenizer.from_str((folder / TOKENIZER_FILE).read_text("utf-8"))

@@ -11,7 +11,7 @@ from huggingface_hub import snapshot_download
 from safetensors.torch import load_file
 from transformers import AutoModel, AutoTokenizer
 
-from retrieval.embed.base import Vectors
+from retrieval.embed.base import Model, Vectors
 from retrieval.text.scripts import is_latin_vocabulary
 
 _BATCH = 32
@@ -29,10 +29,11 @@ POOLING_FLAGS = {
 _BGE_QUERY = "Represent this sentence for searching relevant passages: "
 
 
-class TransformerEmbedder:
+class TransformerEmbedder(Model):
     """Follows a sentence-transformers folder's modules; a bare encoder gets mean pooling."""
 
     def __init__(self, name: str) -> None:
+        self.name = name
         folder = _locate(name)
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
         self.tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)

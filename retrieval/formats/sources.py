@@ -1,8 +1,8 @@
 """Files, alone or in a folder, zip or gzip, as streams of text."""
 
-import codecs
 import gzip
 import io
+import json
 import lzma
 import os
 import re
@@ -24,13 +24,7 @@ NOTE_SUFFIXES = (".md", ".markdown")
 _SUFFIXES = (*NOTE_SUFFIXES, ".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 _CONVERSATIONS = re.compile(r"conversations(-[0-9]+)?\.json")
 _DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, EOFError, zlib.error, lzma.LZMAError)
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+_BINARY = (b"%PDF", b"\x89PNG", b"\xff\xd8\xff", b"SQLite format")
 
 
 class Source(NamedTuple):
@@ -159,15 +153,12 @@ def _members(sources: list[Source]) -> Iterator[Source | Skipped]:
 
 
 def _encoding(head: bytes, name: str, given: str | None) -> str:
-    if marked := next((codec for mark, codec in _MARKS if head.startswith(mark)), given):
-        return marked
-    # Without a mark, UTF-16 shows by the zero in every other byte of Latin text.
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 8 and min(even, odd) <= max(even, odd) / 16:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    if even + odd > 2 or head.startswith((b"%PDF", b"\x89PNG", b"\xff\xd8\xff", b"SQLite format")):
+    """`given` is for files that are not UTF-16 and have no byte order mark."""
+    if (found := json.detect_encoding(head)) != "utf-8" or given:
+        return given if given and found == "utf-8" else found
+    if head.startswith(_BINARY) or head.count(0) > 2:
         raise UnreadableError(f"{name} is not a text file.")
-    return "utf-8"
+    return found
 
 
 class _Bounded(io.RawIOBase):

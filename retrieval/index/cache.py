@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import tzinfo
 
-from retrieval.forking import watch
+from retrieval.forks import watch
 from retrieval.index.scope import ScopeIndex
 from retrieval.store.base import Database
 from retrieval.store.reader import ScopeReader

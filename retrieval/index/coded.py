@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from retrieval.index.arrays import Array, Table
+from retrieval.arrays import Array, Table
 from retrieval.where import comparable
 
 MISSING = 0

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 import faiss
 import numpy as np
 
+from retrieval.arrays import Array
 from retrieval.embed.base import Vectors
-from retrieval.index.arrays import Array
 from retrieval.index.signs import SignCoder
 
 # Four bits are a code of a product quantiser whose centroids are the corners of a cube.

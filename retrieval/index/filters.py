@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from retrieval.index.arrays import Array, Table
+from retrieval.arrays import Array, Table
 from retrieval.index.coded import CodedColumn
 from retrieval.instants import BEGINNING, NEVER
 from retrieval.memory import Record

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from retrieval.arrays import Array, Table, ranges
 from retrieval.index.analysis import COLUMNS
-from retrieval.index.arrays import Array, Table, ranges
 from retrieval.index.coded import CodedColumn
 from retrieval.index.filters import Filters
 from retrieval.index.postings import Postings
-from retrieval.index.saving import load_segments
 from retrieval.index.segment import Segment
 from retrieval.index.sessions import Sessions
+from retrieval.index.snapshots import load_segments
 from retrieval.instants import BEGINNING, NEVER
 from retrieval.store.reader import ScopeReader
 from retrieval.text.speakers import Cast
@@ -53,7 +53,7 @@ class ScopeIndex:
         self.live = self.live_passages = self.live_length = 0
         self.cast = Cast({})
         self.span = (NEVER, BEGINNING)
-        """No timestamp lies outside it."""
+        """No memory's timestamp is earlier than the first of these, or later than the second."""
         self.flat: FlatIndex | None = None
         self.large: LargeVectors | None = None
         self._zone = zone
@@ -78,7 +78,10 @@ class ScopeIndex:
         return len(self.passages) > len(self.rows)
 
     def catch_up(self, scope: ScopeReader) -> bool:
-        """False if it is no use any more, because starting again is necessary or quicker."""
+        """Apply the changes made since this index's revision.
+
+        Returns False if the index must be built afresh instead, or if that would be quicker.
+        """
         if self.lineage != scope.lineage:
             return False
         if self.revision == scope.revision:
@@ -160,7 +163,10 @@ class ScopeIndex:
         self._first_supersession = int(new["superseded_at"].min(initial=self._first_supersession))
 
     def _settle(self, known: int, dead: Array) -> None:
-        """After the rows from `known` on were added, and the `dead` ones retired."""
+        """Update the order of turns and the list of speakers after a change.
+
+        The rows from `known` on are new, and the rows in `dead` were just retired.
+        """
         self._sessions.link(np.arange(known, len(self.rows)), dead)
         codes = self.speaker.codes[self.rows["alive"]] if len(dead) else self.speaker.codes[known:]
         used = np.flatnonzero(np.bincount(codes)).tolist()
@@ -185,14 +191,12 @@ class ScopeIndex:
     def _add_vectors(self, scope: ScopeReader, rows: Table | Array) -> None:
         if dense := self.flat or self.large:
             from retrieval.index.dense import widen
-            from retrieval.index.vectors import read_vectors
 
-            dense.add(
-                widen(read_vectors(scope, rows["serial"].tolist(), int(rows["passages"].sum())))
-            )
+            dense.add(widen(scope.vectors(rows["serial"].tolist(), int(rows["passages"].sum()))))
 
         if self.flat:
-            # One passage each, or a single long memory would be the scope's average.
+            # The scope's average counts only each memory's first passage. Otherwise one long
+            # memory would decide it.
             self.flat.tally(self.rows["first_passage"][-len(rows) :], 1)
 
     def _mark_dead(self, serials: list[int], among: int) -> Array:

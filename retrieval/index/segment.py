@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from xxhash import xxh3_64_digest
 
+from retrieval.arrays import Array
 from retrieval.index.analysis import COLUMNS, column_values, passage_terms
-from retrieval.index.arrays import Array
 from retrieval.index.postings import Run
 from retrieval.memory import Stored
 

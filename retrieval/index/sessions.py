@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from retrieval.index.arrays import Array, Table
+from retrieval.arrays import Array, Table
 from retrieval.index.coded import MISSING, CodedColumn
 
 _NO_ROW = -1

@@ -3,12 +3,11 @@
 The bits need no training, so they are the same in every process and can be saved.
 """
 
-from functools import lru_cache
 from hashlib import shake_128
 
 import numpy as np
 
-from retrieval.index.arrays import Array
+from retrieval.arrays import Array
 
 _LEAST_BITS = 256
 
@@ -34,8 +33,3 @@ class SignCoder:
 
     def encode(self, vectors: Array) -> Array:
         return np.packbits(self.rotate(vectors) > 0, axis=1, bitorder="little")
-
-
-@lru_cache(maxsize=4)
-def sign_coder(probes: bytes, dimensions: int) -> SignCoder:
-    return SignCoder(np.frombuffer(probes, "<f4").reshape(-1, dimensions))

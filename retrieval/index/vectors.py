@@ -1,13 +1,13 @@
-"""Read exact vectors from the store, and keep those of a large scope as they are needed."""
+"""A large scope's vectors: sign bits for all of them, and exact ones as they are needed."""
 
-from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
+from retrieval.arrays import Array, Table, ranges
 from retrieval.errors import StoreError
-from retrieval.index.arrays import Array, Table, ranges
 from retrieval.index.dense import SignIndex, widen
-from retrieval.index.signs import SignCoder, sign_coder
+from retrieval.index.signs import SignCoder
 from retrieval.store import catalog
 from retrieval.store.reader import ScopeReader
 
@@ -16,24 +16,21 @@ _BULK = 16_384
 _SAMPLE = 512
 
 
-def read_vectors(scope: ScopeReader, serials: Sequence[int], passages: int) -> Array:
-    """A float16 row for each of the memories' `passages`."""
-    data = b"".join(scope.vectors(serials))
-    if len(data) != 2 * passages * (scope.dimensions or 0):
-        raise StoreError(f"The store is damaged: a vector of scope {scope.name!r} is cut short.")
-    return np.frombuffer(data, "<f2").reshape(passages, scope.dimensions or 0)
-
-
 def coder_of(scope: ScopeReader) -> SignCoder:
     record = catalog.active_embedder(scope.db)
     if not (record and record.probes and record.dimensions):
         raise StoreError("The store is damaged: the record of its embedder is missing.")
-    return sign_coder(record.probes, record.dimensions)
+    return _coder(record)
+
+
+@lru_cache(maxsize=4)
+def _coder(record: catalog.EmbedderRecord) -> SignCoder:
+    return SignCoder(record.probe_vectors)
 
 
 def read_signs(scope: ScopeReader, rows: Array) -> Array:
-    """For a segment's rows."""
-    vectors = read_vectors(scope, rows["serial"].tolist(), int(rows["passages"].sum()))
+    """The sign bits of the vectors of a segment's rows."""
+    vectors = scope.vectors(rows["serial"].tolist(), int(rows["passages"].sum()))
     return coder_of(scope).encode(widen(vectors))
 
 
@@ -44,7 +41,8 @@ class LargeVectors:
         self.signs = SignIndex(coder_of(scope), signs)
         self._rows = rows
         self._dimensions = scope.dimensions or 0
-        # Untouched pages of these take no memory. Later additions go apart, so they never move.
+        # The system gives this array memory only as it is filled. Vectors that are added later go
+        # into a table of their own, so that this array never has to be copied.
         self._first = np.empty((len(signs), self._dimensions), np.float16)
         self._later = Table(vector=(np.float16, (self._dimensions,)))
         self._lacking: Array | None = np.ones(len(rows), bool)
@@ -60,7 +58,10 @@ class LargeVectors:
         self._later.append(len(vectors), {"vector": vectors})
 
     def need(self, scope: ScopeReader, rows: Array) -> None:
-        """Before `vectors` is asked for the passages of these live rows, none twice."""
+        """Load any vectors of `rows` that are not yet in memory. Call this before `vectors()`.
+
+        The rows must be live and must not repeat.
+        """
         if self._lacking is not None:
             rows = rows[rows < len(self._lacking)]
             self._read(scope, rows[self._lacking.take(rows)])
@@ -85,9 +86,10 @@ class LargeVectors:
         return widen(found)
 
     def sample(self, scope: ScopeReader, live: int) -> tuple[Array, Array, Array]:
-        """The vectors of some memories, where each memory's begin, and the mean of those.
+        """A sample of the scope: its passages' vectors, the position at which each memory's
+        vectors start, and the mean of the memories' first vectors.
 
-        They are drawn by their ids, so the sample depends on nothing but what the scope holds.
+        Memories are drawn by the hash of their ids, so every process draws the same ones.
         """
         if self._sample is None or self._sample[0] != scope.revision:
             columns = self._rows
@@ -107,5 +109,5 @@ class LargeVectors:
             columns = self._rows
             passages = ranges(columns["first_passage"].take(rows), columns["passages"].take(rows))
             serials = columns["serial"].take(rows).tolist()
-            self._first[passages] = read_vectors(scope, serials, len(passages))
+            self._first[passages] = scope.vectors(serials, len(passages))
             self._lacking[rows] = False

@@ -7,6 +7,7 @@ from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
 from langchain_core.vectorstores import VectorStore
 
+from retrieval.api import MemoryApi, choose_scope
 from retrieval.memory import Memory
 from retrieval.retriever import Retriever
 
@@ -21,17 +22,17 @@ class MemsiftVectorStore(VectorStore):
 
     def __init__(
         self,
-        retriever: Retriever,
+        retriever: MemoryApi,
         *,
         scope: str | None = None,
         fields: Mapping[str, str] | None = None,
     ) -> None:
-        if not isinstance(retriever, Retriever):
+        if not isinstance(retriever, MemoryApi):
             raise TypeError(
                 "Pass a Retriever. For your own embeddings: Retriever(embedder=embeddings)."
             )
         self._retriever = retriever
-        self._scope = retriever._engine.scope(scope)
+        self._scope = choose_scope(scope, retriever.scope)
         self._fields = dict(fields or {})
 
     @classmethod

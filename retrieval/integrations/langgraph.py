@@ -21,8 +21,8 @@ from langgraph.store.base import (
     get_text_at_path,
 )
 
+from retrieval.api import MemoryApi
 from retrieval.memory import Memory
-from retrieval.retriever import Retriever
 from retrieval.validation import check_name
 
 __all__ = ["MemsiftStore"]
@@ -42,7 +42,7 @@ class MemsiftStore(BaseStore):
 
     def __init__(
         self,
-        retriever: Retriever,
+        retriever: MemoryApi,
         *,
         prefix: str = "langgraph",
         fields: Sequence[str] | None = None,

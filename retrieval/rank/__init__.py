@@ -1,1 +1,1 @@
-"""What the query asks for, and what order follows. Functions over arrays; nothing is written."""
+"""From features to scores. Everything here is pure: arrays in, arrays out."""

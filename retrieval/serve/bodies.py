@@ -5,8 +5,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from rerank import RerankReport
+from retrieval.api import Mode
 from retrieval.memory import Memory, MemoryType
-from retrieval.pipeline.request import Mode
 from retrieval.results import Hit
 
 MAX_PAGE = 1000

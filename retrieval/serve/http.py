@@ -18,6 +18,7 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from retrieval.api import MemoryApi
 from retrieval.errors import RetrievalError, UnknownMemoryError
 from retrieval.retriever import Retriever
 from retrieval.serve.access import Scopes
@@ -53,9 +54,8 @@ def _worker() -> FastAPI:
     return build_app(Retriever(scope=None, **settings.pop("retriever")), **settings)
 
 
-def build_app(retriever: Retriever, tokens: Mapping[str, Scopes], max_bytes: int) -> FastAPI:
+def build_app(retriever: MemoryApi, tokens: Mapping[str, Scopes], max_bytes: int) -> FastAPI:
     metrics, readiness = Metrics(), _Readiness(retriever)
-    retriever._engine.searcher.observer = metrics.searched
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -71,7 +71,7 @@ def build_app(retriever: Retriever, tokens: Mapping[str, Scopes], max_bytes: int
         redoc_url=None,
         lifespan=lifespan,
     )
-    app.include_router(build_routes(retriever))
+    app.include_router(build_routes(retriever, metrics))
     app.add_middleware(Guard, tokens=tokens, max_bytes=max_bytes)
     app.add_middleware(Timed, metrics=metrics)
     for kind in (RetrievalError, ValueError, TypeError, RequestValidationError):
@@ -100,7 +100,7 @@ def build_app(retriever: Retriever, tokens: Mapping[str, Scopes], max_bytes: int
 
 
 class _Readiness:
-    def __init__(self, retriever: Retriever) -> None:
+    def __init__(self, retriever: MemoryApi) -> None:
         self._retriever = retriever
         self._loading = threading.Lock()
         self._is_loaded = False

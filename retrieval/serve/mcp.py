@@ -13,8 +13,8 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from retrieval.agent.memory import AgentMemory
+from retrieval.api import MemoryApi
 from retrieval.errors import RetrievalError
-from retrieval.retriever import Retriever
 
 logger = logging.getLogger("memsift")
 
@@ -23,7 +23,7 @@ _Importance = Annotated[float | None, Field(description="From 0 (trivial) to 1 (
 _Time = Annotated[str | None, Field(description="When it happened, in ISO 8601.")]
 
 
-def build_server(retriever: Retriever, budget: int) -> MCPServer[None]:
+def build_server(retriever: MemoryApi, budget: int) -> MCPServer[None]:
     """`budget` is the most characters that a recall returns."""
     server: MCPServer[None] = MCPServer(
         "memsift",
@@ -78,7 +78,7 @@ def build_server(retriever: Retriever, budget: int) -> MCPServer[None]:
     return server
 
 
-def warm_up_meanwhile(retriever: Retriever) -> None:
+def warm_up_meanwhile(retriever: MemoryApi) -> None:
     """So that neither the handshake nor, with luck, the first call waits for a model."""
 
     def work() -> None:

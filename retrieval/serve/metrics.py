@@ -2,12 +2,11 @@
 
 import os
 import time
-from collections.abc import Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, multiprocess
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from rerank import RerankReport
+from retrieval.results import Results
 
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
@@ -36,10 +35,12 @@ class Metrics:
         for status in ("swapped", "fallback"):
             self._reranks.labels(status)
 
-    def searched(self, seconds: Mapping[str, float], report: RerankReport) -> None:
-        for stage, spent in seconds.items():
+    def searched(self, results: Results) -> Results:
+        """Count a search, and hand its results on."""
+        for stage, spent in results.seconds.items():
             self._stages.labels(stage).observe(spent)
-        self._reranks.labels(report.status).inc()
+        self._reranks.labels(results.rerank.status).inc()
+        return results
 
     def text(self) -> bytes:
         """Of all workers together."""

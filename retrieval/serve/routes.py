@@ -6,12 +6,13 @@ from typing import Any
 from fastapi import APIRouter, HTTPException, Request, Response, Security
 from fastapi.security import HTTPBearer
 
+from retrieval.api import MemoryApi
 from retrieval.errors import UnknownMemoryError
 from retrieval.memory import Memory
 from retrieval.results import Explanation
-from retrieval.retriever import Retriever
 from retrieval.serve import bodies
 from retrieval.serve.guard import as_json
+from retrieval.serve.metrics import Metrics
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     status: {"model": bodies.Status, "description": description}
@@ -29,7 +30,7 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 _Call = Callable[[Any, str], object]
 
 
-def build_routes(retriever: Retriever) -> APIRouter:
+def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
     # The guard checks tokens. This only tells OpenAPI of them.
     bearer = Security(HTTPBearer(auto_error=False))
     router = APIRouter(prefix="/v1", responses=_REFUSALS, dependencies=[bearer])
@@ -41,7 +42,7 @@ def build_routes(retriever: Retriever) -> APIRouter:
             def endpoint(body: Any, request: Request) -> Response:
                 if (allowed := request.state.allowed) is not None and body.scope not in allowed:
                     raise HTTPException(403, f"This token is not for the scope {body.scope!r}.")
-                if writes and retriever._engine.read_only:
+                if writes and retriever.read_only:
                     raise HTTPException(403, "This server is read-only.")
                 return as_json(call(body, body.scope))
 
@@ -96,9 +97,8 @@ def build_routes(retriever: Retriever) -> APIRouter:
     @route(bodies.Memories)
     def memories(body: bodies.Listing, scope: str) -> object:
         """A page of what is stored, hidden memories too."""
-        lister, name = retriever._engine.lister, retriever._engine.scope(scope)
-        found = lister.memories(
-            name, body.where, body.limit, body.offset, by_time=body.order == "newest"
+        found = retriever.memories(
+            body.where, body.limit, body.offset, scope=scope, newest_first=body.order == "newest"
         )
         return {"memories": found}
 
@@ -110,12 +110,13 @@ def build_routes(retriever: Retriever) -> APIRouter:
     @route(bodies.Found)
     def search(body: bodies.Search, scope: str) -> object:
         """The k best memories. The order of the hits is the ranking."""
-        return retriever.search(scope=scope, **body.given())
+        return metrics.searched(retriever.search(scope=scope, **body.given()))
 
     @route(bodies.ManyFound)
     def search_many(body: bodies.SearchMany, scope: str) -> object:
         """One search for each query."""
-        return {"results": retriever.search_many(scope=scope, **body.given())}
+        found = retriever.search_many(scope=scope, **body.given())
+        return {"results": [metrics.searched(results) for results in found]}
 
     @route(Explanation)
     def explain(body: bodies.Explain, scope: str) -> object:

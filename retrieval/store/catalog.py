@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+from retrieval.arrays import Array
 from retrieval.store.base import Connection
+from retrieval.store.codec import decode_probes
 
 
 class EmbedderRecord(NamedTuple):
@@ -12,6 +14,10 @@ class EmbedderRecord(NamedTuple):
     name: str | None
     dimensions: int | None
     probes: bytes | None
+
+    @property
+    def probe_vectors(self) -> Array:
+        return decode_probes(self.probes, self.dimensions)
 
     @property
     def contents(self) -> str:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 
+from retrieval.arrays import Array
 from retrieval.store.base import Connection
 from retrieval.store.catalog import EmbedderRecord
+from retrieval.store.codec import encode_vectors
 from retrieval.store.reader import ScopeReader
 
 # PostgreSQL would make NOT EXISTS a join, and may compare each memory with all the scope's vectors.
@@ -46,14 +48,14 @@ def revisions(db: Connection) -> dict[str, object]:
 
 
 def write(
-    scope: ScopeReader, generation: int, vectors: Iterable[tuple[int, bytes]], read_at: int
+    scope: ScopeReader, generation: int, vectors: Iterable[tuple[int, Array]], read_at: int
 ) -> None:
     """A memory that has changed or gone since the revision `read_at` is passed over."""
     scope.db.executemany(
         "INSERT INTO vectors (scope, serial, generation, data) SELECT scope, serial, ?, ? "
         "FROM memories WHERE scope = ? AND serial = ? AND revision <= ? "
         "ON CONFLICT (scope, serial, generation) DO NOTHING",
-        ((generation, data, scope.key, serial, read_at) for serial, data in vectors),
+        ((generation, encode_vectors(own), scope.key, serial, read_at) for serial, own in vectors),
     )
 
 

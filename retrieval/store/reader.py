@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from retrieval.arrays import Array
 from retrieval.errors import StoreError
 from retrieval.memory import Record, Stored
 from retrieval.store.base import Connection
+from retrieval.store.codec import decode_vectors
 from retrieval.store.schema import scope_key
 
 _SELECT = f"SELECT {', '.join(Record._fields + Stored._fields[1:])} FROM memories WHERE scope = ?"
@@ -30,7 +32,7 @@ class ScopeReader:
             raise StoreError(f"The scope {name!r} has the hash of another. Choose another name.")
         self.key: int = row[0] if row else 0
         self.life: int = row[1] if row else 0
-        """Drawn when the scope is made, so that one made again matches nothing of the old one."""
+        """A random number. A scope that is erased and made again gets another one."""
         self.revision: int = row[2] if row else 0
         self.next_serial: int = row[3] if row else 0
         self.generation: int = row[4] if row else 0
@@ -91,12 +93,17 @@ class ScopeReader:
     def deleted_since(self, revision: int) -> list[int]:
         return self._serials_since("deletions", revision)
 
-    def vectors(self, serials: Sequence[int]) -> list[bytes]:
-        """For each memory, its passages' vectors one after another, as little-endian float16."""
-        sql = "SELECT serial, data FROM vectors WHERE scope = ? AND generation = ?"
-        sql += " AND serial IN (...)"
-        found = dict(self.db.select_in(sql, [self.key, self.generation], serials))
-        return self._in_order(found, serials, "vector")
+    def vectors(self, serials: Sequence[int], passages: int) -> Array:
+        """A row of float16 for each passage of these memories, which have `passages` in all."""
+        data = b"".join(self._vector_data(serials))
+        if (vectors := decode_vectors(data, passages, self.dimensions or 0)) is None:
+            raise StoreError(f"The store is damaged: a vector of scope {self.name!r} is cut short.")
+        return vectors
+
+    def vectors_by_memory(self, memories: Sequence[Stored]) -> list[Array | None]:
+        """Each memory's own rows, or None for a memory whose data has the wrong size."""
+        found = zip(memories, self._vector_data([one.serial for one in memories]), strict=True)
+        return [decode_vectors(data, len(one.spans), self.dimensions or 0) for one, data in found]
 
     def retired(self) -> dict[int, int]:
         """By serial, since when a memory that is now deleted had superseded each."""
@@ -109,6 +116,12 @@ class ScopeReader:
             raise ValueError(f"{field!r} is not a field of a memory.")
         sql = f"SELECT serial, {field} FROM memories WHERE scope = ? AND {field} IS NOT NULL"
         return dict(self.db.execute(sql, [self.key]).fetchall())
+
+    def _vector_data(self, serials: Sequence[int]) -> list[bytes]:
+        sql = "SELECT serial, data FROM vectors WHERE scope = ? AND generation = ?"
+        sql += " AND serial IN (...)"
+        found = dict(self.db.select_in(sql, [self.key, self.generation], serials))
+        return self._in_order(found, serials, "vector")
 
     def _among(self, column: str, values: Iterable[Any]) -> Iterator[Stored]:
         sql = f"{_SELECT} AND {column} IN (...)"

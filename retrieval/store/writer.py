@@ -4,10 +4,12 @@ import secrets
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from retrieval.arrays import Array
 from retrieval.instants import BEGINNING
 from retrieval.memory import History, MemoryType, Record, Stored
 from retrieval.store import links, snapshots
 from retrieval.store.base import Connection
+from retrieval.store.codec import encode_vectors
 from retrieval.store.reader import ScopeReader
 from retrieval.store.schema import TABLES, scope_key
 
@@ -19,8 +21,8 @@ class Draft(NamedTuple):
     passage_ends: str | None
     estimated_type: MemoryType
     estimated_importance: float
-    vectors: bytes | None
-    """None keeps the stored vectors, or means that the store has none."""
+    vectors: Array | None
+    """A row for each passage. None keeps the stored vectors, or means that the store has none."""
 
 
 _WRITTEN = (*Record._fields, *Draft._fields[1:-1], "revision")
@@ -75,7 +77,11 @@ class ScopeWriter(ScopeReader):
         self._insert(
             "vectors",
             ["serial", "generation", "data"],
-            ((at, self.generation, draft.vectors) for at, draft in numbered if draft.vectors),
+            (
+                (at, self.generation, encode_vectors(draft.vectors))
+                for at, draft in numbered
+                if draft.vectors is not None
+            ),
         )
         self._forget_sources(existing[old.id] for old in replaced)
         self._insert(

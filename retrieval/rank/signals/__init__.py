@@ -1,14 +1,12 @@
-"""What mode="memory" knows about each candidate. docs/ranking.md describes every signal."""
+"""What mode="memory" weighs about each candidate. docs/ranking.md describes every signal."""
 
-from retrieval.index.arrays import Array
-from retrieval.rank.evidence import Evidence
-from retrieval.rank.signals import content, context, match, timing
-from retrieval.rank.signals.pool import Pool
+from retrieval.arrays import Array
+from retrieval.rank.features import Features
+from retrieval.rank.signals import content, context, match, times
 
 
-def measure(evidence: Evidence, rows: Array) -> dict[str, Array]:
-    """Each signal's value for each of `rows`. One that the query does not call for is left out."""
-    pool = Pool(evidence, rows)
+def measure(features: Features) -> dict[str, Array]:
+    """Each signal's value for each candidate. One that the query does not call for is left out."""
     return dict(
-        signal for group in (match, context, timing, content) for signal in group.signals(pool)
+        signal for group in (match, context, times, content) for signal in group.signals(features)
     )

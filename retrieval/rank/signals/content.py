@@ -3,7 +3,7 @@
 import numpy as np
 
 from retrieval.memory import MEMORY_TYPES
-from retrieval.rank.signals.pool import Pool, Signals
+from retrieval.rank.features import Features, Signals
 
 # A long memory has more chances to match. Uncapped, the correction would bury a book.
 _MOST_PASSAGES = 4
@@ -14,18 +14,21 @@ _ASKED_TRAITS = {
 }
 
 
-def signals(pool: Pool) -> Signals:
-    cues = pool.query.cues
-    yield "passages", np.log(np.minimum(pool.column("passages"), _MOST_PASSAGES)) * pool.settled
-    yield "asks", pool.column("asks") * pool.settled
-    yield "importance", pool.column("importance") * pool.settled
+def signals(features: Features) -> Signals:
+    cues = features.query.cues
+    yield (
+        "passages",
+        np.log(np.minimum(features.columns["passages"], _MOST_PASSAGES)) * features.settled,
+    )
+    yield "asks", features.columns["asks"] * features.settled
+    yield "importance", features.columns["importance"] * features.settled
     for cue, (name, trait) in _ASKED_TRAITS.items():
         if cue in cues:
-            yield name, pool.column(trait)
+            yield name, features.columns[trait]
     if "important" in cues:
-        yield "importance_asked", pool.column("importance")
+        yield "importance_asked", features.columns["importance"]
     if not cues.isdisjoint(MEMORY_TYPES):
         wanted = [kind in cues for kind in MEMORY_TYPES]
-        fits, given = np.take(wanted, pool.column("type")), pool.column("type_given")
+        fits, given = np.take(wanted, features.columns["type"]), features.columns["type_given"]
         yield "type_asked", fits & given
         yield "estimated_type_asked", fits & ~given

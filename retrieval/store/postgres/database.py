@@ -9,15 +9,15 @@ from pathlib import Path
 import psycopg
 from psycopg import errors
 
-from rerank.libraries import first_line
 from retrieval.errors import StoreError
-from retrieval.store import retrying
+from retrieval.libraries import first_line
+from retrieval.store import retries
 from retrieval.store.base import LOCK_SECONDS, Connection, NoStoreError
-from retrieval.store.pool import Pool
+from retrieval.store.connections import ConnectionPool
 from retrieval.store.postgres import tables
 from retrieval.store.postgres.address import Address
 from retrieval.store.postgres.connection import PostgresConnection
-from retrieval.store.retrying import InDoubt, Interrupted
+from retrieval.store.retries import InDoubt, Interrupted
 
 CONNECTIONS = 10
 
@@ -33,7 +33,7 @@ class PostgresDatabase:
     def __init__(self, url: str, *, read_only: bool = False) -> None:
         self._address = Address(url)
         self.label = self._address.label
-        self._pool = Pool(partial(PostgresConnection, self._address), limit=CONNECTIONS)
+        self._pool = ConnectionPool(partial(PostgresConnection, self._address), limit=CONNECTIONS)
         self._has_answered = False
         self._outage: tuple[float, float] | None = None
         """When the first and the last attempt failed, if none has succeeded since."""
@@ -109,7 +109,7 @@ class PostgresDatabase:
                 if not (may_pass and self._has_answered and self._may_wait()):
                     what = "failed" if db else "cannot be reached"
                     raise StoreError(self._explain(error, what)) from None
-                time.sleep(retrying.PAUSE_SECONDS)
+                time.sleep(retries.PAUSE_SECONDS)
             else:
                 self._has_answered, self._outage = True, None
                 return db
@@ -118,16 +118,16 @@ class PostgresDatabase:
         """All calls share one deadline, so that a long outage refuses them and queues none."""
         now = time.monotonic()
         first, last = self._outage or (now, now)
-        first = now if now - last > retrying.OUTAGE_SECONDS else first
+        first = now if now - last > retries.OUTAGE_SECONDS else first
         self._outage = first, now
-        return now - first < retrying.OUTAGE_SECONDS
+        return now - first < retries.OUTAGE_SECONDS
 
     def _release(self, db: PostgresConnection) -> None:
         try:
             db.end()
         finally:
             if not db.is_open:
-                # The others have most likely gone the same way.
+                # If one connection was lost, the idle ones probably were too.
                 self._pool.close_idle()
             self._pool.give_back(db if db.is_open else None)
 

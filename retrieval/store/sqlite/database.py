@@ -9,7 +9,7 @@ from pathlib import Path
 
 from retrieval.errors import StoreError
 from retrieval.store.base import LOCK_SECONDS, NoStoreError
-from retrieval.store.pool import Pool
+from retrieval.store.connections import ConnectionPool
 from retrieval.store.schema import FORMAT_VERSION, INDEXES, TABLES, check_version
 from retrieval.store.sqlite.connection import SqliteConnection
 from retrieval.store.sqlite.logfile import check_remains
@@ -36,7 +36,7 @@ class SqliteDatabase:
         self._path = path
         self._read_only = read_only
         self._uri = ":memory:" if path is None else self._prepare_file(path)
-        self._pool = Pool(self._connect, in_memory=path is None)
+        self._pool = ConnectionPool(self._connect, in_memory=path is None)
         try:
             self._check_or_create()
         except BaseException:

@@ -1,0 +1,50 @@
+"""Collect the pools that the first stage really gives, so that the negatives are hard."""
+
+from collections.abc import Iterable, Sequence
+
+from retrieval.eval.datasets.model import Question
+from retrieval.eval.fitting.examples import assign_folds
+from retrieval.eval.workbench import Workbench, request_for
+
+from rerank import RerankSettings
+from rerank.training.pools import LabelledPool
+from retrieval.api import Mode
+from retrieval.search.gather import gather
+
+_LEAST_POOLS = 16
+HELD_OUT_FOLDS = 4
+"""One of so many parts of each data set is held out."""
+
+RERANKED_MODES: tuple[Mode, ...] = ("memory", "rrf")
+"""The modes that a trained checkpoint has a blend for."""
+
+Mined = list[tuple[Question, LabelledPool]]
+
+
+def mine(bench: Workbench, modes: Sequence[Mode], embedder: str | None = None) -> Mined:
+    mined = []
+    bench = bench.asking([question for question in bench.dataset.questions if question.evidence])
+    for store, questions in bench.scopes(embedder):
+        for question in questions:
+            for mode in modes:
+                request = request_for(store, question, mode=mode, rerank=RerankSettings())
+                candidates = gather(store, question.text, request).for_reranker()
+                right = [candidate.id in question.evidence for candidate in candidates]
+                pool = LabelledPool(bench.dataset.name, question.text, mode, candidates, right)
+                mined.append((question, pool))
+    return mined
+
+
+def hold_out(mined: Mined, seed: int) -> tuple[Mined, Mined]:
+    """What to train on, and what to judge by: whole scopes, where a data set has enough."""
+    if len(mined) < _LEAST_POOLS:
+        raise ValueError("There are too few questions with evidence to train on and to hold out.")
+    folds = assign_folds(
+        [(pool.source, question) for question, pool in mined], HELD_OUT_FOLDS, seed
+    )
+    pairs = list(zip(mined, folds, strict=True))
+    return [one for one, fold in pairs if fold], [one for one, fold in pairs if not fold]
+
+
+def pools_of(mined: Iterable[tuple[Question, LabelledPool]]) -> list[LabelledPool]:
+    return [pool for _, pool in mined]

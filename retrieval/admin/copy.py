@@ -1,0 +1,111 @@
+"""Copy a store's scopes into another store, with their vectors."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from tqdm import tqdm
+
+from retrieval.embed.encoder import are_alike
+from retrieval.errors import EmbedderError, StoreError
+from retrieval.open_store import OpenStore
+from retrieval.store import catalog, transfer
+from retrieval.store.base import Connection
+from retrieval.store.reader import ScopeReader
+from retrieval.store.retries import retried
+from retrieval.store.sqlite.database import SqliteDatabase
+from retrieval.store.writer import ScopeWriter
+from retrieval.validation import check_name
+from retrieval.write.writer import Writer
+
+
+class Copied(NamedTuple):
+    memories: int
+    scopes: int
+    already_there: int
+    """Scopes that the target held just as the source does."""
+
+
+def copy_store(
+    source: OpenStore, target: str | Path, scopes: Sequence[str] = (), progress: bool = False
+) -> Copied:
+    """The `scopes`, or else all, as they stand at one moment. Each arrives whole or not at all.
+
+    Nothing in the target is replaced. If it has no memory yet, it takes the source's settings.
+    """
+    with source.database.reading() as db:
+        names = [check_name(one, "scope") for one in dict.fromkeys(scopes)]
+        names = names or catalog.scope_names(db)
+        if absent := [name for name in scopes if not ScopeReader(db, name).count()]:
+            raise ValueError(f"Scope {absent[0]!r} of {source.database.label} holds no memories.")
+        with OpenStore(target, timezone=source.zone.key) as store:
+            _adopt(db, store)
+        # Opened again, to save snapshots in the zone that it has now.
+        with OpenStore(target) as store:
+            wanted = _lacking(db, store, names)
+            count = sum(
+                _copy(ScopeReader(db, name), store)
+                for name in tqdm(wanted, "scopes", disable=None if progress else True, leave=False)
+            )
+    return Copied(count, len(wanted), len(names) - len(wanted))
+
+
+def back_up(source: OpenStore, path: Path) -> None:
+    """Copy the store into the empty file `path`, which then needs no log beside it."""
+    if isinstance(source.database, SqliteDatabase):
+        source.database.copy_to(path)
+    else:
+        copy_store(source, path)
+    with closing(SqliteDatabase(path)) as copy:
+        copy.seal()
+
+
+def _adopt(source: Connection, target: OpenStore) -> None:
+    record = catalog.active_embedder(source)
+    with target.database.writing(alone=True) as db:
+        if record and catalog.active_embedder(db) is None:
+            catalog.record_embedder(db, record, active=True)
+            for name, value in catalog.settings(source).items():
+                catalog.write_setting(db, name, value)
+        _check_embedders(source, db, target.database.label)
+
+
+def _check_embedders(source: Connection, target: Connection, label: str) -> None:
+    ours, theirs = catalog.active_embedder(source), catalog.active_embedder(target)
+    if ours and theirs and not are_alike(ours.probe_vectors, theirs.probe_vectors):
+        raise EmbedderError(
+            f"The source holds {ours.contents}, but {label} holds {theirs.contents}. "
+            "Move one of them to the other's embedder with `memsift reembed`."
+        )
+
+
+def _lacking(source: Connection, target: OpenStore, names: Sequence[str]) -> list[str]:
+    """The scopes to copy. All are checked first, so that a clash leaves the target as it was."""
+    with target.database.reading() as db:
+        return [
+            name
+            for name in names
+            if _is_lacking(ScopeReader(source, name), ScopeReader(db, name), target)
+        ]
+
+
+def _is_lacking(source: ScopeReader, there: ScopeReader, target: OpenStore) -> bool:
+    if not there.count():
+        return True
+    if not transfer.hold_the_same(source, there):
+        raise StoreError(
+            f"{target.database.label} has other memories in the scope {source.name!r}. Erase it "
+            "there, choose other scopes, or merge the two with `memsift export` and `import`."
+        )
+    return False
+
+
+@retried
+def _copy(source: ScopeReader, target: OpenStore) -> int:
+    with target.database.writing() as db:
+        _check_embedders(source.db, db, target.database.label)
+        if _is_lacking(source, writer := ScopeWriter(db, source.name, create=True), target):
+            transfer.copy_scope(source, writer)
+    Writer(target).save_snapshots(source.name)
+    return source.count()

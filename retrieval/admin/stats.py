@@ -1,0 +1,34 @@
+"""Say what a store holds."""
+
+from typing import Any
+
+from retrieval.instants import to_datetime
+from retrieval.open_store import OpenStore
+from retrieval.store import catalog, generations
+from retrieval.store.schema import FORMAT_VERSION
+
+
+def stats(store: OpenStore) -> dict[str, Any]:
+    size = store.database.size()
+    with store.database.reading() as db:
+        record, pending = catalog.active_embedder(db), generations.pending(db)
+        scopes = {
+            name: {"memories": count, "superseded": superseded}
+            | {
+                key: None if at is None else to_datetime(at, store.zone)
+                for key, at in zip(("first", "last"), times, strict=True)
+            }
+            for name, count, superseded, *times in catalog.scope_totals(db)
+        }
+        return {
+            "store": store.database.label,
+            "format": FORMAT_VERSION,
+            "bytes": size,
+            "timezone": store.zone.key,
+            "embedder": record and (record.name or "none"),
+            "dimensions": record and record.dimensions,
+            "reembedding_to": pending and (pending.name or "none"),
+            "weights": "tuned" if "weights" in catalog.settings(db) else "shipped",
+            "memories": sum(own["memories"] for own in scopes.values()),
+            "scopes": scopes,
+        }

@@ -1,0 +1,91 @@
+"""What every caller agrees on: the calls on memories, and the options of a search."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Protocol, TypedDict, Unpack, get_args, runtime_checkable
+from zoneinfo import ZoneInfo
+
+from rerank import RerankSettings
+from retrieval.instants import TimeLike
+from retrieval.memory import Memory
+from retrieval.results import Explanation, Results
+from retrieval.validation import check_name
+
+Mode = Literal["memory", "rrf", "dense", "lexical"]
+MODES: tuple[Mode, ...] = get_args(Mode)
+Item = str | Mapping[str, Any] | Memory
+Where = Mapping[str, Any] | None
+
+
+class SearchOptions(TypedDict, total=False):
+    """A test holds `Retriever.search`, the HTTP body and the command's flags equal to this."""
+
+    scope: str | None
+    where: Where
+    now: TimeLike | None
+    as_of: TimeLike | None
+    timezone: str | None
+    min_relevance: float | None
+    mode: Mode
+    exact: bool
+    rerank: bool | RerankSettings | None
+
+
+@runtime_checkable
+class MemoryApi(Protocol):
+    """All that a caller may do with memories. `Retriever` implements and documents each call.
+
+    The agent layer, the servers and the integrations use nothing else, so another implementation
+    can stand in for a Retriever.
+    """
+
+    @property
+    def scope(self) -> str | None: ...
+    @property
+    def timezone(self) -> ZoneInfo: ...
+    @property
+    def read_only(self) -> bool: ...
+
+    def add(self, text: str, *, scope: str | None = None, **fields: Any) -> str: ...
+    def add_many(self, items: Iterable[Item], *, scope: str | None = None) -> list[str]: ...
+    def update(self, id: str, *, scope: str | None = None, **fields: Any) -> Memory: ...
+    def record_access(self, ids: str | Iterable[str], *, scope: str | None = None) -> None: ...
+    def delete(self, ids: str | Iterable[str], *, scope: str | None = None) -> int: ...
+    def erase(self, scope: str) -> int: ...
+
+    def get(self, id: str, *, scope: str | None = None) -> Memory | None: ...
+    def visible(self, ids: str | Iterable[str], *, scope: str | None = None) -> list[Memory]: ...
+    def history(self, id: str, *, scope: str | None = None) -> list[Memory]: ...
+    def count(self, where: Where = None, *, scope: str | None = None) -> int: ...
+    def scopes(self) -> list[str]: ...
+    def memories(
+        self,
+        where: Where = None,
+        limit: int | None = None,
+        offset: int = 0,
+        *,
+        scope: str | None = None,
+        newest_first: bool = False,
+    ) -> list[Memory]: ...
+
+    def search(self, query: str, k: int = 10, **options: Unpack[SearchOptions]) -> Results: ...
+    def search_many(
+        self, queries: Iterable[str], k: int = 10, **options: Unpack[SearchOptions]
+    ) -> list[Results]: ...
+    def explain(
+        self, query: str, id: str, k: int = 10, **options: Unpack[SearchOptions]
+    ) -> Explanation: ...
+    def clusters(
+        self, *, exclude: Iterable[str] = (), scope: str | None = None
+    ) -> list[list[Memory]]: ...
+
+    def warmup(self, *, scope: str | None = None) -> None: ...
+    def close(self) -> None: ...
+
+
+def choose_scope(named: str | None, default: str | None) -> str:
+    """The scope that a call names, or else the Retriever's own."""
+    if named is not None:
+        return check_name(named, "scope")
+    if default is None:
+        raise ValueError("This Retriever was made with scope=None, so every call needs scope=.")
+    return default

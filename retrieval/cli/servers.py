@@ -1,0 +1,71 @@
+"""`memsift serve` and `mcp`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from retrieval.cli import options
+from retrieval.libraries import require_extra
+from retrieval.open_store import DEFAULT_BUDGET_MB
+from retrieval.retriever import Retriever
+from retrieval.serve.access import is_loopback, read_tokens
+
+
+@click.command("serve")
+@options.store
+@click.option("--host", default="127.0.0.1", show_default=True, help="Any other needs a token.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8321, show_default=True)
+@click.option("--workers", type=click.IntRange(1), default=1, show_default=True)
+@click.option("--tokens", type=options.PATH, help='A JSON file: {"TOKEN": ["scope", ...] or "*"}.')
+@click.option("--max-request-mb", type=click.IntRange(1), default=16, show_default=True)
+@click.option(
+    "--memory-budget-mb",
+    type=click.IntRange(1),
+    default=DEFAULT_BUDGET_MB,
+    show_default=True,
+    help="For the indexes of each worker.",
+)
+@click.option("--read-only", is_flag=True, help="Refuse every write.")
+@options.embedder
+@options.timezone
+def serve_command(
+    host: str, port: int, workers: int, tokens: Path | None, max_request_mb: int, **opening: Any
+) -> None:
+    """Serve the JSON API and the inspector. MEMSIFT_TOKEN sets a token for all scopes."""
+    grants = read_tokens(os.environ.get("MEMSIFT_TOKEN"), tokens)
+    if not (grants or is_loopback(host)):
+        raise click.UsageError(f"To serve on {host!r}, set MEMSIFT_TOKEN or give --tokens.")
+    if workers > 1 and opening["store"] == ":memory:":
+        raise click.UsageError("Several workers need a store in a file or on a server.")
+    require_extra("serve", "This command")
+    from retrieval.serve.http import run
+
+    opening["embedder"] = options.embedder_choice(opening["embedder"])
+    # Here a mistake is one line. In a worker it would be a traceback.
+    Retriever(**opening).close()
+    run(host, port, workers, tokens=grants, max_bytes=max_request_mb << 20, retriever=opening)
+
+
+@click.command("mcp")
+@options.store
+@options.scope
+@click.option(
+    "--budget",
+    type=click.IntRange(1000),
+    default=6000,
+    show_default=True,
+    help="The most characters that a recall returns.",
+)
+@options.embedder
+@options.timezone
+def mcp_command(budget: int, embedder: str | None, **opening: Any) -> None:
+    """Give an MCP host one scope, over stdio. Its tools: remember, recall, update and forget."""
+    require_extra("mcp", "This command")
+    from retrieval.serve.mcp import build_server, warm_up_meanwhile
+
+    with Retriever(embedder=options.embedder_choice(embedder), **opening) as retriever:
+        server = build_server(retriever, budget)
+        warm_up_meanwhile(retriever)
+        server.run()

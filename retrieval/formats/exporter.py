@@ -1,0 +1,93 @@
+"""Write a store's memories as JSON Lines or CSV."""
+
+import csv
+import json
+import os
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal, TextIO
+
+from retrieval.files import written_whole
+from retrieval.formats.records import ALIASES, ALWAYS
+from retrieval.formats.tables import as_text_cell
+from retrieval.instants import BEGINNING, to_datetime
+from retrieval.retriever import Retriever, store_of
+from retrieval.store import catalog
+from retrieval.store.reader import ScopeReader
+from retrieval.validation import check_name
+
+Format = Literal["jsonl", "csv"]
+
+
+def export_file(
+    retriever: Retriever,
+    path: str | os.PathLike[str],
+    *,
+    scope: str | None = None,
+    format: Literal["jsonl", "csv"] | None = None,
+) -> int:
+    """Write one scope, or else all of them, as they stand at one moment. Returns the count.
+
+    JSON Lines imports back without loss. CSV, the default for a path that ends in .csv, is for
+    spreadsheets. The file appears whole or not at all.
+    """
+    target = Path(path).expanduser()
+    if format not in (None, "jsonl", "csv"):
+        raise ValueError(f"format must be 'jsonl' or 'csv', not {format!r}.")
+    if store_of(retriever).database.holds(target):
+        raise ValueError(f"{target} is the store itself.")
+    chosen = format or ("csv" if target.suffix.lower() == ".csv" else "jsonl")
+    with written_whole(target) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        return export_to(retriever, file, scope, chosen)
+
+
+def export_to(retriever: Retriever, file: TextIO, scope: str | None, format: Format) -> int:
+    with store_of(retriever).database.reading() as db:
+        names = catalog.scope_names(db) if scope is None else [check_name(scope, "scope")]
+        rows = (row for name in names for row in _rows(ScopeReader(db, name)))
+        return _write_csv(rows, file) if format == "csv" else _write_lines(rows, file)
+
+
+def _rows(scope: ScopeReader) -> Iterator[dict[str, Any]]:
+    retired, after = scope.retired(), -1
+    while page := scope.page(after):
+        after = page[-1].serial
+        for stored in page:
+            values = dict(vars(stored.to_memory(scope.name)))
+            # Only where no link says so, because its successor was deleted.
+            if (since := retired.get(stored.serial)) is not None:
+                values["superseded_at"] = ALWAYS if since == BEGINNING else to_datetime(since)
+            yield {
+                name: value.isoformat() if isinstance(value, datetime) else value
+                for name in ALIASES
+                if (value := values.get(name)) or (name == "importance" and value is not None)
+            }
+
+
+def _write_lines(rows: Iterable[dict[str, Any]], file: TextIO) -> int:
+    count = 0
+    for row in rows:
+        file.write(json.dumps(row, ensure_ascii=False).translate(_ESCAPES) + "\n")
+        count += 1
+    return count
+
+
+# JSON leaves these as they are, but they end a line for some readers, or control a terminal.
+_ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
+
+
+def _write_csv(rows: Iterable[dict[str, Any]], file: TextIO) -> int:
+    # Without the mark, Excel reads UTF-8 as a legacy code page.
+    file.write("\ufeff")
+    # All are quoted, or a spreadsheet that splits at semicolons could find a formula mid-cell.
+    writer, count = csv.DictWriter(file, list(ALIASES), quoting=csv.QUOTE_ALL), 0
+    writer.writeheader()
+    for row in rows:
+        texts = {
+            n: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False)
+            for n, v in row.items()
+        }
+        writer.writerow({name: as_text_cell(text) for name, text in texts.items()})
+        count += 1
+    return count

@@ -1,0 +1,123 @@
+"""Save and load a scope's analysis, so that opening the scope need not analyse it again.
+
+There is one snapshot for each block of 4,096 serials.
+"""
+
+import logging
+import sys
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import tzinfo
+
+import numpy as np
+
+from retrieval.errors import StoreError
+from retrieval.index.analysis import ANALYSIS_VERSION
+from retrieval.index.segment import Segment
+from retrieval.store import snapshots
+from retrieval.store.base import Database
+from retrieval.store.reader import ScopeReader
+from retrieval.store.snapshots import BLOCK, Snapshot
+from retrieval.text.terms import STEMMER_VERSION
+
+logger = logging.getLogger("memsift")
+
+# A block is saved again once it has gained at least 16 memories and a sixteenth of its size.
+_GROWTH = 16
+_CODE = f"{ANALYSIS_VERSION} {STEMMER_VERSION} {unicodedata.unidata_version} {sys.byteorder}"
+
+
+def load_segments(scope: ScopeReader, zone: tzinfo) -> Iterator[Segment]:
+    """The whole scope. What has no sound snapshot is analysed again."""
+    saved = {snapshot.block: snapshot for snapshot in snapshots.read(scope)}
+    for block in blocks_of(range(scope.next_serial)):
+        start, end = _serials(scope, block)
+        if (snapshot := saved.get(block)) and (segment := _open(snapshot, scope, zone)):
+            start = snapshot.through
+            yield segment
+        if start < end and (page := scope.between(start, end)):
+            yield Segment.of(page, zone)
+
+
+def blocks_of(serials: range) -> range:
+    return range(serials.start // BLOCK, (serials.stop - 1) // BLOCK + 1) if serials else range(0)
+
+
+def due(scope: ScopeReader, zone: tzinfo, blocks: Sequence[int]) -> list[int]:
+    """Those of `blocks` that are worth saving now."""
+    extents, found = snapshots.extents(scope, _stamp(scope, zone), blocks), []
+    for block in blocks:
+        start, end = _serials(scope, block)
+        through = extents.get(block, start)
+        is_complete = end == start + BLOCK
+        if end - through >= (1 if is_complete else max(_GROWTH, (through - start) // _GROWTH)):
+            found.append(block)
+    return found
+
+
+def save(
+    database: Database,
+    name: str,
+    zone: tzinfo,
+    blocks: Iterable[int],
+    dropped: Iterable[Snapshot] = (),
+) -> None:
+    """Save these blocks, holding no lock while their memories are analysed.
+
+    `dropped` are snapshots that a write has just outdated. Their unchanged rows are reused.
+    """
+    earlier = {snapshot.block: snapshot for snapshot in dropped}
+    try:
+        for block in blocks:
+            _save_block(database, name, zone, block, earlier.get(block))
+    except StoreError as error:
+        # The memories are safe, and a missing snapshot costs only time.
+        logger.warning("An index snapshot was not saved. %s", error)
+
+
+def _save_block(
+    database: Database, name: str, zone: tzinfo, block: int, old: Snapshot | None
+) -> None:
+    with database.reading() as db:
+        scope = ScopeReader(db, name)
+        start, end = _serials(scope, block)
+        revisions = scope.revisions(start, end)
+        if not revisions:
+            return
+        segment = _renew(scope, zone, revisions, old or next(snapshots.read(scope, block), None))
+    snapshot = Snapshot(block, _stamp(scope, zone), scope.revision, end, segment.to_bytes())
+    with database.writing() as db:
+        now = ScopeReader(db, name)
+        unchanged = now.revision == scope.revision or now.revisions(start, end) == revisions
+        if unchanged and now.lineage == scope.lineage:
+            snapshots.write(now, snapshot)
+
+
+def _renew(
+    scope: ScopeReader, zone: tzinfo, revisions: dict[int, int], old: Snapshot | None
+) -> Segment:
+    kept = None
+    if old and (segment := _open(old, scope, zone)):
+        unchanged = [serial for serial, revision in revisions.items() if revision <= old.revision]
+        kept = segment.select(np.isin(segment.rows["serial"], unchanged))
+    missing = sorted(revisions.keys() - (kept.rows["serial"].tolist() if kept else ()))
+    if kept and not missing:
+        return kept
+    fresh = Segment.of(scope.by_serial(missing), zone)
+    if scope.dimensions:
+        from retrieval.index.vectors import read_signs
+
+        fresh = fresh._replace(signs=read_signs(scope, fresh.rows))
+    return kept.followed_by(fresh) if kept else fresh
+
+
+def _open(snapshot: Snapshot, scope: ScopeReader, zone: tzinfo) -> Segment | None:
+    return Segment.from_bytes(snapshot.data) if snapshot.stamp == _stamp(scope, zone) else None
+
+
+def _serials(scope: ScopeReader, block: int) -> tuple[int, int]:
+    return block * BLOCK, min((block + 1) * BLOCK, scope.next_serial)
+
+
+def _stamp(scope: ScopeReader, zone: tzinfo) -> str:
+    return f"{_CODE} {zone} {scope.life} {scope.generation}"

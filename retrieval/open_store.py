@@ -1,0 +1,91 @@
+"""What one open store holds. The operations on it are in read.py, write/, search/ and admin/."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+from zoneinfo import ZoneInfo
+
+from retrieval.embed.backends import default_threads
+from retrieval.errors import StoreError
+from retrieval.forks import ForkSafeLock
+from retrieval.index.cache import IndexCache
+from retrieval.instants import find_zone, machine_zone
+from retrieval.rank.weights import Weights
+from retrieval.store import catalog
+from retrieval.store.location import open_database
+from retrieval.store_embedder import EmbedderChoice, StoreEmbedder
+from retrieval.validation import check_count
+
+if TYPE_CHECKING:
+    from rerank.reranker import Reranker
+
+DEFAULT_BUDGET_MB = 512
+
+
+class OpenStore:
+    """The database, with the models, indexes and settings that belong to it."""
+
+    def __init__(
+        self,
+        location: str | os.PathLike[str] | None = None,
+        *,
+        embedder: EmbedderChoice = None,
+        timezone: str | None = None,
+        read_only: bool = False,
+        dimensions: int | None = None,
+        weights: str | os.PathLike[str] | None = None,
+        memory_budget_mb: int = DEFAULT_BUDGET_MB,
+        threads: int | None = None,
+    ) -> None:
+        # Every argument is checked before a file is made.
+        zone = None if timezone is None else find_zone(timezone)
+        budget = check_count(memory_budget_mb, "memory_budget_mb", 1) << 20
+        own_weights = None if weights is None else Weights.from_file(Path(weights))
+        self.read_only = read_only
+        self.has_warned_of_script = False
+        self.threads = default_threads() if threads is None else check_count(threads, "threads", 1)
+        self.embedder = StoreEmbedder(embedder, dimensions, self.threads)
+        self.database = open_database(location, read_only=read_only)
+        try:
+            self.zone = self._settle_zone(zone)
+            self.embedder.check(self.database)
+            self.weights = own_weights or self._stored_weights()
+        except BaseException:
+            self.database.close()
+            raise
+        self.indexes = IndexCache(self.database, self.zone, budget)
+
+    @cached_property
+    def reranker(self) -> "Reranker":
+        from rerank.reranker import Reranker
+
+        return Reranker(self.threads, ForkSafeLock())
+
+    def require_writable(self) -> None:
+        if self.read_only:
+            raise StoreError(f"{self.database.label} was opened with read_only=True.")
+
+    def close(self) -> None:
+        self.database.close()
+        self.indexes.clear()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _settle_zone(self, given: ZoneInfo | None) -> ZoneInfo:
+        with self.database.reading() as db:
+            saved = catalog.settings(db).get("timezone")
+        if saved is None and not self.read_only:
+            with self.database.writing() as db:
+                catalog.write_setting(db, "timezone", (given or machine_zone()).key, replace=False)
+                saved = catalog.settings(db)["timezone"]
+        return given or find_zone(saved or "UTC")
+
+    def _stored_weights(self) -> Weights:
+        with self.database.reading() as db:
+            tuned = catalog.settings(db).get("weights")
+        return Weights.from_json(tuned, self.database.label) if tuned else Weights.shipped()

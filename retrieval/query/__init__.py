@@ -1,0 +1,1 @@
+"""What a query asks for. Nothing here needs an index."""

@@ -1,0 +1,1 @@
+"""The steps of a search. Start reading at pipeline.py."""

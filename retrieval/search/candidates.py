@@ -1,0 +1,70 @@
+"""All that a search has read. Nothing in it changes, and nothing in it needs the store."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from rerank.recipe import Candidate
+from retrieval.arrays import Array
+from retrieval.memory import Stored, with_fields
+from retrieval.results import Hit
+
+
+class Trace(NamedTuple):
+    """What the first stage made of the one memory that `explain` asks about."""
+
+    stored: Stored
+    passes_filter: bool
+    rank: int | None
+    """Its place among all that were scored, from 1. None if no index proposed it."""
+    score: float
+    relevance: float
+    signals: dict[str, float]
+
+
+class Candidates(NamedTuple):
+    """The best memories in the first stage's order. A *place* is a position in it, from 0.
+
+    From `memories` on, the fields cover the top k, or the rescored pool if there is a rescorer.
+    """
+
+    scope: str
+    pool: list[str]
+    """The ids of the best 50."""
+    rescored_pool: list[str]
+    """The ids that a rescorer is offered. Its settings may ask for more or fewer than 50."""
+    memories: list[Stored]
+    passages: list[str]
+    """The part of each memory that matches best."""
+    previous_turns: list[str | None]
+    """The text of the turn before each. It is read only for a rescorer."""
+    scores: list[float]
+    relevance: list[float]
+    signal_names: list[str]
+    signals: Array
+    """A row for each memory: what each signal added to its score."""
+    embedding_seconds: float
+    trace: Trace | None
+
+    def for_reranker(self) -> list[Candidate]:
+        rows = zip(self.memories, self.scores, self.passages, self.previous_turns, strict=True)
+        return [
+            Candidate(one.record.id, one.record.text, score, passage, one.record.speaker, previous)
+            for one, score, passage, previous in rows
+        ]
+
+    def hits(self, places: Sequence[int], rerank_scores: Mapping[str, float]) -> list[Hit]:
+        hits = []
+        for place, shares in zip(places, self.signals.take(places, axis=0).tolist(), strict=True):
+            stored = self.memories[place]
+            fields = {
+                "id": stored.record.id,
+                "text": stored.record.text,
+                "score": self.scores[place],
+                "relevance": self.relevance[place],
+                "rerank_score": rerank_scores.get(stored.record.id),
+                "passage": self.passages[place],
+                "memory": stored.to_memory(self.scope),
+                "signals": dict(zip(self.signal_names, shares, strict=True)),
+            }
+            hits.append(with_fields(Hit, fields))
+        return hits

@@ -1,0 +1,49 @@
+"""Say at which step of a search one memory dropped out, and what each signal gave it."""
+
+from retrieval.errors import UnknownMemoryError
+from retrieval.instants import NEVER, to_datetime
+from retrieval.memory import Stored
+from retrieval.results import Explanation, Outcome, Results
+from retrieval.search.candidates import Trace
+from retrieval.search.request import Request
+
+
+def explain_outcome(
+    name: str, trace: Trace | None, results: Results, request: Request
+) -> Explanation:
+    if trace is None:
+        raise UnknownMemoryError(name, request.scope)
+    stored, passes_filter, rank, score, relevant, signals = trace
+    returned = [hit.id for hit in results]
+    verdict: tuple[Outcome, str]
+    if name in returned:
+        rank = 1 + returned.index(name)
+        swapped = ", where the reranker put it" if name in results.rerank.added else ""
+        verdict = "returned", f"It is result {rank}{swapped}."
+    elif hidden := _why_hidden(stored, request):
+        verdict = hidden
+    elif not passes_filter:
+        verdict = "filtered", "It does not pass the filter."
+    elif name in results.rerank.removed:
+        verdict = "swapped_out", f"The first stage ranked it {rank}, and the reranker replaced it."
+    elif name in results.pool:
+        verdict = "ranked_low", f"It is in the pool at rank {rank}, below the top {request.k}."
+    elif rank and request.min_relevance is not None and relevant < request.min_relevance:
+        verdict = "not_relevant", f"Its relevance is below {request.min_relevance}."
+    elif rank:
+        verdict = "missed_pool", f"It was candidate {rank}, too low for the pool."
+    else:
+        verdict = "missed_pool", "No index proposed it, so it missed the pool."
+    return Explanation(name, *verdict, rank, score, relevant, signals)
+
+
+def _why_hidden(stored: Stored, request: Request) -> tuple[Outcome, str] | None:
+    record, as_of = stored.record, NEVER if request.as_of is None else request.as_of
+    if record.timestamp is not None and record.timestamp > as_of:
+        return "after_as_of", "It is hidden: its timestamp is later than as_of."
+    if stored.superseded_at is not None and stored.superseded_at <= as_of:
+        return "superseded", "It is hidden: another memory superseded it."
+    if record.expires_at is not None and record.expires_at <= request.now:
+        expired = to_datetime(record.expires_at, request.zone).isoformat(timespec="seconds")
+        return "expired", f"It is hidden: it expired at {expired}."
+    return None

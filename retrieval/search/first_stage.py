@@ -1,0 +1,97 @@
+"""The first stage: take the rows that the indexes propose, and score them as the mode says."""
+
+import numpy as np
+
+from retrieval.api import Mode
+from retrieval.arrays import Array, best_rows
+from retrieval.rank import signals
+from retrieval.rank.browse import browse, in_named_time
+from retrieval.rank.fusion import Scored, fuse, reciprocal_ranks
+from retrieval.rank.relevance import relevance
+from retrieval.rank.weights import Weights
+from retrieval.search.features import among, read_clues, read_features
+from retrieval.search.matches import Matches
+from retrieval.search.proposals import in_insertion_order, propose
+
+DEPTH = 100
+"""How many candidates each index proposes, unless k is larger."""
+
+_NO_ROWS = np.empty(0, np.intp)
+
+
+def rank_pool(matches: Matches, mode: Mode, k: int, size: int, weights: Weights) -> Scored:
+    """All candidates, best first: at least `size` of them, if that many match at all."""
+    ranking = _best_first(matches, _score(matches, mode, max(k, DEPTH), weights))
+    if len(ranking.rows) < size > max(k, DEPTH):
+        # Scores depend on who else is a candidate. So the extra ones go behind the usual ones,
+        # and asking for a wider pool never changes the top k.
+        deeper = _best_first(matches, _score(matches, mode, size, weights))
+        new = np.flatnonzero(~np.isin(deeper.rows[:size], ranking.rows))
+        ranking = ranking.followed_by(deeper.take(new))
+    return ranking
+
+
+def score_one(matches: Matches, mode: Mode, k: int, weights: Weights, row: Array) -> Scored:
+    """What one row scores beside the candidates, whether or not it is one of them."""
+    scored = _score(matches, mode, max(k, DEPTH), weights, also=row)
+    return scored.take(np.flatnonzero(scored.rows == row[0])[:1])
+
+
+def relevance_of(matches: Matches, rows: Array, weights: Weights) -> Array:
+    """For a query without a topic, it is 1 in the time that the query names, and 0 outside."""
+    query = matches.query
+    if query.is_blank or not len(rows):
+        return np.zeros(len(rows))
+    if query.has_topic:
+        return relevance(read_clues(matches, rows), weights.relevance)
+    if not (query.periods or query.sides):
+        return np.ones(len(rows))
+    inside, spoken_of = in_named_time(query, matches.index.rows, matches.eligible)
+    return (inside | spoken_of).take(rows).astype(np.float64)
+
+
+def _best_first(matches: Matches, scored: Scored) -> Scored:
+    """Ties go to the memory that was added first."""
+    serials = matches.index.rows["serial"].take(scored.rows)
+    return scored.take(np.lexsort((serials, -scored.scores)))
+
+
+def _score(
+    matches: Matches, mode: Mode, depth: int, weights: Weights, also: Array = _NO_ROWS
+) -> Scored:
+    if matches.query.is_blank or not matches.index.live:
+        return fuse(also, {})
+    if mode != "memory":
+        return _score_plainly(matches, mode, depth, also)
+    if not matches.query.has_topic:
+        return _browse(matches, depth, also)
+    rows = in_insertion_order(matches.index, np.concatenate([*propose(matches, depth), also]))
+    measured = signals.measure(read_features(matches, rows)) if len(rows) else {}
+    return fuse(rows, measured, weights.signals)
+
+
+def _score_plainly(matches: Matches, mode: Mode, depth: int, also: Array) -> Scored:
+    meaning, rankings = matches.meaning, {}
+    if mode != "dense":
+        rankings["keywords"] = matches.keywords.best(matches.eligible, depth)
+    if mode != "lexical" and meaning:
+        rankings["meaning"] = meaning.nearest(matches.eligible, depth)
+    rows = in_insertion_order(matches.index, np.concatenate([*rankings.values(), also]))
+    if mode == "lexical":
+        return fuse(rows, {"keywords": matches.keywords.scores.take(rows)})
+    if mode == "dense":
+        return fuse(rows, {"meaning": meaning.cosines(rows)} if meaning else {})
+    return fuse(rows, {name: reciprocal_ranks(found, rows) for name, found in rankings.items()})
+
+
+def _browse(matches: Matches, depth: int, also: Array) -> Scored:
+    index, query = matches.index, matches.query
+    wanted = query.speakers or (index.cast.assistants if "assistant" in query.cues else ())
+    by_speaker = among(index.speaker.codes, wanted)
+    if by_speaker is None and "assistant" in query.cues:
+        by_speaker = np.zeros(len(index.rows), bool)
+    shares, listed = browse(query, index.rows, by_speaker, matches.eligible, matches.now)
+    serials = -index.rows["serial"] if "latest" in query.cues else index.rows["serial"]
+    best = best_rows(np.sum(list(shares.values()), axis=0), listed, serials, depth)
+    rows = np.concatenate([best, also])
+    return fuse(rows, {name: share.take(rows) for name, share in shares.items()})

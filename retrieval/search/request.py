@@ -1,0 +1,72 @@
+"""The checked options of a search."""
+
+from datetime import tzinfo
+from typing import NamedTuple
+
+from rerank import RerankSettings
+from retrieval.api import MODES, Mode, SearchOptions
+from retrieval.instants import current_instant, find_zone, parse_instant, parse_period
+from retrieval.validation import check_count, check_fraction, suggest
+from retrieval.where import Condition, parse_where
+
+MAX_K = 10_000
+MAX_QUERY_CHARACTERS = 200_000
+
+
+class Request(NamedTuple):
+    """Times are microseconds since 1970. `rerank` is None if the reranker is off."""
+
+    scope: str
+    k: int
+    where: Condition | None
+    now: int
+    as_of: int | None
+    zone: tzinfo
+    min_relevance: float | None
+    mode: Mode
+    exact: bool
+    rerank: RerankSettings | None
+
+
+def read_request(
+    k: object, options: SearchOptions, scope: str, zone: tzinfo, rerank: RerankSettings | None
+) -> Request:
+    """`scope` and `rerank` are already settled. `zone` applies unless the options name one."""
+    if unknown := options.keys() - SearchOptions.__optional_keys__:
+        name = min(unknown)
+        raise TypeError(
+            f"search has no option {name!r}. {suggest(name, SearchOptions.__annotations__)}"
+        )
+    if (count := check_count(k, "k", 1)) > MAX_K:
+        raise ValueError(
+            f"k is {count:,}; the limit is {MAX_K:,}. To list memories, use memories()."
+        )
+    if (mode := options.get("mode", "memory")) not in MODES:
+        raise ValueError(f"mode {mode!r} is unknown. {suggest(mode, MODES)}")
+    zone, now, as_of = read_clock(options, zone)
+    least = options.get("min_relevance")
+    return Request(
+        scope,
+        count,
+        parse_where(options.get("where"), zone),
+        now,
+        as_of,
+        zone,
+        None if least is None else check_fraction(least, "min_relevance"),
+        mode,
+        bool(options.get("exact")),
+        rerank,
+    )
+
+
+def read_clock(options: SearchOptions, zone: tzinfo) -> tuple[tzinfo, int, int | None]:
+    """The zone, `now` and `as_of` of a search. `zone` applies unless the options name one."""
+    if (name := options.get("timezone")) is not None:
+        zone = find_zone(name)
+    # A date means its whole day, so what happened on it is not yet "later".
+    as_of = (
+        None if (given := options.get("as_of")) is None else parse_period(given, zone, "as_of")[1]
+    )
+    if (given := options.get("now")) is not None:
+        return zone, parse_instant(given, zone, "now"), as_of
+    return zone, current_instant() if as_of is None else as_of, as_of

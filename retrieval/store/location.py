@@ -1,0 +1,51 @@
+"""From the `store=` argument to an open database."""
+
+import os
+import re
+from pathlib import Path
+
+from retrieval.libraries import require_extra
+from retrieval.store.base import Database
+from retrieval.store.sqlite.database import SqliteDatabase
+
+_SERVER_SCHEMES = ("postgresql://", "postgres://")
+# A URL that has been through Path() has lost a slash.
+_NOT_A_PATH = re.compile(r"://|\bpostgres[\w+]*:[/\\]|\b(password|dbname)\s*=", re.IGNORECASE)
+_PASSWORD = re.compile(
+    r"(postgres[\w+]*:/+[^\s:]*:)\S*(?=@)|(password\s*=\s*)(?:'[^']*'|[^\s&]*)", re.IGNORECASE
+)
+
+
+def open_database(store: str | os.PathLike[str] | None, *, read_only: bool = False) -> Database:
+    if store is None or store == ":memory:":
+        if read_only:
+            raise ValueError("read_only=True needs a store to read: give store=.")
+        return SqliteDatabase(None)
+    if not isinstance(store, str | os.PathLike):
+        raise TypeError(f"store must be a path, a URL or None, not {type(store).__name__}.")
+    text = os.fspath(store)
+    if not text.strip():
+        raise ValueError("store must not be blank. For an in-memory store, use None.")
+    if text.strip().startswith(_SERVER_SCHEMES):
+        return _open_server(text.strip(), read_only)
+    if not is_path(text):
+        # It is not repeated, because it may hold a password.
+        raise ValueError("store must be a file's path, or a string that begins postgresql://.")
+    return SqliteDatabase(Path(text).expanduser().resolve(), read_only=read_only)
+
+
+def is_path(store: str) -> bool:
+    """False for anything that looks meant for a server."""
+    return not _NOT_A_PATH.search(store)
+
+
+def without_passwords(message: str) -> str:
+    """For messages that repeat whatever was typed."""
+    return _PASSWORD.sub(lambda match: f"{match[1] or match[2]}***", message)
+
+
+def _open_server(url: str, read_only: bool) -> Database:
+    require_extra("postgres", "A PostgreSQL store")
+    from retrieval.store.postgres.database import PostgresDatabase
+
+    return PostgresDatabase(url, read_only=read_only)

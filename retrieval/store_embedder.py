@@ -1,0 +1,109 @@
+"""The embedder of an open store, which must be the one that wrote the store's vectors."""
+
+import os
+from typing import Literal, NamedTuple
+
+from retrieval.embed.backends import OBJECT_PREFIX
+from retrieval.embed.base import DEFAULT_MODEL, Embedder
+from retrieval.embed.encoder import Encoder
+from retrieval.errors import EmbedderError
+from retrieval.store import catalog
+from retrieval.store.base import Database
+from retrieval.store.catalog import EmbedderRecord
+from retrieval.store.codec import encode_probes
+from retrieval.validation import check_count
+
+EmbedderChoice = str | os.PathLike[str] | Embedder | Literal[False] | None
+
+
+class Bound(NamedTuple):
+    """An encoder that is known to give the vectors of `record`. None is keywords only."""
+
+    record: EmbedderRecord
+    encoder: Encoder | None
+
+
+class StoreEmbedder:
+    def __init__(
+        self, choice: EmbedderChoice, dimensions: int | None = None, threads: int | None = None
+    ) -> None:
+        dimensions = None if dimensions is None else check_count(dimensions, "dimensions", 1)
+        self._choice = choice
+        self._dimensions = dimensions
+        self._threads = threads
+        self._given = (
+            None if choice is None or choice is False else Encoder(choice, dimensions, threads)
+        )
+        self._bound: Bound | None = None
+
+    @property
+    def is_thread_safe(self) -> bool:
+        """False until a model has been loaded."""
+        encoder = self._bound.encoder if self._bound else None
+        return bool(encoder and encoder.model.is_thread_safe)
+
+    def check(self, database: Database) -> None:
+        """Refuse a wrong embedder when the store is opened.
+
+        A model with the right name is checked on first use instead, so opening does not load it.
+        """
+        with database.reading() as db:
+            record = catalog.active_embedder(db)
+        if record is None:
+            return
+        name = self._given.name if self._given else record.name
+        by_name = name == record.name and not (self._given and self._given.is_loaded)
+        if not by_name or self._dimensions not in (None, record.dimensions):
+            self.refresh(database)
+
+    def get(self, database: Database) -> Bound:
+        return self._bound or self.refresh(database)
+
+    def refresh(self, database: Database) -> Bound:
+        """Bind to the store's present embedder, or propose one to a store that has none yet."""
+        with database.reading() as db:
+            record = catalog.active_embedder(db)
+        if record is None:
+            self._bound = self._bound or self.propose(generation=1)
+        elif self._bound is None or self._bound.record != record:
+            self._bound = Bound(record, self._encoder_for(record, database.label))
+        return self._bound
+
+    def propose(self, generation: int) -> Bound:
+        if self._choice is False:
+            return Bound(EmbedderRecord(generation, None, None, None), None)
+        encoder = self._given or Encoder(DEFAULT_MODEL, self._dimensions, self._threads)
+        probes = encoder.probes
+        record = EmbedderRecord(generation, encoder.name, probes.shape[1], encode_probes(probes))
+        return Bound(record, encoder)
+
+    def follow(self, other: "StoreEmbedder") -> None:
+        """Take over the other's embedder, after the store has moved to it."""
+        self._choice, self._dimensions, self._given = other._choice, other._dimensions, other._given
+        self._bound = None
+
+    def forget_queries(self) -> None:
+        if self._bound and self._bound.encoder:
+            self._bound.encoder.forget_queries()
+
+    def _encoder_for(self, record: EmbedderRecord, store: str) -> Encoder | None:
+        if self._choice is False or (self._given is None and record.name is None):
+            return None
+        if self._given:
+            encoder = self._given
+            if self._dimensions is None and encoder.name == record.name:
+                encoder = encoder.cut_to(record.dimensions)
+        elif record.name and not record.name.startswith(OBJECT_PREFIX):
+            encoder = Encoder(record.name, self._dimensions or record.dimensions, self._threads)
+        else:
+            raise EmbedderError(
+                f"{store} was written with your own embedder ({record.name}). Pass it as "
+                "embedder=, or use embedder=False to search by keywords."
+            )
+        if not encoder.gives(record.probe_vectors):
+            raise EmbedderError(
+                f"{store} holds {record.contents}, but the embedder {encoder.name} "
+                f"({encoder.probes.shape[1]} dimensions) gives others. Open it with its own "
+                "embedder, or move it to this one with `memsift reembed`."
+            )
+        return encoder

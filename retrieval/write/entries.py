@@ -1,0 +1,93 @@
+"""From the items that a caller gives to checked records, each with a scope and an id."""
+
+import json
+import os
+import secrets
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from datetime import tzinfo
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+from retrieval.api import Item, choose_scope
+from retrieval.memory import Memory, Record
+from retrieval.validation import check_fields, check_name, item_fields
+
+
+class Entry(NamedTuple):
+    scope: str
+    record: Record
+    label: str
+    """How an error names it."""
+    only_if_new: bool = False
+    """If its id is stored already, the stored memory stays."""
+
+
+def new_entry(fields: Mapping[str, Any], scope: str, zone: tzinfo, now: int | None) -> Entry:
+    """With `now` None, as in an import, a missing time stays unknown and a missing id empty."""
+    checked = {"timestamp": now, **check_fields(fields, zone)}
+    checked["id"] = checked.get("id") or ("" if now is None else secrets.token_hex(8))
+    return Entry(scope, Record(**checked), "the memory")
+
+
+def read_items(
+    items: Iterable[Item],
+    scope: str | None,
+    default_scope: str | None,
+    zone: tzinfo,
+    now: int | None,
+) -> list[Entry]:
+    """Check a whole batch. An error names the first item at fault."""
+    if isinstance(items, str | bytes | os.PathLike):
+        raise TypeError(
+            f"Expected a list of memories, not one {type(items).__name__}. "
+            "To open a file, use Retriever(store=path); for one memory, put it in a list."
+        )
+    if isinstance(items, Mapping | Memory) or not isinstance(items, Iterable):
+        raise TypeError(f"Expected a list of memories, not a {type(items).__name__}.")
+    entries: list[Entry] = []
+    positions: dict[tuple[str, str], int] = {}
+    repeats: Counter[tuple[str, ...]] = Counter()
+
+    def count(*names: str) -> int:
+        repeats[names] += 1
+        return repeats[names]
+
+    for position, item in enumerate(items):
+        label = f"item {position}"
+        try:
+            fields = item_fields(item)
+            if isinstance(fields["text"], str):
+                label += f" ({fields['text'][:40]!r})"
+            own_scope = _scope_of(fields.pop("scope", None), scope, default_scope)
+            entry = new_entry(fields, own_scope, zone, now)._replace(label=label)
+            if not entry.record.id:
+                entry = with_derived_id(entry, count)
+            earlier = positions.setdefault((own_scope, entry.record.id), position)
+            if earlier != position:
+                raise ValueError(f"its id {entry.record.id!r} is also that of item {earlier}.")
+        except (TypeError, ValueError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"Cannot add {label}: {error}") from None
+        entries.append(entry)
+    return entries
+
+
+def with_derived_id(entry: Entry, count: Callable[[str, str], int]) -> Entry:
+    """The same item gets the same id in every run and release. A repeat is numbered, and kept."""
+    record = entry.record
+    metadata = json.loads(record.metadata or "{}")
+    identity = [record.text, record.timestamp, record.speaker, record.session, metadata]
+    name = blake2b(json.dumps(identity, sort_keys=True).encode(), digest_size=10).hexdigest()
+    if (repeat := count(entry.scope, name)) > 1:
+        name += f"-{repeat}"
+    # It may have been corrected since it was first loaded, and that must not be undone.
+    return entry._replace(record=record._replace(id=name), only_if_new=True)
+
+
+def _scope_of(own: object, called: str | None, default: str | None) -> str:
+    if own is None:
+        return choose_scope(called, default)
+    if called is not None and own != called:
+        raise ValueError(f"its scope is {own!r}, but the call's is {called!r}.")
+    return check_name(own, "scope")

@@ -1,0 +1,57 @@
+"""Every surface offers the calls and the search options that retrieval/api.py declares."""
+
+import inspect
+
+import pytest
+
+from retrieval import Retriever
+from retrieval.api import MemoryApi, SearchOptions
+from retrieval.cli.search import explain_command, search_command
+from retrieval.serve import bodies
+
+OPTIONS = set(SearchOptions.__annotations__)
+
+
+def test_search_spells_out_the_declared_options():
+    parameters = inspect.signature(Retriever.search).parameters.values()
+    assert {one.name for one in parameters if one.kind == one.KEYWORD_ONLY} == OPTIONS
+
+
+@pytest.mark.parametrize("body", [bodies.Search, bodies.SearchMany, bodies.Explain])
+def test_http_bodies_have_the_declared_options_and_their_defaults(body):
+    assert set(body.model_fields) - {"query", "queries", "id", "k"} == OPTIONS
+    declared = inspect.signature(Retriever.search).parameters
+    for name in (OPTIONS | {"k"}) - {"scope"}:
+        assert body.model_fields[name].default == declared[name].default, name
+
+
+@pytest.mark.parametrize("command", [search_command, explain_command])
+def test_commands_have_a_flag_for_each_declared_option(command):
+    others = {"query", "memory_id", "k", "store", "embedder", "as_json"}
+    assert {one.name for one in command.params} - others == OPTIONS
+
+
+def test_a_retriever_adds_only_whole_store_work_to_the_protocol():
+    def public(kind):
+        return {name for name in vars(kind) if not name.startswith("_")}
+
+    assert isinstance(Retriever(embedder=False), MemoryApi)
+    assert public(Retriever) - public(MemoryApi) == {"reembed"}
+
+
+def test_visible_leaves_out_what_is_hidden_or_gone(store):
+    store.add_many([{"id": "old", "text": "a"}, {"id": "new", "text": "b", "supersedes": "old"}])
+    store.add("c", id="expired", expires_at="2020-01-01")
+    store.add("d", id="later", expires_at="2999-01-01")
+    found = store.visible(["later", "old", "nobody", "expired", "new"])
+    assert [one.id for one in found] == ["later", "new"]
+
+
+def test_explain_searches_once(monkeypatch):
+    from retrieval.index.cache import IndexCache
+
+    store, held, current = Retriever(embedder=False), [], IndexCache.current
+    name = store.add("the kettle is red")
+    store.search("kettle")
+    monkeypatch.setattr(IndexCache, "current", lambda *given: held.append(1) or current(*given))
+    assert store.explain("kettle", name).outcome == "returned" and len(held) == 1
