@@ -20,6 +20,14 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Each file runs in one process. The longest start first, so that all processes finish together.
+_LONGEST = ["test_quality", "test_training", "test_packaging", "test_http", "test_embedders"]
+
+
+def pytest_collection_modifyitems(items):
+    order = {name: place for place, name in enumerate(_LONGEST)}
+    items.sort(key=lambda item: order.get(item.path.stem, len(order)))
+
 
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch):

@@ -1,5 +1,7 @@
 """Regression gates. Each floor is a point under what the shipped weights and checkpoint give."""
 
+from functools import cache
+
 import pytest
 from retrieval.eval.configuration import parse_configurations
 from retrieval.eval.datasets.generated import generate
@@ -13,8 +15,8 @@ from retrieval import Retriever
 from retrieval.embed.base import DEFAULT_MODEL
 
 
-def evaluate(dataset, cache, *specs):
-    runs = run(Workbench(dataset, cache), parse_configurations(specs, None))
+def evaluate(dataset, vectors, *specs):
+    runs = run(Workbench(dataset, vectors), parse_configurations(specs, None))
     return summarise(dataset, runs, 10)["runs"]
 
 
@@ -30,13 +32,20 @@ def test_the_two_generated_parts_share_no_text():
     assert fit.isdisjoint(test)
 
 
-def test_locomo(datasets, vector_cache):
-    [memory] = evaluate(load_public(datasets, "locomo"), vector_cache, "memory")
-    assert memory["metrics"]["hit@10"] >= 0.893
+@pytest.fixture(scope="module")
+def locomo_runs(datasets, vector_cache):
+    """By name. One pass asks each question in every way, so that it is embedded once."""
+    runs = evaluate(load_public(datasets, "locomo"), vector_cache, "rrf", "rrf,rerank", "memory")
+    return {run["name"]: run for run in runs}
+
+
+def test_locomo(locomo_runs):
+    assert locomo_runs["memory"]["metrics"]["hit@10"] >= 0.893
 
 
 def test_locomo_ranks_alike_in_a_file_and_on_a_server(datasets, vector_cache, file, database):
     locomo, embedder = load_public(datasets, "locomo"), CachedEmbedder(DEFAULT_MODEL, vector_cache)
+    embedder.embed_query = cache(embedder.embed_query)
     in_file, on_server = (
         Retriever(locomo.memories, store=store, embedder=embedder, timezone="UTC")
         for store in (file, database)
@@ -47,7 +56,6 @@ def test_locomo_ranks_alike_in_a_file_and_on_a_server(datasets, vector_cache, fi
         assert found and (list(found), found.pool) == (list(expected), expected.pool)
 
 
-@pytest.mark.parametrize(("mode", "least"), [("rrf", 85)])
-def test_the_reranker_helps_on_locomo(datasets, vector_cache, mode, least):
-    _, reranked = evaluate(load_public(datasets, "locomo"), vector_cache, mode, f"{mode},rerank")
-    assert reranked["reranked"] and reranked["comparison"]["net"] >= least
+def test_the_reranker_helps_rrf_on_locomo(locomo_runs):
+    reranked = locomo_runs["rrf,rerank"]
+    assert reranked["reranked"] and reranked["comparison"]["net"] >= 85
