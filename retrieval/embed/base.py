@@ -38,3 +38,9 @@ class Model(Embedder):
     """Several threads may embed at once, and gain by it."""
     reads_latin_only = False
     """Its vectors of text in other scripts mean nothing."""
+    gives_tokens = False
+    """It has a vector for each token too, and implements `embed_passages`."""
+
+    def embed_passages(self, texts: list[str]) -> tuple[Any, list[bytes] | None]:
+        """As `embed_documents`, with each text's token data if the model gives any."""
+        return self.embed_documents(texts), None

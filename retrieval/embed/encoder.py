@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -77,7 +78,12 @@ class Encoder:
         return Encoder(self._model or self.name, dimensions, self._threads)
 
     def documents(self, texts: Sequence[str]) -> Vectors:
-        return self._like_probes(self._unit(self._call("embed_documents", list(texts)), len(texts)))
+        return self.passages(texts)[0]
+
+    def passages(self, texts: Sequence[str]) -> tuple[Vectors, list[bytes] | None]:
+        """A vector for each text, and each text's token data if the model gives any."""
+        vectors, tokens = self._call("embed_passages", list(texts))
+        return self._like_probes(self._unit(vectors, len(texts))), tokens
 
     def query(self, text: str) -> Vectors:
         return self._cached_query(text) if len(text) <= _LONGEST_CACHED else self._query(text)
@@ -113,7 +119,7 @@ class Encoder:
             )
         return vectors
 
-    def _call(self, method: str, argument: object) -> object:
+    def _call(self, method: str, argument: object) -> Any:
         model = self.model
         try:
             return getattr(model, method)(argument)

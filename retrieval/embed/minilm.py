@@ -9,6 +9,7 @@ from tokenizers import Tokenizer
 from rerank.runtime import new_session
 from retrieval.embed.base import Model, Vectors
 from retrieval.embed.hub import FETCH_COMMAND, TOKENIZER_FILE, WEIGHTS_FILE
+from retrieval.embed.tokens import Tokens
 from retrieval.errors import EmbedderError
 from retrieval.libraries import first_line
 
@@ -18,6 +19,7 @@ _MAX_CHARACTERS = 16 * _MAX_TOKENS
 
 class MiniLM(Model):
     is_thread_safe = True
+    gives_tokens = True
     reads_latin_only = True
 
     def __init__(self, name: str, folder: Path, threads: int) -> None:
@@ -35,19 +37,28 @@ class MiniLM(Model):
         self._tokenizer.enable_truncation(_MAX_TOKENS)
 
     def embed_documents(self, texts: list[str]) -> Vectors:
+        return self.embed_passages(texts)[0]
+
+    def embed_passages(self, texts: list[str]) -> tuple[Vectors, list[bytes]]:
         # One text a run: activations are quantised over the whole input, so in a batch a
         # vector would depend on its batch mates.
         if len(texts) == 1 or self._threads == 1:
-            return np.stack([self.embed_query(text) for text in texts])
-        with ThreadPoolExecutor(self._threads) as pool:
-            return np.stack(list(pool.map(self.embed_query, texts)))
+            embedded = list(map(self._embed, texts))
+        else:
+            with ThreadPoolExecutor(self._threads) as pool:
+                embedded = list(pool.map(self._embed, texts))
+        return np.stack([one for one, _ in embedded]), [one.to_bits() for _, one in embedded]
 
     def embed_query(self, text: str) -> Vectors:
-        ids = np.array([self._tokenizer.encode(text[:_MAX_CHARACTERS]).ids], dtype=np.int64)
+        return self._embed(text)[0]
+
+    def _embed(self, text: str) -> tuple[Vectors, Tokens]:
+        encoding = self._tokenizer.encode(text[:_MAX_CHARACTERS])
+        ids = np.array([encoding.ids], dtype=np.int64)
         inputs = {
             "input_ids": ids,
             "attention_mask": np.ones_like(ids),
             "token_type_ids": np.zeros_like(ids),
         }
-        vector: Vectors = self._session.run(None, inputs)[0][0].mean(axis=0)
-        return vector
+        states = self._session.run(None, inputs)[0][0]
+        return states.mean(axis=0), Tokens.of(text, encoding.offsets, states)
