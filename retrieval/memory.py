@@ -22,6 +22,9 @@ class Memory:
 
     Times come back as aware datetimes in UTC; a `timestamp` of None is unknown. The last four
     fields are filled in by memsift, and ignored when a Memory is added.
+
+    `tags` count as keywords and can be filtered. A `pinned` memory is a standing fact, which
+    `context` puts first on every turn.
     """
 
     text: str
@@ -37,6 +40,8 @@ class Memory:
     expires_at: datetime | None = None
     supersedes: str | None = None
     derived_from: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    pinned: bool = False
     estimated_type: MemoryType | None = None
     estimated_importance: float | None = None
     access_count: int = 0
@@ -57,6 +62,8 @@ class Record(NamedTuple):
     expires_at: int | None = None
     supersedes: str | None = None
     derived_from: str | None = None
+    tags: str | None = None
+    pinned: bool = False
 
     @property
     def wording(self) -> tuple[str, str | None]:
@@ -66,6 +73,10 @@ class Record(NamedTuple):
     @property
     def sources(self) -> tuple[str, ...]:
         return tuple(json.loads(self.derived_from)) if self.derived_from else ()
+
+    @property
+    def tag_list(self) -> tuple[str, ...]:
+        return tuple(_read_json(self.tags)[0]) if self.tags else ()
 
 
 class History(NamedTuple):
@@ -111,6 +122,8 @@ class Stored(NamedTuple):
             "expires_at": _moment(record.expires_at),
             "supersedes": record.supersedes,
             "derived_from": record.sources,
+            "tags": record.tag_list,
+            "pinned": record.pinned,
             "estimated_type": self.estimated_type,
             "estimated_importance": self.estimated_importance,
             "access_count": self.access_count,

@@ -9,6 +9,8 @@ from datetime import tzinfo
 from difflib import get_close_matches
 from typing import Any
 
+import numpy as np
+
 from retrieval.instants import parse_instant
 from retrieval.memory import MEMORY_TYPES, Memory, Record
 
@@ -16,6 +18,7 @@ MAX_TEXT_CHARACTERS = 10_000_000
 MAX_NAME_CHARACTERS = 512
 MAX_METADATA_CHARACTERS = 1_000_000
 MAX_NESTING = 32
+MAX_TAGS = 1000
 
 _READ_ONLY = {field.name for field in dataclasses.fields(Memory)} - {"scope", *Record._fields}
 
@@ -52,6 +55,18 @@ def check_ids(ids: object, name: str) -> list[str]:
     if not isinstance(ids, Iterable) or isinstance(ids, bytes | Mapping):
         raise TypeError(f"{name} must be an id or a list of ids, not {type(ids).__name__}.")
     return list(dict.fromkeys(check_name(one, f"an id in {name}") for one in ids))
+
+
+def check_tags(tags: object) -> list[str]:
+    """One tag or several, without repeats. A set has no order of its own, so it is sorted."""
+    if isinstance(tags, str):
+        tags = [tags]
+    if not isinstance(tags, Iterable) or isinstance(tags, bytes | Mapping):
+        raise TypeError(f"tags must be a string or a list of strings, not {type(tags).__name__}.")
+    checked = list(dict.fromkeys(check_name(one, "a tag") for one in tags))
+    if len(checked) > MAX_TAGS:
+        raise ValueError(f"tags has {len(checked):,} tags; the limit is {MAX_TAGS:,}.")
+    return sorted(checked) if isinstance(tags, set | frozenset) else checked
 
 
 def check_count(value: object, name: str, least: int) -> int:
@@ -131,7 +146,7 @@ def _check_field(name: str, value: Any, zone: tzinfo) -> Any:
     if name == "text":
         return check_name(value, name, MAX_TEXT_CHARACTERS)
     if value is None:
-        return None
+        return Record._field_defaults.get(name)
     match name:
         case "timestamp" | "expires_at":
             return parse_instant(value, zone, name)
@@ -147,6 +162,12 @@ def _check_field(name: str, value: Any, zone: tzinfo) -> Any:
             return _encode(check_json(value, name), name)
         case "derived_from":
             return _encode(check_ids(value, name), name)
+        case "tags":
+            return _encode(check_tags(value), name)
+        case "pinned":
+            if not isinstance(value, bool | np.bool_):
+                raise TypeError(f"pinned must be True or False, not {type(value).__name__}.")
+            return bool(value)
     return check_name(value, name)
 
 

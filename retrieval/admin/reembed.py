@@ -144,7 +144,7 @@ class _Move:
             vectors = np.split(unit(old[:, : self._new.dimensions]), ends[:-1])
         elif self._encoder:
             entries = [Entry("", one.record, f"memory {one.record.id!r}") for one in memories]
-            vectors = embed_memories(self._encoder, entries, spans)
+            vectors = [one.vectors for one in embed_memories(self._encoder, entries, spans)]
         return [(one.serial, own) for one, own in zip(memories, vectors, strict=True)]
 
 

@@ -52,6 +52,25 @@ class ScopeReader:
         """The memories that supersede one of `ids`, in insertion order."""
         return sorted(self._among("supersedes", ids), key=lambda stored: stored.serial)
 
+    def pinned(self) -> list[Stored]:
+        """The pinned memories, hidden ones too, in insertion order."""
+        rows = self.db.execute(f"{_SELECT} AND pinned = 1 ORDER BY serial", [self.key])
+        return [_stored(row) for row in rows]
+
+    def in_session(self, session: str, limit: int) -> list[Stored]:
+        """The last `limit` memories of a session, in insertion order."""
+        sql = f"{_SELECT} AND session = ? ORDER BY serial DESC LIMIT ?"
+        return [_stored(row) for row in self.db.execute(sql, [self.key, session, limit])][::-1]
+
+    def tokens(self, passages: Sequence[tuple[int, int]]) -> list[bytes | None]:
+        """The token data of each (serial, passage number), or None where there is none."""
+        sql = "SELECT serial, passage, data FROM tokens WHERE scope = ? AND generation = ?"
+        rows = self.db.select_in(
+            f"{sql} AND serial IN (...)", [self.key, self.generation], {at for at, _ in passages}
+        )
+        found = {(serial, passage): data for serial, passage, data in rows}
+        return [found.get(one) for one in passages]
+
     def listing(self, limit: int | None = None, offset: int = 0) -> list[Stored]:
         rows = self.db.execute(
             f"{_SELECT} ORDER BY serial LIMIT ? OFFSET ?",
@@ -115,7 +134,8 @@ class ScopeReader:
         if field not in Record._fields:
             raise ValueError(f"{field!r} is not a field of a memory.")
         sql = f"SELECT serial, {field} FROM memories WHERE scope = ? AND {field} IS NOT NULL"
-        return dict(self.db.execute(sql, [self.key]).fetchall())
+        rows = self.db.execute(sql, [self.key]).fetchall()
+        return {at: bool(value) for at, value in rows} if field == "pinned" else dict(rows)
 
     def _vector_data(self, serials: Sequence[int]) -> list[bytes]:
         sql = "SELECT serial, data FROM vectors WHERE scope = ? AND generation = ?"
@@ -141,4 +161,4 @@ class ScopeReader:
 
 
 def _stored(row: Sequence[Any]) -> Stored:
-    return Stored(Record._make(row[:_GIVEN]), *row[_GIVEN:])
+    return Stored(Record._make((*row[: _GIVEN - 1], bool(row[_GIVEN - 1]))), *row[_GIVEN:])

@@ -74,6 +74,8 @@ TABLES = {
             "last_accessed": "BIGINT",
             "passage_ends": "TEXT",
             "derived_from": "TEXT",
+            "pinned": _NUMBER,
+            "tags": "TEXT",
             "metadata": "TEXT",
             # Last, so that reading the other columns never walks its overflow pages.
             "text": _TEXT,
@@ -83,6 +85,16 @@ TABLES = {
     "vectors": Table(
         {"scope": _NUMBER, "serial": _NUMBER, "generation": _NUMBER, "data": _BYTES},
         "scope, serial, generation",
+    ),
+    "tokens": Table(
+        {
+            "scope": _NUMBER,
+            "serial": _NUMBER,
+            "generation": _NUMBER,
+            "passage": _NUMBER,
+            "data": _BYTES,
+        },
+        "scope, serial, generation, passage",
     ),
     # A serial and an id: two long ids would not fit in a key of PostgreSQL's.
     "derivations": Table(
@@ -112,6 +124,7 @@ INDEXES = (
     "CREATE UNIQUE INDEX memories_by_id ON memories (scope, id)",
     "CREATE INDEX memories_by_revision ON memories (scope, revision)",
     "CREATE INDEX successors ON memories (scope, supersedes) WHERE supersedes IS NOT NULL",
+    "CREATE INDEX pins ON memories (scope, pinned, serial) WHERE pinned = 1",
     "CREATE INDEX derivations_by_source ON derivations (scope, source)",
 )
 

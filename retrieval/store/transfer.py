@@ -10,7 +10,7 @@ from retrieval.store.schema import TABLES
 from retrieval.store.writer import ScopeWriter
 
 _SERIALS = 2048
-_CARRIED = ("memories", "vectors", "derivations")
+_CARRIED = ("memories", "vectors", "tokens", "derivations")
 
 
 def copy_scope(source: ScopeReader, target: ScopeWriter) -> None:
@@ -36,7 +36,7 @@ def hold_the_same(one: ScopeReader, other: ScopeReader) -> bool:
 
 def _pages(scope: ScopeReader, table: str, columns: list[str]) -> Iterator[list[Any]]:
     sql = f"SELECT {', '.join(columns)} FROM {table} WHERE scope = ? AND serial >= ? AND serial < ?"
-    sql += f" AND generation = {scope.generation}" if table == "vectors" else ""
+    sql += f" AND generation = {scope.generation}" if table in ("vectors", "tokens") else ""
     for start in range(0, scope.next_serial, _SERIALS):
         try:
             rows = scope.db.execute(f"{sql} ORDER BY serial", [scope.key, start, start + _SERIALS])

@@ -14,6 +14,15 @@ from retrieval.store.reader import ScopeReader
 from retrieval.store.schema import TABLES, scope_key
 
 
+class Embedded(NamedTuple):
+    """What the embedder made of one memory."""
+
+    vectors: Array
+    """A row for each passage."""
+    tokens: Sequence[bytes] = ()
+    """Each passage's token data, or nothing if the model gives none."""
+
+
 class Draft(NamedTuple):
     """A record that is ready to be written."""
 
@@ -21,8 +30,8 @@ class Draft(NamedTuple):
     passage_ends: str | None
     estimated_type: MemoryType
     estimated_importance: float
-    vectors: Array | None
-    """A row for each passage. None keeps the stored vectors, or means that the store has none."""
+    embedded: Embedded | None
+    """None keeps the stored vectors, or means that the store has none."""
 
 
 _WRITTEN = (*Record._fields, *Draft._fields[1:-1], "revision")
@@ -59,29 +68,31 @@ class ScopeWriter(ScopeReader):
         fresh = iter(self.take_serials(len(records) - len(replaced)))
         serials = [existing[name].serial if name in existing else next(fresh) for name in records]
         numbered = list(zip(serials, drafts, strict=True))
-        rows = [(at, (*draft.record, *draft[1:-1], self.revision)) for at, draft in numbered]
+        rows = [
+            (at, (*draft.record[:-1], int(draft.record.pinned), *draft[1:-1], self.revision))
+            for at, draft in numbered
+        ]
         new = self.new_serials
         self._insert(
             "memories", ["serial", *_WRITTEN], ((at, *row) for at, row in rows if at in new)
         )
         self.db.executemany(_REPLACE, ((*row, self.key, at) for at, row in rows if at not in new))
         # Of every generation: a re-embedding may have made some from the old wording.
-        self._each(
-            "DELETE FROM vectors WHERE scope = ? AND serial = ?",
-            (
-                (existing[old.id].serial,)
-                for old in replaced
-                if old.wording != records[old.id].wording
-            ),
-        )
+        outdated = [
+            (existing[old.id].serial,) for old in replaced if old.wording != records[old.id].wording
+        ]
+        for table in ("vectors", "tokens"):
+            self._each(f"DELETE FROM {table} WHERE scope = ? AND serial = ?", outdated)
+        embedded = [(at, draft.embedded) for at, draft in numbered if draft.embedded]
         self._insert(
             "vectors",
             ["serial", "generation", "data"],
-            (
-                (at, self.generation, encode_vectors(draft.vectors))
-                for at, draft in numbered
-                if draft.vectors is not None
-            ),
+            ((at, self.generation, encode_vectors(own.vectors)) for at, own in embedded),
+        )
+        self._insert(
+            "tokens",
+            ["serial", "generation", "passage", "data"],
+            ((at, self.generation, *one) for at, own in embedded for one in enumerate(own.tokens)),
         )
         self._forget_sources(existing[old.id] for old in replaced)
         self._insert(
@@ -138,6 +149,7 @@ class ScopeWriter(ScopeReader):
         self.dropped += snapshots.drop(self, (serial for (serial,) in serials))
         self._each("DELETE FROM memories WHERE scope = ? AND serial = ?", serials)
         self._each("DELETE FROM vectors WHERE scope = ? AND serial = ?", serials)
+        self._each("DELETE FROM tokens WHERE scope = ? AND serial = ?", serials)
         self._forget_sources(doomed.values())
         self._insert("deletions", ["revision", "serial"], ((self.revision, *at) for at in serials))
 

@@ -1,14 +1,15 @@
 """Work out, before any lock is taken, all that is stored beside a memory's own fields."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice, zip_longest
 
 import numpy as np
 
 from retrieval.arrays import Array
 from retrieval.embed.encoder import Encoder
 from retrieval.errors import EmbedderError
-from retrieval.store.writer import Draft
+from retrieval.store.writer import Draft, Embedded
 from retrieval.store_embedder import Bound
 from retrieval.text.passages import split_passages, with_speaker
 from retrieval.text.traits import estimate
@@ -28,9 +29,9 @@ def prepare_drafts(entries: Sequence[Entry], bound: Bound) -> dict[Wording, Draf
         )
     distinct = list({entry.record.wording: entry for entry in reversed(entries)}.values())[::-1]
     spans = [split_passages(entry.record.text) for entry in distinct]
-    vectors: Sequence[Array | None] = [None] * len(distinct)
+    embedded: Sequence[Embedded | None] = [None] * len(distinct)
     if bound.encoder:
-        vectors = embed_memories(bound.encoder, distinct, spans)
+        embedded = embed_memories(bound.encoder, distinct, spans)
     return {
         entry.record.wording: Draft(
             entry.record,
@@ -38,31 +39,37 @@ def prepare_drafts(entries: Sequence[Entry], bound: Bound) -> dict[Wording, Draf
             *estimate(entry.record.text),
             data,
         )
-        for entry, own, data in zip(distinct, spans, vectors, strict=True)
+        for entry, own, data in zip(distinct, spans, embedded, strict=True)
     }
 
 
 def embed_memories(
     encoder: Encoder, entries: Sequence[Entry], spans: Sequence[Sequence[tuple[int, int]]]
-) -> list[Array]:
-    """For each memory, a row for each of its passages."""
+) -> list[Embedded]:
     passages = [
         (with_speaker(entry.record.text[start:end], entry.record.speaker), entry.label)
         for entry, own in zip(entries, spans, strict=True)
         for start, end in own
     ]
-    vectors = (
-        vector
+    results = (
+        result
         for at in range(0, len(passages), _PASSAGES_PER_CALL)
-        for vector in _embed(encoder, passages[at : at + _PASSAGES_PER_CALL])
+        for result in _embed(encoder, passages[at : at + _PASSAGES_PER_CALL])
     )
-    return [np.array([next(vectors) for _ in own]) for own in spans]
+    embedded = []
+    for own in spans:
+        vectors, tokens = zip(*islice(results, len(own)), strict=True)
+        embedded.append(Embedded(np.array(vectors), () if tokens[0] is None else tokens))
+    return embedded
 
 
-def _embed(encoder: Encoder, passages: Sequence[tuple[str, str]]) -> np.ndarray:
+def _embed(
+    encoder: Encoder, passages: Sequence[tuple[str, str]]
+) -> Iterable[tuple[Array, bytes | None]]:
     """On failure, halve the batch until the passage at fault can be named."""
     try:
-        return encoder.documents([text for text, _ in passages])
+        vectors, tokens = encoder.passages([text for text, _ in passages])
+        return zip_longest(vectors, tokens or ())
     except EmbedderError as error:
         failure = error
     first, last, half = passages[0][1], passages[-1][1], len(passages) // 2

@@ -51,6 +51,21 @@ class Writer:
         if entries:
             retrying(lambda: self._write(by_scope, plan), advice)
 
+    def put_planned(self, scope: str, plan: Callable[[ScopeReader], list[Entry]]) -> list[Entry]:
+        """Write the entries that `plan` gives for the scope as it is under its lock.
+
+        `plan` runs before embedding, and again under the lock, so it must have no side effects.
+        Returns the entries of its last run.
+        """
+        planned: list[Entry] = []
+
+        def changes(reader: ScopeReader) -> tuple[list[Entry], dict[str, Stored]]:
+            planned[:] = plan(reader)
+            return planned, reader.by_id(one.record.id for one in planned)
+
+        retrying(lambda: self._apply([scope], changes))
+        return planned
+
     @retried
     def update(self, scope: str, memory_id: str, changes: Mapping[str, Any]) -> Stored:
         def plan(scope: str, existing: Mapping[str, Stored]) -> list[Entry]:
@@ -67,19 +82,27 @@ class Writer:
 
     def remove(self, scope: str, ids: Sequence[str] | None) -> int:
         """Erase these memories, or with None the whole scope."""
+        return self._remove(scope, None if ids is None else lambda _: ids)
+
+    def remove_where(self, scope: str, select: Callable[[ScopeReader], Sequence[str]]) -> int:
+        """Erase the memories whose ids `select` gives. It runs inside the write's transaction."""
+        return self._remove(scope, select)
+
+    def _remove(self, scope: str, select: Callable[[ScopeReader], Sequence[str]] | None) -> int:
         count = 0
 
         def attempt() -> None:
             nonlocal count
             with self._database.writing() as db:
+                ids = select(ScopeReader(db, scope)) if select else ()
                 writer = ScopeWriter(db, scope, create=False)
                 # If an attempt that was in doubt did commit, this one finds nothing.
-                count = (writer.erase() if ids is None else writer.delete(ids)) or count
+                count = (writer.erase() if select is None else writer.delete(ids)) or count
                 due = self._due(writer)
             self._tidy({writer: due})
 
         retrying(attempt)
-        if ids is None:
+        if select is None:
             self._indexes.forget(scope)
         return count
 
@@ -124,6 +147,13 @@ class Writer:
             stored = {one.record for one in existing.values()}
             return [one for one in plan(scope.name, existing) if one.record not in stored], existing
 
+        self._apply(sorted(ids), changes)
+
+    def _apply(
+        self,
+        ids: Sequence[str],
+        changes: Callable[[ScopeReader], tuple[list[Entry], dict[str, Stored]]],
+    ) -> None:
         prepared: dict[Wording, Draft] = {}
         bound: Bound | None = None
         while True:
