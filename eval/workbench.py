@@ -113,10 +113,10 @@ def request_for(
     mode: Mode = "memory",
     rerank: RerankSettings | None = None,
 ) -> Request:
-    """A ranking sees a question's text, scope and clock, and nothing else of it."""
+    """A ranking sees a question's text, context, scope and clock, and nothing else of it."""
     try:
         scope = check_name(question.scope, "scope")
-        return read_request(k, {"now": question.now, "mode": mode}, scope, store.zone, rerank)
+        return read_request(k, {"now": question.now, "mode": mode}, (scope,), store.zone, rerank)
     except (TypeError, ValueError) as error:
         raise ValueError(f"Question {question.id}: {error}") from None
 
@@ -128,4 +128,4 @@ def ask(
     mode: Mode = "memory",
     rerank: RerankSettings | None = None,
 ) -> Results:
-    return search(store, question.text, request_for(store, question, k, mode, rerank))
+    return search(store, question.query, request_for(store, question, k, mode, rerank))

@@ -1,17 +1,19 @@
 """What every caller agrees on: the calls on memories, and the options of a search."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Protocol, TypedDict, Unpack, get_args, runtime_checkable
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, Protocol, TypedDict, Unpack, cast, get_args, runtime_checkable
 from zoneinfo import ZoneInfo
 
 from rerank import RerankSettings
 from retrieval.instants import TimeLike
 from retrieval.memory import Memory
+from retrieval.query.messages import QueryLike
 from retrieval.results import Explanation, Results
 from retrieval.validation import check_name
 
 Mode = Literal["memory", "rrf", "dense", "lexical"]
 MODES: tuple[Mode, ...] = get_args(Mode)
+MAX_SCOPES = 100
 Item = str | Mapping[str, Any] | Memory
 Where = Mapping[str, Any] | None
 
@@ -19,7 +21,7 @@ Where = Mapping[str, Any] | None
 class SearchOptions(TypedDict, total=False):
     """A test holds `Retriever.search`, the HTTP body and the command's flags equal to this."""
 
-    scope: str | None
+    scope: str | Sequence[str] | None
     where: Where
     now: TimeLike | None
     as_of: TimeLike | None
@@ -67,13 +69,16 @@ class MemoryApi(Protocol):
         newest_first: bool = False,
     ) -> list[Memory]: ...
 
-    def search(self, query: str, k: int = 10, **options: Unpack[SearchOptions]) -> Results: ...
+    def search(
+        self, query: QueryLike, k: int = 10, **options: Unpack[SearchOptions]
+    ) -> Results: ...
     def search_many(
-        self, queries: Iterable[str], k: int = 10, **options: Unpack[SearchOptions]
+        self, queries: Iterable[QueryLike], k: int = 10, **options: Unpack[SearchOptions]
     ) -> list[Results]: ...
     def explain(
-        self, query: str, id: str, k: int = 10, **options: Unpack[SearchOptions]
+        self, query: QueryLike, id: str, k: int = 10, **options: Unpack[SearchOptions]
     ) -> Explanation: ...
+    def related(self, id: str, k: int = 5, **options: Unpack[SearchOptions]) -> Results: ...
     def clusters(
         self, *, exclude: Iterable[str] = (), scope: str | None = None
     ) -> list[list[Memory]]: ...
@@ -89,3 +94,12 @@ def choose_scope(named: str | None, default: str | None) -> str:
     if default is None:
         raise ValueError("This Retriever was made with scope=None, so every call needs scope=.")
     return default
+
+
+def choose_scopes(named: str | Sequence[str] | None, default: str | None) -> tuple[str, ...]:
+    """The scopes that a search names, without repeats, or else the Retriever's own."""
+    if not isinstance(named, list | tuple):
+        return (choose_scope(cast(str | None, named), default),)
+    if not 0 < len(named) <= MAX_SCOPES:
+        raise ValueError(f"scope lists {len(named):,} scopes; give from 1 to {MAX_SCOPES}.")
+    return tuple(dict.fromkeys(check_name(one, "a name in scope") for one in named))

@@ -1,16 +1,17 @@
 """The Retriever: the one class that most programs need."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Self, Unpack
 from zoneinfo import ZoneInfo
 
 from rerank import RerankSettings
 from retrieval import read
-from retrieval.api import Item, Mode, SearchOptions, Where, choose_scope
+from retrieval.api import Item, Mode, SearchOptions, Where, choose_scope, choose_scopes
 from retrieval.instants import TimeLike, current_instant
 from retrieval.memory import Memory
 from retrieval.open_store import DEFAULT_BUDGET_MB, OpenStore
+from retrieval.query.messages import QueryLike
 from retrieval.results import Explanation, Results
 from retrieval.search import pipeline
 from retrieval.search.clusters import find_clusters
@@ -154,10 +155,10 @@ class Retriever:
 
     def search(
         self,
-        query: str,
+        query: QueryLike,
         k: int = 10,
         *,
-        scope: str | None = None,
+        scope: str | Sequence[str] | None = None,
         where: Where = None,
         now: TimeLike | None = None,
         as_of: TimeLike | None = None,
@@ -169,6 +170,8 @@ class Retriever:
     ) -> Results:
         """The k best memories that are neither superseded nor expired, best first.
 
+        query: a text, or a list of messages of which the last is the turn.
+        scope: one, or a list of several to rank together.
         where: a filter, applied before candidates are chosen.
         now: the clock for "yesterday", recency and expiry.
         as_of: search the memories as they stood then, going by their timestamps.
@@ -181,16 +184,25 @@ class Retriever:
         return pipeline.search(self._store, query, self._request(k, options))
 
     def search_many(
-        self, queries: Iterable[str], k: int = 10, **options: Unpack[SearchOptions]
+        self, queries: Iterable[QueryLike], k: int = 10, **options: Unpack[SearchOptions]
     ) -> list[Results]:
         """One `search` for each query, all with the same options and the same `now`."""
         return pipeline.search_many(self._store, queries, self._request(k, options))
 
     def explain(
-        self, query: str, id: str, k: int = 10, **options: Unpack[SearchOptions]
+        self, query: QueryLike, id: str, k: int = 10, **options: Unpack[SearchOptions]
     ) -> Explanation:
         """Why that `search` does or does not return the memory `id`."""
         return pipeline.explain(self._store, query, check_name(id, "id"), self._request(k, options))
+
+    def related(self, id: str, k: int = 5, **options: Unpack[SearchOptions]) -> Results:
+        """The visible memories nearest to a stored one, without it. Nothing is embedded.
+
+        The default mode ranks them by cosine, or by keywords in a store without vectors. If
+        several scopes are named, the first that has `id` supplies the memory.
+        """
+        request = self._request(k, options | {"rerank": options.get("rerank") or False})
+        return pipeline.related(self._store, check_name(id, "id"), request)
 
     def clusters(
         self, *, exclude: Iterable[str] = (), scope: str | None = None
@@ -243,8 +255,9 @@ class Retriever:
         return choose_scope(scope, self._scope)
 
     def _request(self, k: int, options: SearchOptions) -> Request:
-        scope, rerank = self._in(options.get("scope")), self._rerank.settle(options.get("rerank"))
-        return read_request(k, options, scope, self.timezone, rerank)
+        scopes = choose_scopes(options.get("scope"), self._scope)
+        rerank = self._rerank.settle(options.get("rerank"))
+        return read_request(k, options, scopes, self.timezone, rerank)
 
 
 def store_of(retriever: Retriever) -> OpenStore:

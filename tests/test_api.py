@@ -50,8 +50,8 @@ def test_visible_leaves_out_what_is_hidden_or_gone(store):
 def test_explain_searches_once(monkeypatch):
     from retrieval.index.cache import IndexCache
 
-    store, held, current = Retriever(embedder=False), [], IndexCache.current
+    store, held, several = Retriever(embedder=False), [], IndexCache.several
     name = store.add("the kettle is red")
     store.search("kettle")
-    monkeypatch.setattr(IndexCache, "current", lambda *given: held.append(1) or current(*given))
+    monkeypatch.setattr(IndexCache, "several", lambda *given: held.append(1) or several(*given))
     assert store.explain("kettle", name).outcome == "returned" and len(held) == 1

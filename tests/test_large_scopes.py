@@ -9,7 +9,7 @@ import pytest
 from support import MODES, NOW, WordEmbedder, ids, texts
 
 from retrieval import Retriever
-from retrieval.index import meaning, scope, segment
+from retrieval.index import cosines, scope, segment
 from retrieval.index import snapshots as saving
 from retrieval.retriever import store_of
 from retrieval.store import snapshots
@@ -21,7 +21,7 @@ QUERIES = [" ".join(random.Random(seed).sample(WORDS, 3)) for seed in range(20)]
 @pytest.fixture(autouse=True)
 def small_limits(monkeypatch):
     monkeypatch.setattr(scope, "LARGE", 500)
-    monkeypatch.setattr(meaning, "_NARROW", 64)
+    monkeypatch.setattr(cosines, "_NARROW", 64)
     for module in (saving, snapshots):
         monkeypatch.setattr(module, "BLOCK", 256)
 

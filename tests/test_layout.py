@@ -20,6 +20,7 @@ LAYERS = [
     ["retrieval.index"],
     ["retrieval.store", "retrieval.embed"],
     ["retrieval.rank"],
+    ["retrieval.api"],
     ["retrieval.query"],
     ["retrieval.text"],
     ["retrieval"],

@@ -15,6 +15,7 @@ from retrieval.eval.benchmark.lab import Lab, megabytes, take_turns
 from retrieval.eval.benchmark.systems import SYSTEMS, K, LanceDb, Memsift, System
 
 from rerank import RerankSettings
+from retrieval.query.messages import Conversation
 from retrieval.retriever import Retriever, store_of
 from retrieval.search.gather import gather
 from retrieval.search.request import read_request
@@ -205,9 +206,9 @@ def reranking(lab: Lab, size: int) -> Iterator[Row]:
     ours = load_model(None, None, default_threads())
     theirs = CrossEncoder(str(shipped_folder()), max_length=MAX_TOKENS, device="cpu")
     store, pools = store_of(lab.memsift(size).retriever), []
-    request = read_request(K, {"now": NOW}, "default", store.zone, RerankSettings())
+    request = read_request(K, {"now": NOW}, ("default",), store.zone, RerankSettings())
     for text in lab.corpus.queries[:_JUDGED]:
-        candidates = gather(store, text, request).for_reranker()
+        candidates = gather(store, Conversation(text), request).for_reranker()
         pools.append((text, [ours.recipe.input_text(one) for one in candidates]))
     calls: dict[str, Callable[..., Any]] = {
         "memsift": ours.logits,

@@ -1,9 +1,11 @@
 """Labelled questions, with the memories that they are asked of."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
+
+from retrieval.query.messages import QueryLike
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,14 @@ class Question:
     """The gain of each right memory, by id. Empty: nothing should be returned."""
     category: str = ""
     now: str | float | None = None
+    context: Sequence[Mapping[str, Any]] = ()
+    """The messages before it, oldest first."""
+    stale: Sequence[str] = ()
+    """The ids of memories that its evidence has replaced. They should rank below the evidence."""
+
+    @property
+    def query(self) -> QueryLike:
+        return [*self.context, {"role": "user", "content": self.text}]
 
 
 @dataclass(frozen=True)

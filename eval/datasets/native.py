@@ -15,6 +15,7 @@ from retrieval.formats.items import AmbiguousError, Found, Options
 from retrieval.formats.layouts import find_rows, read_memories
 from retrieval.formats.sources import file_source
 from retrieval.formats.times import TimeReader
+from retrieval.query.messages import newest_first
 
 _SUFFIXES = (".jsonl.gz", ".jsonl", ".json", ".csv", ".tsv")
 _ALIASES = {
@@ -24,6 +25,8 @@ _ALIASES = {
     "scope": (),
     "category": (),
     "now": (),
+    "context": (),
+    "stale": (),
 }
 _ISO_ADVICE = "Write the dates of a data set as 2025-04-03."
 
@@ -67,6 +70,8 @@ def read_questions(path: Path, scope: str, known: Collection[str] = ()) -> list[
             {_name(one, "evidence"): 1.0 for one in _listed(fields["evidence"], known)},
             "" if fields.get("category") is None else str(fields["category"]),
             now.isoformat() if isinstance(now, date) else now,
+            _messages(fields.get("context")),
+            [_name(one, "stale") for one in _listed(fields.get("stale"), known)] or (),
         )
 
     try:
@@ -85,6 +90,16 @@ def _without_options(error: ValueError) -> ValueError:
     """The importer's advice names options that an evaluation does not have."""
     message = re.sub("Give --date-order.*", _ISO_ADVICE, str(error))
     return ValueError(re.sub(", or (give its encoding|name the column), as in.*", ".", message))
+
+
+def _messages(context: Any) -> Any:
+    """A spreadsheet's cell holds them as JSON. Any other text in that column is a remark."""
+    if isinstance(context, str):
+        context = json.loads(context) if re.match(r"\s*\[\s*{", context) else None
+    if not (isinstance(context, list) and context and isinstance(context[0], dict)):
+        return ()
+    list(newest_first(context))
+    return context
 
 
 def _listed(evidence: Any, known: Collection[str]) -> list[Any]:

@@ -12,6 +12,7 @@ from retrieval.eval.workbench import request_for
 from retrieval.api import Mode
 from retrieval.arrays import Array
 from retrieval.open_store import OpenStore
+from retrieval.query.messages import read_conversation
 from retrieval.rank.relevance import THRESHOLD
 from retrieval.search.features import read_clues
 from retrieval.search.first_stage import rank_pool
@@ -43,12 +44,14 @@ class Probe(NamedTuple):
 def probe(store: OpenStore, question: Question, source: str) -> Iterator[Probe]:
     """With vectors and without, since each has its own weights."""
     for mode in _MODES:
-        with match(store, question.text, request_for(store, question, mode=mode)) as matches:
+        with match(
+            store, read_conversation(question.query), request_for(store, question, mode=mode)
+        ) as matches:
             if not matches.query.has_topic:
                 return
-            rows = rank_pool(matches, mode, _TOP, _TOP, store.weights).rows[:_TOP]
+            rows = rank_pool(matches, _TOP, _TOP, store.weights).rows[:_TOP]
             found = read_clues(matches, rows)
-            right = [matches.index.ids[row] in question.evidence for row in rows.tolist()]
+            right = [name in question.evidence for name in matches.view.ids(rows)]
         values = np.array([np.broadcast_to(one, len(rows)) for one in found.values()], float)
         yield Probe(source, question, mode, list(found), values.T, np.array(right, bool))
 

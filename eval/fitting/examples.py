@@ -11,6 +11,7 @@ from retrieval.eval.workbench import request_for
 from rerank.settings import DEFAULT_POOL
 from retrieval.arrays import Array
 from retrieval.open_store import OpenStore
+from retrieval.query.messages import read_conversation
 from retrieval.rank import signals
 from retrieval.search.features import read_features
 from retrieval.search.first_stage import rank_pool
@@ -43,13 +44,13 @@ class Example(NamedTuple):
 
 
 def gather(store: OpenStore, question: Question, source: str) -> Example:
-    with match(store, question.text, request_for(store, question)) as matches:
-        rows = rank_pool(matches, "memory", 10, DEFAULT_POOL, store.weights).rows
+    with match(store, read_conversation(question.query), request_for(store, question)) as matches:
+        rows = rank_pool(matches, 10, DEFAULT_POOL, store.weights).rows
         measured = {}
         if matches.query.has_topic and len(rows):
-            rows = in_insertion_order(matches.index, rows)
+            rows = in_insertion_order(matches, rows)
             measured = signals.measure(read_features(matches, rows))
-        ids = [matches.index.ids[row] for row in rows.tolist()]
+        ids = matches.view.ids(rows)
     values = np.array(list(measured.values()), np.float32).reshape(len(measured), len(rows))
     return Example(source, question, ids, list(measured), values.T)
 

@@ -9,6 +9,7 @@ from retrieval.eval.workbench import Workbench, request_for
 from rerank import RerankSettings
 from rerank.training.pools import LabelledPool
 from retrieval.api import Mode
+from retrieval.query.messages import read_conversation
 from retrieval.search.gather import gather
 
 _LEAST_POOLS = 16
@@ -28,7 +29,9 @@ def mine(bench: Workbench, modes: Sequence[Mode], embedder: str | None = None) -
         for question in questions:
             for mode in modes:
                 request = request_for(store, question, mode=mode, rerank=RerankSettings())
-                candidates = gather(store, question.text, request).for_reranker()
+                candidates = gather(
+                    store, read_conversation(question.query), request
+                ).for_reranker()
                 right = [candidate.id in question.evidence for candidate in candidates]
                 pool = LabelledPool(bench.dataset.name, question.text, mode, candidates, right)
                 mined.append((question, pool))

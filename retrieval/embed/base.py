@@ -5,6 +5,8 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
+from retrieval.embed.tokens import Tokens
+
 Vectors = NDArray[np.float32]
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -39,8 +41,12 @@ class Model(Embedder):
     reads_latin_only = False
     """Its vectors of text in other scripts mean nothing."""
     gives_tokens = False
-    """It has a vector for each token too, and implements `embed_passages`."""
+    """It has a vector for each token too, and implements the two methods below."""
 
     def embed_passages(self, texts: list[str]) -> tuple[Any, list[bytes] | None]:
         """As `embed_documents`, with each text's token data if the model gives any."""
         return self.embed_documents(texts), None
+
+    def embed_turn(self, text: str) -> tuple[Any, Tokens | None]:
+        """As `embed_query`, with the text's token vectors if the model gives any."""
+        return self.embed_query(text), None

@@ -10,6 +10,7 @@ import numpy as np
 
 from retrieval.embed.backends import OwnEmbedder, canonical_name, load_embedder
 from retrieval.embed.base import Embedder, Model, Vectors
+from retrieval.embed.tokens import Tokens
 from retrieval.errors import EmbedderError, RetrievalError
 from retrieval.forks import ForkSafeLock
 from retrieval.libraries import first_line
@@ -23,8 +24,10 @@ PROBES = (
 )
 
 _SAME_MODEL_COSINE = 0.98
-_CACHED_QUERIES = 1024
-_LONGEST_CACHED = 2000
+_CACHED_QUERIES = 2048
+_CACHED_TOKENS = 64
+_QUERY_TOKENS = 32
+_LONGEST_CACHED = 2500
 
 
 def are_alike(probes: Vectors, others: Vectors) -> bool:
@@ -35,6 +38,11 @@ def are_alike(probes: Vectors, others: Vectors) -> bool:
     if probes.shape != others.shape or not probes.size:
         return probes.shape == others.shape
     return bool(1 - np.square(probes - others).sum(axis=1).mean() / 2 >= _SAME_MODEL_COSINE)
+
+
+def unrelated_cosine(probes: Vectors) -> float:
+    """What texts with nothing in common score: near 0 for some models, 0.7 for others."""
+    return min(float((probes @ probes.T)[np.triu_indices(len(probes), 1)].mean()), 0.95)
 
 
 class Encoder:
@@ -58,7 +66,10 @@ class Encoder:
         self.dimensions = dimensions
         self._threads = threads
         self._loading = ForkSafeLock()
-        self._cached_query = lru_cache(_CACHED_QUERIES)(self._query)
+        # A conversation's earlier messages are needed again on every turn, but only as vectors.
+        # Token vectors are far larger, so few are kept.
+        self._last_query = lru_cache(_CACHED_TOKENS)(self._query)
+        self._cached_vector = lru_cache(_CACHED_QUERIES)(lambda text: self._last_query(text)[0])
 
     @property
     def is_loaded(self) -> bool:
@@ -86,10 +97,16 @@ class Encoder:
         return self._like_probes(self._unit(vectors, len(texts))), tokens
 
     def query(self, text: str) -> Vectors:
-        return self._cached_query(text) if len(text) <= _LONGEST_CACHED else self._query(text)
+        is_cached = len(text) <= _LONGEST_CACHED
+        return self._cached_vector(text) if is_cached else self._last_query(text)[0]
+
+    def query_tokens(self, text: str) -> Tokens | None:
+        """None if the model gives no token vectors."""
+        return self._last_query(text)[1] if self.model.gives_tokens else None
 
     def forget_queries(self) -> None:
-        self._cached_query.cache_clear()
+        self._cached_vector.cache_clear()
+        self._last_query.cache_clear()
 
     @cached_property
     def probes(self) -> Vectors:
@@ -97,19 +114,17 @@ class Encoder:
 
     @cached_property
     def unrelated_cosine(self) -> float:
-        """What texts with nothing in common score: near 0 for some models, 0.7 for others."""
-        return min(
-            float((self.probes @ self.probes.T)[np.triu_indices(len(PROBES), 1)].mean()), 0.95
-        )
+        return unrelated_cosine(self.probes)
 
     def gives(self, probes: Vectors) -> bool:
         """Whether this is the model that gave `probes`."""
         return are_alike(probes, self.probes)
 
-    def _query(self, text: str) -> Vectors:
-        vector: Vectors = self._like_probes(self._unit([self._call("embed_query", text)], 1))[0]
+    def _query(self, text: str) -> tuple[Vectors, Tokens | None]:
+        returned, tokens = self._call("embed_turn", text)
+        vector: Vectors = self._like_probes(self._unit([returned], 1))[0]
         vector.flags.writeable = False
-        return vector
+        return vector, tokens and tokens.strongest(_QUERY_TOKENS)
 
     def _like_probes(self, vectors: Vectors) -> Vectors:
         if vectors.shape[1] != self.probes.shape[1]:

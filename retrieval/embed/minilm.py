@@ -43,16 +43,16 @@ class MiniLM(Model):
         # One text a run: activations are quantised over the whole input, so in a batch a
         # vector would depend on its batch mates.
         if len(texts) == 1 or self._threads == 1:
-            embedded = list(map(self._embed, texts))
+            embedded = list(map(self.embed_turn, texts))
         else:
             with ThreadPoolExecutor(self._threads) as pool:
-                embedded = list(pool.map(self._embed, texts))
+                embedded = list(pool.map(self.embed_turn, texts))
         return np.stack([one for one, _ in embedded]), [one.to_bits() for _, one in embedded]
 
     def embed_query(self, text: str) -> Vectors:
-        return self._embed(text)[0]
+        return self.embed_turn(text)[0]
 
-    def _embed(self, text: str) -> tuple[Vectors, Tokens]:
+    def embed_turn(self, text: str) -> tuple[Vectors, Tokens]:
         encoding = self._tokenizer.encode(text[:_MAX_CHARACTERS])
         ids = np.array([encoding.ids], dtype=np.int64)
         inputs = {

@@ -29,6 +29,11 @@ class Tokens(NamedTuple):
         ]
         return Tokens([text[slice(*offsets[at])] for at in kept], vectors.take(kept, axis=0))
 
+    def strongest(self, count: int) -> "Tokens":
+        """At most `count` of them. A longer vector has more say in the text's meaning."""
+        kept = np.sort((-np.vecdot(self.vectors, self.vectors)).argsort(kind="stable")[:count])
+        return Tokens([self.words[at] for at in kept], self.vectors.take(kept, axis=0))
+
     def to_bits(self) -> bytes:
         """The form that is stored: only the sign of each number."""
         return np.packbits(self.vectors > 0, axis=1).tobytes()

@@ -10,10 +10,12 @@ from retrieval.instants import BEGINNING, DAY, NEVER, from_datetime, to_datetime
 from retrieval.memory import MEMORY_TYPES, Stored
 from retrieval.text.dates import find_times
 from retrieval.text.passages import with_speaker
+from retrieval.text.speakers import is_assistant, subject_bits
+from retrieval.text.tense import tense_around
 from retrieval.text.terms import terms
 from retrieval.text.traits import READ_CHARACTERS, Traits, read_traits
 
-ANALYSIS_VERSION = 1
+ANALYSIS_VERSION = 2
 """Raise it with any change to what a text or memory yields, so that no old snapshot is read."""
 
 COLUMNS: dict[str, Any] = {
@@ -33,11 +35,15 @@ COLUMNS: dict[str, Any] = {
     "importance": np.float32,
     "type": np.int8,
     "type_given": bool,
-    # Its ticket for a large scope's sample.
+    "by_assistant": bool,
+    # Whom the text speaks of, as `subject_bits` gives it.
+    "subjects": np.int64,
+    # A hash of its id, by which a large scope draws its sample.
     "lot": np.uint16,
     **dict.fromkeys(Traits._fields, bool),
 }
 _LONGEST_ABOUT = 370 * DAY
+_LONG_AGO_DAYS = 240
 
 
 def passage_terms(stored: Stored) -> list[list[str]]:
@@ -64,6 +70,8 @@ def column_values(stored: Stored, passages: list[list[str]], zone: tzinfo) -> tu
         stored.estimated_importance if record.importance is None else record.importance,
         MEMORY_TYPES.index(record.type or stored.estimated_type),
         record.type is not None,
+        is_assistant(record.speaker),
+        subject_bits(record.text[:READ_CHARACTERS]),
         xxh3_64_intdigest(record.id.encode()) & 0xFFFF,
         *read_traits(record.text),
     )
@@ -72,10 +80,12 @@ def column_values(stored: Stored, passages: list[list[str]], zone: tzinfo) -> tu
 def _about(text: str, written: datetime) -> tuple[int, int] | None:
     """The first period in the text that is not simply the time of writing."""
     local = written.replace(tzinfo=None)
-    for _, _, period in find_times(text[:READ_CHARACTERS], local):
-        # "On 5 March", written in February, is the coming one.
-        if period.yearless and (local - period.end).days > 240:
-            period = period.in_year(period.start.year + 1)
+    for at, to, period in find_times(text[:READ_CHARACTERS], local):
+        tense = tense_around(text, at, to)
+        # Where no verb tells, "on 5 March", written in February, is the coming one.
+        is_long_ago = (local - period.end).days > _LONG_AGO_DAYS
+        if tense == "ahead" or (tense is None and (is_long_ago or period.weekless)):
+            period = period.coming(local)
         start, end = (from_datetime(edge.replace(tzinfo=written.tzinfo)) for edge in period[:2])
         if 0 < end - start <= _LONGEST_ABOUT and not period.start <= local < period.end:
             return start, end

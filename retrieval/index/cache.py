@@ -2,8 +2,8 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import tzinfo
 
 from retrieval.forks import watch
@@ -12,6 +12,8 @@ from retrieval.store.base import Database
 from retrieval.store.reader import ScopeReader
 
 _OVERHEAD_BYTES = 20_000
+
+Held = tuple[ScopeIndex, ScopeReader]
 
 
 class _Entry:
@@ -34,24 +36,39 @@ class IndexCache:
         watch(self)
 
     @contextmanager
-    def current(self, name: str) -> Iterator[tuple[ScopeIndex, ScopeReader]]:
+    def current(self, name: str) -> Iterator[Held]:
         """The scope's index and a view of the store, both at one revision, for this thread only."""
+        with self.several([name]) as [held]:
+            yield held
+
+    @contextmanager
+    def several(self, names: Sequence[str]) -> Iterator[list[Held]]:
+        """As `current`, for different scopes at one moment."""
         with self._lock:
-            entry = self._entries.get(name) or self._entries.setdefault(name, _Entry())
-            self._entries.move_to_end(name)
-        # The view begins under the lock, so it is never older than the index.
-        with entry.lock, self._database.reading() as db:
-            scope = ScopeReader(db, name)
-            # Taken out meanwhile, so that a failure leaves no half-updated index behind.
-            index, entry.index = entry.index, None
-            if index is None or not index.catch_up(scope):
-                del index  # Its memory is free before its successor's is taken.
-                index = ScopeIndex(scope, self._zone)
-            entry.index = index
-            yield index, scope
-            if entry.stamp != (stamp := (index.lineage, index.revision, index.filters.nbytes)):
-                entry.stamp = stamp
-                self._account(name, entry, index.nbytes + _OVERHEAD_BYTES)
+            entries = {}
+            for name in names:
+                entries[name] = self._entries.get(name) or self._entries.setdefault(name, _Entry())
+                self._entries.move_to_end(name)
+        # Every thread takes locks in the order of their names, so none can wait on another for
+        # ever. The transaction begins under the locks, so it is never older than an index.
+        locks = [entries[name].lock for name in sorted(names)]
+        with _all_of(locks), self._database.reading() as db:
+            held = [self._catch_up(entry, ScopeReader(db, name)) for name, entry in entries.items()]
+            yield held
+            for (index, scope), entry in zip(held, entries.values(), strict=True):
+                stamp = index.lineage, index.revision, index.filters.nbytes, index.vocabulary.nbytes
+                if entry.stamp != stamp:
+                    entry.stamp = stamp
+                    self._account(scope.name, entry, index.nbytes + _OVERHEAD_BYTES)
+
+    def _catch_up(self, entry: _Entry, scope: ScopeReader) -> Held:
+        # It is taken out meanwhile, so that a failure leaves no half-updated index behind.
+        index, entry.index = entry.index, None
+        if index is None or not index.catch_up(scope):
+            del index  # Its memory is free before its successor's is taken.
+            index = ScopeIndex(scope, self._zone)
+        entry.index = index
+        return index, scope
 
     def peek(self, name: str) -> ScopeIndex | None:
         """The index as it last was, if it is in memory. Another thread may be changing it."""
@@ -87,3 +104,13 @@ class IndexCache:
             self._entries.move_to_end(name)
             while self._nbytes > self._budget and len(self._entries) > 1:
                 self._nbytes -= self._entries.popitem(last=False)[1].nbytes
+
+
+def _all_of(locks: Sequence[threading.Lock]) -> AbstractContextManager[object]:
+    """One lock is used as it is: Ctrl-C cannot come between taking it and the `with` block."""
+    if len(locks) == 1:
+        return locks[0]
+    with ExitStack() as stack:
+        for lock in locks:
+            stack.enter_context(lock)
+        return stack.pop_all()

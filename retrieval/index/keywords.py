@@ -1,93 +1,138 @@
-"""How well one scope's memories match a query's terms."""
+"""How well the memories of a search's scopes match a query's terms."""
 
 import math
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
 from retrieval.arrays import Array, best_first, distinct, nth_highest, run_starts
 from retrieval.index.scope import ScopeIndex
+from retrieval.index.view import View
+from retrieval.index.vocabulary import can_be_misspelt
 from retrieval.rank.bm25 import idf, saturation
 
 # A set of the query's terms is an integer, with one bit for each of its ten rarest terms.
 _TERM_BITS = 10
 _MEMBERS = (np.arange(1 << _TERM_BITS)[:, None] >> np.arange(_TERM_BITS) & 1).astype(np.float64)
-_HIGHEST_BIT = np.array([number.bit_length() for number in range(1 << _TERM_BITS)])
+# A word that only resembles one of the query's counts for this share of it.
+_RESEMBLING = 0.5
+_MOST_CORRECTED = 12
+# A long word that only a memory or two have may be a slip that they share with the query.
+_RARE, _LONG_WORD = 2, 8
+
+
+class _Found(NamedTuple):
+    """The postings of some terms in one scope, term by term."""
+
+    passage_counts: list[int]
+    passages: Array
+    counts: list[int]
+    """How many live memories have each term. The next two fields list those."""
+    rows: Array
+    frequencies: Array
 
 
 class Keywords:
-    """A query's terms in one scope's live memories."""
+    """IDF and the average length are those of all the scopes together, so scores compare."""
 
-    def __init__(self, index: ScopeIndex, terms: list[str]) -> None:
-        self._index = index
-        self._counts, self._passages, frequencies = index.postings.find(terms)
-        documents, self._rows, frequencies = self._by_row(frequencies)
-        self._idf = weights = [idf(count, index.live) for count in documents]
-        self.norm = math.hypot(*weights) or 1.0
+    def __init__(self, view: View, terms: Sequence[str], *, corrects: bool = True) -> None:
+        self._view = view
+        self._found = [_find(index, terms) for index in view.indexes]
+        counts = _totals(self._found)
+        self.idf = {term: idf(count, view.live) for term, count in zip(terms, counts, strict=True)}
+        self.norm = math.hypot(*self.idf.values()) or 1.0
         """Divides scores into a scale that holds for any query and any size of scope."""
+        self._weights = weights = list(self.idf.values())
+        total = sum(weights) or 1
+        if corrects and (others := self._corrections(terms, counts)):
+            self._found = [_find(index, [*terms, *others]) for index in view.indexes]
+            counts, weights[len(terms) :] = _totals(self._found), others.values()
 
-        lengths = index.rows["length"].take(self._rows)
-        shares = saturation(frequencies, lengths, max(index.live_length, 1) / max(index.live, 1))
-        shares *= np.array(weights, np.float32).repeat(documents)
-        self.scores = np.zeros(len(index.rows), np.float32)
-        """BM25 of every row."""
-        np.add.at(self.scores, self._rows, shares)
-
-        found = sorted((at for at, count in enumerate(documents) if count), key=weights.__getitem__)
-        tracked, bits = found[-_TERM_BITS:], [0] * len(terms)
+        present = sorted((at for at, count in enumerate(counts) if count), key=weights.__getitem__)
+        tracked, bits = present[-_TERM_BITS:], [0] * len(weights)
         for bit, at in enumerate(tracked):
             bits[at] = 1 << bit
-        self.term_sets = np.zeros(len(index.rows), np.uint16)
-        """Which terms every row has. Sets combine with `|`."""
-        np.add.at(self.term_sets, self._rows, np.array(bits, np.uint16).repeat(documents))
-        self._by_bit = np.array([0, *(weights[at] for at in tracked)])
-        members = _MEMBERS[: 1 << len(tracked), : len(tracked)]
-        self.coverage: Array = members @ (self._by_bit[1:] / (sum(weights) or 1))
+        shares = np.array([weights[at] / total for at in tracked])
+        self.coverage: Array = np.minimum(_MEMBERS[: 1 << len(tracked), : len(tracked)] @ shares, 1)
         """For each possible set of terms, its share of the query's IDF."""
-        self._found = len(found)
+        self._present = len(present)
+
+        self.scores = np.zeros(view.size, np.float32)
+        """BM25 of every row."""
+        self.term_sets = np.zeros(view.size, np.uint16)
+        """Which terms every row has. Sets combine with `|`."""
+        average = max(sum(one.live_length for one in view.indexes), 1) / max(view.live, 1)
+        listed = []
+        for index, start, found in zip(view.indexes, view.starts, self._found, strict=True):
+            scores = saturation(found.frequencies, index.rows["length"].take(found.rows), average)
+            scores *= np.array(weights, np.float32).repeat(found.counts)
+            listed.append(rows := found.rows + start if start else found.rows)
+            np.add.at(self.scores, rows, scores)
+            np.add.at(self.term_sets, rows, np.array(bits, np.uint16).repeat(found.counts))
+        self._rows = listed[0] if len(listed) == 1 else np.concatenate(listed)
 
     def best(self, among: Array | None, count: int) -> Array:
         """The best rows in the mask `among` that have a term of the query, best first."""
         rows = self._rows if among is None else self._rows[among.take(self._rows)]
         # A row is listed once for each term that it has. So the best `enough` entries hold at
         # least `count` different rows, and the others need not be sorted.
-        if len(rows) > 2 * (enough := count * self._found):
+        if len(rows) > 2 * (enough := count * self._present):
             scores = self.scores.take(rows)
             rows = rows[scores >= nth_highest(scores, enough)]
         rows = distinct(rows)
-        return rows.take(
-            best_first(self.scores.take(rows), self._index.rows["serial"].take(rows), count)
-        )
+        serials = self._view.columns["serial"].take(rows)
+        return rows.take(best_first(self.scores.take(rows), serials, count))
 
-    def rarity(self, term_sets: Array) -> Array:
-        """The IDF of each set's rarest term, where about 1 is a term of a single memory."""
-        scaled: Array = self._by_bit / math.log1p(self._index.live / 1.5)
-        return scaled.take(_HIGHEST_BIT.take(term_sets))
+    def in_passages(self, scope: int, passages: Array) -> Array:
+        """For these passages of one scope, the IDF of the terms in each, on the scale of `norm`."""
+        found = self._found[scope]
+        weights = np.repeat(self._weights, found.passage_counts) / self.norm
+        return np.bincount(found.passages, weights, passages.max() + 1).take(passages)
 
-    def in_passages(self, first: int, count: int) -> Array:
-        """For consecutive passages, the IDF of the terms in each, on the scale of `norm`."""
-        inside = np.flatnonzero((self._passages >= first) & (self._passages < first + count))
-        weights = np.take(self._idf, np.cumsum(self._counts).searchsorted(inside, "right"))
-        totals: Array = np.bincount(self._passages.take(inside) - first, weights, count) / self.norm
-        return totals
+    def _corrections(self, terms: Sequence[str], counts: Sequence[int]) -> dict[str, float]:
+        """For each word that may be a slip, the scopes' nearest other word, with its weight."""
+        doubtful = [
+            term
+            for term, count in zip(terms, counts, strict=True)
+            if (not count or (count <= _RARE and len(term) >= _LONG_WORD)) and can_be_misspelt(term)
+        ]
+        view, chosen = self._view, {}
+        for term in doubtful[:_MOST_CORRECTED]:
+            edits = {
+                word: count
+                for index in view.indexes
+                for word, count in index.vocabulary.resembling(term).items()
+                if word not in self.idf
+            }
+            if not edits:
+                continue
+            found = zip(edits, _totals([_find(one, [*edits]) for one in view.indexes]), strict=True)
+            if live := [(edits[word], -count, word) for word, count in found if count]:
+                _, count, word = min(live)
+                chosen[word] = _RESEMBLING * min(idf(-count, view.live), self.idf[term])
+        return chosen
 
-    def _by_row(self, frequencies: Array) -> tuple[list[int], Array, Array]:
-        """As `Postings.find`, for live rows in place of passages."""
-        index, rows = self._index, self._passages
-        has_dead = index.live < len(index.rows)
-        if not len(rows) or not (has_dead or index.is_split):
-            return self._counts, rows, frequencies
-        edges = np.cumsum([0, *self._counts])
-        if index.is_split:
-            rows = index.passages["row"].take(rows).astype(np.intp)
-            starts = run_starts(rows, also=edges[edges < len(rows)])
-            if len(starts) < len(rows):
-                rows, frequencies = rows.take(starts), np.add.reduceat(frequencies, starts)
-                edges = starts.searchsorted(edges)
-        if has_dead:
-            alive = np.flatnonzero(index.rows["alive"].take(rows))
-            rows, frequencies, edges = (
-                rows.take(alive),
-                frequencies.take(alive),
-                alive.searchsorted(edges),
-            )
-        return (edges[1:] - edges[:-1]).tolist(), rows, frequencies
+
+def _totals(found: Sequence[_Found]) -> list[int]:
+    return list(map(sum, zip(*(one.counts for one in found), strict=True)))
+
+
+def _find(index: ScopeIndex, terms: Sequence[str]) -> _Found:
+    passage_counts, passages, frequencies = index.postings.find(terms)
+    rows, has_dead = passages, index.live < len(index.rows)
+    if not len(rows) or not (has_dead or index.is_split):
+        return _Found(passage_counts, passages, passage_counts, rows, frequencies)
+    edges = np.array(list(accumulate(passage_counts, initial=0)))
+    if index.is_split:
+        rows = index.passages["row"].take(rows).astype(np.intp)
+        starts = run_starts(rows, also=edges[edges < len(rows)])
+        if len(starts) < len(rows):
+            rows, frequencies = rows.take(starts), np.add.reduceat(frequencies, starts)
+            edges = starts.searchsorted(edges)
+    if has_dead:
+        alive = np.flatnonzero(index.rows["alive"].take(rows))
+        rows, frequencies = rows.take(alive), frequencies.take(alive)
+        edges = alive.searchsorted(edges)
+    return _Found(passage_counts, passages, (edges[1:] - edges[:-1]).tolist(), rows, frequencies)

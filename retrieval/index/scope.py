@@ -14,6 +14,7 @@ from retrieval.index.postings import Postings
 from retrieval.index.segment import Segment
 from retrieval.index.sessions import Sessions
 from retrieval.index.snapshots import load_segments
+from retrieval.index.vocabulary import Vocabulary
 from retrieval.instants import BEGINNING, NEVER
 from retrieval.store.reader import ScopeReader
 from retrieval.text.speakers import Cast
@@ -50,8 +51,9 @@ class ScopeIndex:
             self.rows, {"speaker": self.speaker, "session": self._sessions.column}
         )
         self.postings = Postings()
+        self.vocabulary = Vocabulary()
         self.live = self.live_passages = self.live_length = 0
-        self.cast = Cast({})
+        self.cast = Cast()
         self.span = (NEVER, BEGINNING)
         """No memory's timestamp is earlier than the first of these, or later than the second."""
         self.flat: FlatIndex | None = None
@@ -68,7 +70,7 @@ class ScopeIndex:
     @property
     def nbytes(self) -> int:
         parts = (self.rows, self.passages, self.speaker, self._sessions.column, self.filters)
-        indexes = (self.postings, self.flat, self.large)
+        indexes = (self.postings, self.vocabulary, self.cast, self.flat, self.large)
         sizes = (part.nbytes for part in (*parts, *indexes) if part is not None)
         return sum(sizes) + _BYTES_AN_ID * len(self.ids)
 
@@ -155,6 +157,7 @@ class ScopeIndex:
             self.postings.add(segment.run, first_passage)
             first_passage += segment.passage_count
             self.ids += segment.ids
+            self.vocabulary.add(segment.words)
         self.live += len(counts)
         self.live_passages += len(owners)
         self.live_length += int(new["length"].sum(dtype=np.int64))
@@ -168,12 +171,10 @@ class ScopeIndex:
         The rows from `known` on are new, and the rows in `dead` were just retired.
         """
         self._sessions.link(np.arange(known, len(self.rows)), dead)
-        codes = self.speaker.codes[self.rows["alive"]] if len(dead) else self.speaker.codes[known:]
-        used = np.flatnonzero(np.bincount(codes)).tolist()
-        present = {self.speaker.values[code]: code for code in used if code}
-        speakers = present if len(dead) else self.cast.speakers | present
-        if speakers != self.cast.speakers:
-            self.cast = Cast(speakers)
+        for rows, sign in ((slice(known, None), 1), (dead, -1)):
+            codes, counts = np.unique(self.speaker.codes[rows], return_counts=True)
+            changes = zip(codes.tolist(), (sign * counts).tolist(), strict=True)
+            self.cast.count((self.speaker.values[code], count) for code, count in changes if code)
 
     def _open_vectors(self, scope: ScopeReader, segments: Sequence[Segment]) -> None:
         from retrieval.index.dense import FlatIndex

@@ -11,7 +11,8 @@ from xxhash import xxh3_64_digest
 
 from retrieval.arrays import Array
 from retrieval.index.analysis import COLUMNS, column_values, passage_terms
-from retrieval.index.postings import Run
+from retrieval.index.postings import Run, term_key
+from retrieval.index.vocabulary import list_words
 from retrieval.memory import Stored
 
 _ROW = np.dtype([*COLUMNS.items(), ("speaker", np.int32), ("session", np.int32)], align=True)
@@ -28,6 +29,8 @@ class Segment(NamedTuple):
     speakers: _Names
     sessions: _Names
     run: Run
+    words: str
+    """The terms that a query could misspell. The run knows terms only by their hashes."""
     signs: Array | None = None
     """A row of bits for each passage's vector, if they have been worked out."""
 
@@ -43,7 +46,8 @@ class Segment(NamedTuple):
             rows.append((*column_values(stored, own, zone), speaker, session))
             passages += own
         ids = [stored.record.id for stored in page]
-        return Segment(np.array(rows, _ROW), ids, [*speakers], [*sessions], Run.of(passages))
+        words = list_words(set().union(*passages))
+        return Segment(np.array(rows, _ROW), ids, [*speakers], [*sessions], Run.of(passages), words)
 
     @property
     def passage_count(self) -> int:
@@ -54,12 +58,15 @@ class Segment(NamedTuple):
         rows, passages = self.rows[kept], kept.repeat(self.rows["passages"])
         speakers, rows["speaker"] = np.unique(rows["speaker"], return_inverse=True)
         sessions, rows["session"] = np.unique(rows["session"], return_inverse=True)
+        run = self.run.select(passages)
+        keys = set(run.keys.tolist())
         return Segment(
             rows,
             list(compress(self.ids, kept.tolist())),
             [self.speakers[at] for at in speakers],
             [self.sessions[at] for at in sessions],
-            self.run.select(passages),
+            run,
+            " ".join(word for word in self.words.split() if term_key(word) in keys),
             None if self.signs is None else self.signs[passages],
         )
 
@@ -74,6 +81,7 @@ class Segment(NamedTuple):
             self.speakers + other.speakers,
             self.sessions + other.sessions,
             Run.joined([self.run, other.run], [0, self.passage_count]),
+            list_words({*self.words.split(), *other.words.split()}),
             None if signs is None else np.concatenate(signs),
         )
 
@@ -84,7 +92,7 @@ class Segment(NamedTuple):
         for name in _ROW.names or ():
             rows[name] = self.rows[name]
         arrays = [rows, *self.run, np.empty(0) if self.signs is None else self.signs]
-        names = ["\0".join(self.ids), self.speakers, self.sessions]
+        names = ["\0".join(self.ids), self.speakers, self.sessions, self.words]
         header = json.dumps([[array.size for array in arrays], *names]).encode()
         parts = [len(header).to_bytes(_ALIGNMENT), header]
         parts += [
@@ -103,14 +111,14 @@ class Segment(NamedTuple):
         if not Segment.is_sound(data):
             return None
         length = int.from_bytes(data[8:16])
-        sizes, ids, speakers, sessions = json.loads(data[16 : 16 + length])
+        sizes, ids, speakers, sessions, words = json.loads(data[16 : 16 + length])
         saved = list(zip(_SAVED_TYPES, sizes, strict=True))
         lengths = (_aligned(np.dtype(kind).itemsize * size) for kind, size in saved)
         starts = accumulate(lengths, initial=16 + _aligned(length))
         rows, *run, signs = (
             np.frombuffer(data, *one, at) for one, at in zip(saved, starts, strict=False)
         )
-        segment = Segment(rows, ids.split("\0"), speakers, sessions, Run(*run))
+        segment = Segment(rows, ids.split("\0"), speakers, sessions, Run(*run), words)
         return (
             segment._replace(signs=signs.reshape(segment.passage_count, -1))
             if len(signs)

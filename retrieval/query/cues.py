@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 
 from retrieval.text.english import STOP_WORDS
-from retrieval.text.terms import terms
+from retrieval.text.terms import fold, terms
 
 # "Did you save my address?" asks for what the user said.
 _NOT_KEEPING = r"(?! (?:remember|sav|stor|not|record|learn|know|hear|get|got|forg)e?(?:d|t|ten)?\b)"
@@ -38,14 +38,13 @@ _ENGLISH = {
         "reply|response|suggestion|summary|tip)s?",
         "the": f" {_ASSISTANT}(?:'s|(?: has| had)?{_SAID})",
     },
-    "shared": {
-        "we": r"(?:'ve| have| had)? (?:discuss|talk|chat|spoke|speak|cover|decid|agree|went)\w*",
-        "our the that a": f" (?:previous|last|earlier|prior|past) {_CHAT}",
-        "our": f" {_CHAT}",
-        "summarise summarize recap": "",
-        "summary": " of",
-        "remind": " me",
+    "resume": {
+        "leave left leaving": " off",
+        "where": " (?:were|was) (?:we|i)(?!\\s+\\w)",
+        "what": " (?:were|was) (?:we|i) (?:just )?(?:doing|saying|discussing|\\w+ing (?:on|about))",
+        "catch": " me up",
     },
+    "upcoming": {"upcoming": "", "coming": " up(?! with)"},
     "advice": {
         "recommend recommendation recommendations suggest suggestion suggestions": "",
         "any": " (?:tips|ideas|advice)",
@@ -57,7 +56,7 @@ _ENGLISH = {
         "must": " not forget",
     },
     "procedural": {
-        "how": r" (?:do|does|can|should|would|to)\b(?! \w+ (?:feel|like|describe|plan))",
+        "how": r" (?:do|does|can|should|would|to)\b",
         "steps procedure instructions": "",
         "process": " for",
         "way": " to",
@@ -83,7 +82,7 @@ _CHINESE = {
     "latest": "最近|最新|最后一次|目前|现在|上次",
     "assistant": "[你您](?:[之以]前|上次|刚才|曾经?)?"
     "(?:给我|跟我|向我)?(?:说|推荐|建议|提到|告诉|写)",
-    "shared": "我们.{0,4}(?:讨论|聊|谈)|总结",
+    "resume": "(?:聊|说|讲)到哪",
     "advice": "推荐|建议",
     "important": "重要|紧急|关键",
     "procedural": "怎么做|如何|怎样|步骤",
@@ -92,14 +91,20 @@ _CHINESE = {
 }
 # Words about the act of remembering. A query with no others has no topic.
 _FRAME_WORDS = (
-    "discuss discussion talk say tell mention speak chat conversation happen go thing stuff "
-    "remember recall remind show give list summarize summarise summary recap memory note topic "
-    "ask cover work get know first earliest oldest last latest newest recent recently lately "
-    "matter important critical urgent priority time day"
+    "discuss discussion say tell mention speak chat conversation happen thing stuff remember "
+    "recall remind summarize summarise summary recap memory note topic first earliest oldest last "
+    "latest newest recent recently lately important critical urgent upcoming"
 )
 _FRAME_TERMS = STOP_WORDS | frozenset(terms(_FRAME_WORDS))
+# These are about remembering only as verbs. "Did we work on" has no topic, but "at work" has one.
+_FRAME_VERBS = re.compile(
+    r"(?:^\W*|\b(?:i|we|you|me|to|what|was|were|is|been|please|and|just|first|last|s) +)"
+    r"(?:(?:(?<!first )(?<!last )(?:talk|show|list|work|cover)|go|went|give|ask|get|know|matter)"
+    r"(?:s|ed|ing)?|(?:leave|left) off|catch me up|coming up|pick(?:ed)? up|continue|resume)\b"
+    r"|\b(?:first|last) (?:time|talked|worked|covered)\b|\blet'?s\b|^\W*(?:ok|okay|hi|hey|hello)\b"
+)
 _FRAME_CHINESE = re.compile(
-    "我们?|你|什么|哪些|讨论|聊|说|谈|发生|做|干|事情?|最?重要|最近|[了过的是有些都吗呢在]"
+    "我们?|你|到哪[里儿]?|什么|哪些|讨论|聊|说|谈|发生|做|干|事情?|最?重要|最近|[了过的是有些都吗呢在]"
 )
 _WORD = re.compile("[a-z]+")
 
@@ -128,7 +133,6 @@ def find_cues(folded: str) -> frozenset[str]:
     return frozenset(cues)
 
 
-def has_topic(text: str, its_terms: list[str] | None = None) -> bool:
-    if its_terms is None or not text.isascii():
-        its_terms = terms(_FRAME_CHINESE.sub(" ", text))
-    return not _FRAME_TERMS.issuperset(its_terms)
+def has_topic(text: str) -> bool:
+    rest = _FRAME_VERBS.sub(" i ", _FRAME_VERBS.sub(" i ", fold(text)))
+    return not _FRAME_TERMS.issuperset(terms(_FRAME_CHINESE.sub(" ", rest)))

@@ -2,18 +2,26 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 
 from retrieval.instants import BEGINNING, NEVER, from_datetime, to_datetime
 from retrieval.query.cues import find_cues, has_topic
+from retrieval.query.long_turns import LONG_TURN, find_point
+from retrieval.query.messages import Conversation
 from retrieval.text.dates import find_times
-from retrieval.text.dates.periods import Mention
-from retrieval.text.speakers import Cast
+from retrieval.text.dates.periods import Mention, trailing
+from retrieval.text.speakers import Cast, Named, find_names
+from retrieval.text.tense import tense_around
 from retrieval.text.terms import fold, terms
 
+# The embedder reads no further than about this anyway.
 _READ_CHARACTERS = 2000
+_MESSAGES_WITH_TERMS = 2
 _MAX_PERIODS = 8
 _OTHER_YEARS = range(-8, 2)
+_UPCOMING_MONTHS = 3
+
+_Spans = list[tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -23,14 +31,17 @@ class Query:
     embedded: str
     """The text to embed."""
     has_topic: bool = True
-    speakers: frozenset[int] = frozenset()
-    periods: list[tuple[int, int]] = field(default_factory=list)
+    speakers: frozenset[str] = frozenset()
+    periods: _Spans = field(default_factory=list)
     """Start and end of each period that it names."""
-    other_years: list[tuple[int, int]] = field(default_factory=list)
+    other_years: _Spans = field(default_factory=list)
     """The same periods in other years, if it named no year."""
-    sides: list[tuple[int, int]] = field(default_factory=list)
+    sides: _Spans = field(default_factory=list)
     """Time before or after something, open at one end."""
     cues: frozenset[str] = frozenset()
+    earlier: Sequence[str] = ()
+    """The texts to embed for what was said before the turn, newest first."""
+    earlier_terms: Sequence[str] = ()
 
     @property
     def is_blank(self) -> bool:
@@ -39,36 +50,62 @@ class Query:
 
 def literal_query(text: str) -> Query:
     """For the modes that read nothing into a query."""
-    return Query(list(dict.fromkeys(terms(text))), text)
+    return Query(_distinct_terms(text), text)
 
 
-def read_query(text: str, cast: Cast, now: int, zone: tzinfo) -> Query:
-    opening = text[:_READ_CHARACTERS]
-    names = cast.find(opening)
-    times = find_times(opening, to_datetime(now, zone).replace(tzinfo=None))[:_MAX_PERIODS]
+def read_query(conversation: Conversation, casts: Sequence[Cast], now: int, zone: tzinfo) -> Query:
+    text, earlier = conversation
+    if len(text) > LONG_TURN:
+        # The rest of a long turn helps in the way that an earlier message does.
+        text, earlier = find_point(text), (text, *earlier)
+    names, local = find_names(text, casts), to_datetime(now, zone).replace(tzinfo=None)
+    times = find_times(text, local)[:_MAX_PERIODS]
     # A speaker may be called June. "June 5" is still a date, and "after June left" is not.
-    times = [one for one in times if not any(_is_just(one, name.to, opening) for name in names)]
+    times = [one for one in times if not any(_is_just(one, name.to, text) for name in names)]
     names = [name for name in names if not any(one.at <= name.at < one.to for one in times)]
 
-    # People say "I" of themselves, so the question is nearest to its answer when it does too.
-    # Left in, a name would match every turn by or to that person.
-    embedded = _replace(text, ((n.at, n.to, "my" if n.possessive else "I") for n in names))
+    # Left in, a speaker's name would match every turn by or to that person.
     cut = [(one.at, one.to, " ") for one in names]
     searched = _replace(text, cut + [(one.at, one.to, " ") for one in times if one.period.relative])
-    timeless = _replace(opening, cut + [(one.at, one.to, " ") for one in times])
+    timeless = _replace(text, cut + [(one.at, one.to, " ") for one in times])
     cues = find_cues(fold(timeless))
+    times = [one for mention in times for one in _readings(mention, text, local)]
+    if "upcoming" in cues and not times:
+        times = [Mention(0, 0, trailing(local, "month", -_UPCOMING_MONTHS))]
 
-    query_terms = list(dict.fromkeys(terms(searched)))
-    can_browse = bool(times) or not cues.isdisjoint(("first", "latest", "important"))
-    is_topical = not (can_browse or names) or has_topic(timeless, None if times else query_terms)
+    can_browse = bool(times) or not cues.isdisjoint(("first", "latest", "important", "resume"))
+    is_topical = not (can_browse or names) or has_topic(timeless)
+    embedded = _as_own_words(text, names)
     if not is_topical and not can_browse:
         # "Who is Dana?" has only the name to go by.
-        return Query(literal_query(text).terms, text, True, _codes(names), cues=cues)
-    return Query(query_terms, embedded, is_topical, _codes(names), *_periods(times, zone), cues)
+        searched, embedded, is_topical = text, text, True
+    earlier = tuple(one[:_READ_CHARACTERS] for one in earlier)
+    return Query(
+        _distinct_terms(searched),
+        embedded,
+        is_topical,
+        frozenset().union(*(one.speakers for one in names)),
+        *_periods(times, zone),
+        cues,
+        [_as_own_words(one, find_names(one, casts)) for one in earlier],
+        _distinct_terms("\n".join(earlier[:_MESSAGES_WITH_TERMS])) if earlier else (),
+    )
 
 
-def _codes(names: Iterable[tuple[int, int, frozenset[int], bool]]) -> frozenset[int]:
-    return frozenset().union(*(codes for _, _, codes, _ in names))
+def _distinct_terms(text: str) -> list[str]:
+    return list(dict.fromkeys(terms(text)))
+
+
+def _as_own_words(text: str, names: Iterable[Named]) -> str:
+    """People say "I" of themselves, so a question is nearest to its answer when it does too."""
+    return _replace(text, ((one.at, one.to, "my" if one.possessive else "I") for one in names))
+
+
+def _readings(mention: Mention, text: str, now: datetime) -> list[Mention]:
+    """A bare "in April" is the last April in the past tense, and else the coming one, or either."""
+    coming = mention._replace(period=mention.period.coming(now))
+    tense = "past" if coming == mention else tense_around(text, mention.at, mention.to)
+    return [mention] if tense == "past" else [coming] if tense else [mention, coming]
 
 
 def _is_just(mention: Mention, name_end: int, text: str) -> bool:
@@ -83,9 +120,6 @@ def _replace(text: str, edits: Iterable[tuple[int, int, str]]) -> str:
             pieces += [text[done:at], replacement]
             done = to
     return "".join(pieces) + text[done:]
-
-
-_Spans = list[tuple[int, int]]
 
 
 def _periods(times: Sequence[Mention], zone: tzinfo) -> tuple[_Spans, _Spans, _Spans]:

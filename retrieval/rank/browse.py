@@ -4,9 +4,11 @@ No labelled data covers these, so the order is a rule and not a fit: the speaker
 then the period, then what the query asks for (first, latest or important), then substance.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from retrieval.arrays import Array, Table
+from retrieval.arrays import Array
 from retrieval.instants import BEGINNING, DAY
 from retrieval.query.reader import Query
 from retrieval.rank.periods import speaks_of, within
@@ -16,16 +18,24 @@ _NEAR = 7 * DAY
 
 
 def browse(
-    query: Query, columns: Table, by_speaker: Array | None, eligible: Array | None, now: int
+    query: Query,
+    columns: Mapping[str, Array],
+    by_speaker: Array | None,
+    eligible: Array | None,
+    now: int,
 ) -> tuple[dict[str, Array], Array | None]:
     """Each signal's share of every row's score, and a mask of the rows that may be listed.
 
-    `by_speaker` is a mask of the rows by the speaker that the query asks about, if any. Rows
+    `by_speaker` is a mask of the rows by the speakers that the query names, if any. Rows
     outside the time that the query names are listed only if that time holds none.
     """
     shares, times, wanted = {}, columns["timestamp"], eligible
     if by_speaker is not None:
-        shares["named_speaker" if query.speakers else "assistant_asked"] = 8.0 * by_speaker
+        shares["named_speaker"] = 8.0 * by_speaker
+    elif "assistant" in query.cues:
+        shares["assistant_asked"] = 8.0 * columns["by_assistant"]
+    if "resume" in query.cues:
+        shares["in_session"] = 2.0 * (columns["previous"] != columns["next"])
     if query.periods or query.sides:
         inside, spoken_of = in_named_time(query, columns, eligible)
         shares["in_period"] = 4.0 * inside
@@ -34,7 +44,7 @@ def browse(
         elif query.periods:
             gaps = np.min([np.abs(times - (start + end) // 2) for start, end in query.periods], 0)
             shares["near_period"] = 4.0 / (1 + gaps / _NEAR)
-    if "important" in query.cues or query.cues.isdisjoint(("first", "latest")):
+    if "important" in query.cues or query.cues.isdisjoint(("first", "latest", "resume")):
         shares["importance"] = 2.0 * columns["importance"]
         shares["length"] = np.minimum(columns["length"], _FULL_LENGTH) * (0.1 / _FULL_LENGTH)
     else:
@@ -42,7 +52,9 @@ def browse(
     return shares, wanted
 
 
-def in_named_time(query: Query, columns: Table, eligible: Array | None) -> tuple[Array, Array]:
+def in_named_time(
+    query: Query, columns: Mapping[str, Array], eligible: Array | None
+) -> tuple[Array, Array]:
     """Masks of the rows dated in the time that the query names, and of those that speak of it."""
     times = columns["timestamp"]
     for periods in (query.periods, query.other_years or query.periods):

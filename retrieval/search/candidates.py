@@ -1,6 +1,6 @@
 """All that a search has read. Nothing in it changes, and nothing in it needs the store."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from rerank.recipe import Candidate
@@ -12,6 +12,7 @@ from retrieval.results import Hit
 class Trace(NamedTuple):
     """What the first stage made of the one memory that `explain` asks about."""
 
+    scope: str
     stored: Stored
     passes_filter: bool
     rank: int | None
@@ -27,12 +28,14 @@ class Candidates(NamedTuple):
     From `memories` on, the fields cover the top k, or the rescored pool if there is a rescorer.
     """
 
-    scope: str
+    turn: str
+    """The query's text, or the point of a long one."""
     pool: list[str]
     """The ids of the best 50."""
     rescored_pool: list[str]
     """The ids that a rescorer is offered. Its settings may ask for more or fewer than 50."""
     memories: list[Stored]
+    scopes: list[str]
     passages: list[str]
     """The part of each memory that matches best."""
     previous_turns: list[str | None]
@@ -52,7 +55,7 @@ class Candidates(NamedTuple):
             for one, score, passage, previous in rows
         ]
 
-    def hits(self, places: Sequence[int], rerank_scores: Mapping[str, float]) -> list[Hit]:
+    def hits(self, places: Sequence[int], rerank_scores: Sequence[float]) -> list[Hit]:
         hits = []
         for place, shares in zip(places, self.signals.take(places, axis=0).tolist(), strict=True):
             stored = self.memories[place]
@@ -61,9 +64,9 @@ class Candidates(NamedTuple):
                 "text": stored.record.text,
                 "score": self.scores[place],
                 "relevance": self.relevance[place],
-                "rerank_score": rerank_scores.get(stored.record.id),
+                "rerank_score": rerank_scores[place] if rerank_scores else None,
                 "passage": self.passages[place],
-                "memory": stored.to_memory(self.scope),
+                "memory": stored.to_memory(self.scopes[place]),
                 "signals": dict(zip(self.signal_names, shares, strict=True)),
             }
             hits.append(with_fields(Hit, fields))

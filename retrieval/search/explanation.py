@@ -12,9 +12,9 @@ def explain_outcome(
     name: str, trace: Trace | None, results: Results, request: Request
 ) -> Explanation:
     if trace is None:
-        raise UnknownMemoryError(name, request.scope)
-    stored, passes_filter, rank, score, relevant, signals = trace
-    returned = [hit.id for hit in results]
+        raise UnknownMemoryError(name, request.scopes[0])
+    scope, stored, passes_filter, rank, score, relevant, signals = trace
+    returned = [hit.id if hit.memory.scope == scope else None for hit in results]
     verdict: tuple[Outcome, str]
     if name in returned:
         rank = 1 + returned.index(name)

@@ -1,7 +1,6 @@
 """Read from the indexes what the ranking needs to know about some rows."""
 
 import math
-from collections.abc import Collection
 
 import numpy as np
 
@@ -24,7 +23,7 @@ class _Taken(dict[str, Array]):
     """Some rows of the index's columns. A column is copied when it is first asked for."""
 
     def __init__(self, matches: Matches, rows: Array) -> None:
-        self._columns, self._rows = matches.index.rows, rows
+        self._columns, self._rows = matches.view.columns, rows
 
     def __missing__(self, name: str) -> Array:
         self[name] = taken = self._columns[name].take(self._rows)
@@ -32,7 +31,7 @@ class _Taken(dict[str, Array]):
 
 
 def read_features(matches: Matches, rows: Array) -> Features:
-    index, query = matches.index, matches.query
+    view, query = matches.view, matches.query
     keywords, meaning, columns = matches.keywords, matches.meaning, _Taken(matches, rows)
     before, after = matches.neighbours(rows, "previous"), matches.neighbours(rows, "next")
     outer = matches.neighbours(before, "previous"), matches.neighbours(after, "next")
@@ -48,33 +47,32 @@ def read_features(matches: Matches, rows: Array) -> Features:
         vectors = meaning.vectors(rows)
         typicality, leading = meaning.typicality(vectors), vectors.take(leaders, axis=0)
         likeness = meaning.similarity(leading @ leading.T)
-    speakers = index.speaker.codes.take(rows)
     return Features(
         query=query,
         now=matches.now,
         columns=columns,
         dated=columns["timestamp"] != BEGINNING,
-        answers=index.rows["asks"].take(before),
+        answers=view.columns["asks"].take(before),
         opens_session=(columns["previous"] == rows) & (after != rows),
-        by_named_speaker=among(speakers, query.speakers),
-        by_assistant=among(speakers, index.cast.assistants),
+        by_named_speaker=view.spoken_by(query.speakers).take(rows) if query.speakers else None,
+        by_assistant=columns["by_assistant"],
         keywords=bm25,
         terms=terms,
         coverage=keywords.coverage,
-        rarity=keywords.rarity(terms[2]),
+        rarity=keywords.coverage.take(terms[2]),
         meaning=z,
         typicality=typicality,
         match=rough,
         leaders=leaders,
         likeness=likeness,
-        settled=index.live / (index.live + _HALF_SETTLED),
+        settled=view.live / (view.live + _HALF_SETTLED),
     )
 
 
 def read_clues(matches: Matches, rows: Array) -> dict[str, Array | float]:
     """What `relevance` rests on. Unlike the features, no clue depends on the other candidates."""
     keywords, meaning, query = matches.keywords, matches.meaning, matches.query
-    columns = matches.index.rows
+    columns = matches.view.columns
     # "Yes, on Thursday" is about whatever it answers. Other neighbours do not count.
     before = matches.neighbours(rows, "previous")
     answered = np.where(columns["asks"].take(before), before, rows)
@@ -82,7 +80,7 @@ def read_clues(matches: Matches, rows: Array) -> dict[str, Array | float]:
     found: dict[str, Array | float] = {
         "constant": 1.0,
         # The more memories, the better the best chance match.
-        "scope_size": math.log(min(max(matches.index.live, 1), _LARGEST_SCOPE)),
+        "scope_size": math.log(min(max(matches.view.live, 1), _LARGEST_SCOPE)),
         "keywords": keywords.coverage.take(terms),
     }
     if meaning is None:
@@ -93,11 +91,3 @@ def read_clues(matches: Matches, rows: Array) -> dict[str, Array | float]:
         found["in_period"] = inside | speaks_of(*about, query.periods)
     cosines = meaning.cosines(np.array([rows, answered])).max(axis=0)
     return found | {"meaning": meaning.similarity(cosines)}
-
-
-def among(speakers: Array, wanted: Collection[int]) -> Array | None:
-    """A mask of the speakers' codes that are in `wanted`, or None if nobody is wanted."""
-    found = None
-    for code in wanted:
-        found = speakers == code if found is None else found | (speakers == code)
-    return found

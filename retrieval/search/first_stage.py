@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from retrieval.api import Mode
 from retrieval.arrays import Array, best_rows
 from retrieval.rank import signals
 from retrieval.rank.browse import browse, in_named_time
 from retrieval.rank.fusion import Scored, fuse, reciprocal_ranks
 from retrieval.rank.relevance import relevance
 from retrieval.rank.weights import Weights
-from retrieval.search.features import among, read_clues, read_features
+from retrieval.search.features import read_clues, read_features
 from retrieval.search.matches import Matches
 from retrieval.search.proposals import in_insertion_order, propose
 
@@ -19,21 +18,21 @@ DEPTH = 100
 _NO_ROWS = np.empty(0, np.intp)
 
 
-def rank_pool(matches: Matches, mode: Mode, k: int, size: int, weights: Weights) -> Scored:
+def rank_pool(matches: Matches, k: int, size: int, weights: Weights) -> Scored:
     """All candidates, best first: at least `size` of them, if that many match at all."""
-    ranking = _best_first(matches, _score(matches, mode, max(k, DEPTH), weights))
+    ranking = _best_first(matches, _score(matches, max(k, DEPTH), weights))
     if len(ranking.rows) < size > max(k, DEPTH):
         # Scores depend on who else is a candidate. So the extra ones go behind the usual ones,
         # and asking for a wider pool never changes the top k.
-        deeper = _best_first(matches, _score(matches, mode, size, weights))
+        deeper = _best_first(matches, _score(matches, size, weights))
         new = np.flatnonzero(~np.isin(deeper.rows[:size], ranking.rows))
         ranking = ranking.followed_by(deeper.take(new))
     return ranking
 
 
-def score_one(matches: Matches, mode: Mode, k: int, weights: Weights, row: Array) -> Scored:
+def score_one(matches: Matches, k: int, weights: Weights, row: Array) -> Scored:
     """What one row scores beside the candidates, whether or not it is one of them."""
-    scored = _score(matches, mode, max(k, DEPTH), weights, also=row)
+    scored = _score(matches, max(k, DEPTH), weights, also=row)
     return scored.take(np.flatnonzero(scored.rows == row[0])[:1])
 
 
@@ -46,37 +45,35 @@ def relevance_of(matches: Matches, rows: Array, weights: Weights) -> Array:
         return relevance(read_clues(matches, rows), weights.relevance)
     if not (query.periods or query.sides):
         return np.ones(len(rows))
-    inside, spoken_of = in_named_time(query, matches.index.rows, matches.eligible)
+    inside, spoken_of = in_named_time(query, matches.view.columns, matches.eligible)
     return (inside | spoken_of).take(rows).astype(np.float64)
 
 
 def _best_first(matches: Matches, scored: Scored) -> Scored:
     """Ties go to the memory that was added first."""
-    serials = matches.index.rows["serial"].take(scored.rows)
+    serials = matches.view.columns["serial"].take(scored.rows)
     return scored.take(np.lexsort((serials, -scored.scores)))
 
 
-def _score(
-    matches: Matches, mode: Mode, depth: int, weights: Weights, also: Array = _NO_ROWS
-) -> Scored:
-    if matches.query.is_blank or not matches.index.live:
+def _score(matches: Matches, depth: int, weights: Weights, also: Array = _NO_ROWS) -> Scored:
+    if matches.query.is_blank or not matches.view.live:
         return fuse(also, {})
-    if mode != "memory":
-        return _score_plainly(matches, mode, depth, also)
+    if matches.mode != "memory":
+        return _score_plainly(matches, depth, also)
     if not matches.query.has_topic:
         return _browse(matches, depth, also)
-    rows = in_insertion_order(matches.index, np.concatenate([*propose(matches, depth), also]))
+    rows = in_insertion_order(matches, np.concatenate([*propose(matches, depth), also]))
     measured = signals.measure(read_features(matches, rows)) if len(rows) else {}
     return fuse(rows, measured, weights.signals)
 
 
-def _score_plainly(matches: Matches, mode: Mode, depth: int, also: Array) -> Scored:
-    meaning, rankings = matches.meaning, {}
+def _score_plainly(matches: Matches, depth: int, also: Array) -> Scored:
+    mode, meaning, rankings = matches.mode, matches.meaning, {}
     if mode != "dense":
         rankings["keywords"] = matches.keywords.best(matches.eligible, depth)
     if mode != "lexical" and meaning:
         rankings["meaning"] = meaning.nearest(matches.eligible, depth)
-    rows = in_insertion_order(matches.index, np.concatenate([*rankings.values(), also]))
+    rows = in_insertion_order(matches, np.concatenate([*rankings.values(), also]))
     if mode == "lexical":
         return fuse(rows, {"keywords": matches.keywords.scores.take(rows)})
     if mode == "dense":
@@ -85,13 +82,11 @@ def _score_plainly(matches: Matches, mode: Mode, depth: int, also: Array) -> Sco
 
 
 def _browse(matches: Matches, depth: int, also: Array) -> Scored:
-    index, query = matches.index, matches.query
-    wanted = query.speakers or (index.cast.assistants if "assistant" in query.cues else ())
-    by_speaker = among(index.speaker.codes, wanted)
-    if by_speaker is None and "assistant" in query.cues:
-        by_speaker = np.zeros(len(index.rows), bool)
-    shares, listed = browse(query, index.rows, by_speaker, matches.eligible, matches.now)
-    serials = -index.rows["serial"] if "latest" in query.cues else index.rows["serial"]
+    view, query = matches.view, matches.query
+    by_speaker = view.spoken_by(query.speakers) if query.speakers else None
+    shares, listed = browse(query, view.columns, by_speaker, matches.eligible, matches.now)
+    is_latest = not query.cues.isdisjoint(("latest", "resume"))
+    serials = -view.columns["serial"] if is_latest else view.columns["serial"]
     best = best_rows(np.sum(list(shares.values()), axis=0), listed, serials, depth)
     rows = np.concatenate([best, also])
     return fuse(rows, {name: share.take(rows) for name, share in shares.items()})

@@ -1,129 +1,153 @@
-"""Put a query to one scope's indexes."""
+"""Put a query to the indexes of a search's scopes."""
 
-import logging
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
-from retrieval.arrays import Array
-from retrieval.embed.base import MULTILINGUAL_MODEL, Vectors
+from retrieval.arrays import Array, ranges
+from retrieval.embed.base import unit
+from retrieval.embed.encoder import unrelated_cosine
+from retrieval.errors import UnknownMemoryError
 from retrieval.index.keywords import Keywords
-from retrieval.index.meaning import Meaning, measure_meaning
-from retrieval.index.scope import ScopeIndex
+from retrieval.index.meaning import Meaning
+from retrieval.index.view import View
 from retrieval.memory import Stored
 from retrieval.open_store import OpenStore
-from retrieval.query.reader import Query, literal_query, read_query
-from retrieval.search.request import MAX_QUERY_CHARACTERS, Request
-from retrieval.store.reader import ScopeReader
-from retrieval.store_embedder import Bound
-from retrieval.text.scripts import is_mostly_latin
-from retrieval.text.speakers import Cast
-from retrieval.validation import check_text
+from retrieval.query.long_turns import LONG_TURN, find_point
+from retrieval.query.messages import Conversation
+from retrieval.query.reader import literal_query
+from retrieval.search.embedded_query import EmbeddedQuery, embed, read
+from retrieval.search.request import Request
+from retrieval.store import catalog
 
-logger = logging.getLogger("memsift")
+_MOST_READINGS = 3
+_LIKE_CHARACTERS = 2000
 
 
-@dataclass(slots=True)
+class Like(NamedTuple):
+    """A stored memory as the query."""
+
+    id: str
+
+
 class Matches:
-    """How each of a scope's rows matches the query. Usable only while the scope is held."""
+    """How each row matches the query. It may be used only while the scopes are held."""
 
-    index: ScopeIndex
-    scope: ScopeReader
-    query: Query
-    keywords: Keywords
-    meaning: Meaning | None
-    visible: Array | None
-    """A mask of the rows that are neither superseded nor expired. None is all rows."""
-    eligible: Array | None
-    """A mask of the visible rows that pass the filter. Only these may be returned."""
-    now: int
-    embedding_seconds: float
+    def __init__(self, view: View, turn: str, embedded: EmbeddedQuery, request: Request) -> None:
+        self.view, self.mode, self.now = view, request.mode, request.now
+        self.turn = find_point(turn) if len(turn) > LONG_TURN else turn
+        self.query = query = embedded.query
+        self.tokens, self.embedding_seconds = embedded.tokens, embedded.seconds
+        self.visible = view.visible(request.now, request.as_of)
+        """A mask of the rows that are neither superseded nor expired. None is all rows."""
+        self.eligible = self.visible
+        """A mask of the visible rows that pass the filter. Only these may be returned."""
+        if request.where:
+            self.restrict(view.matching(request.where))
+        self.keywords = Keywords(view, query.terms if query.has_topic else [])
+        self.earlier_keywords = (
+            Keywords(view, query.earlier_terms, corrects=False) if query.earlier_terms else None
+        )
+        self.meaning, self.earlier_meaning = (
+            Meaning(view, one, embedded.unrelated, request.exact)
+            if one is not None and view.live
+            else None
+            for one in (embedded.vector, embedded.earlier_vector)
+        )
+
+    def restrict(self, mask: Array) -> None:
+        self.eligible = mask if self.eligible is None else mask & self.eligible
 
     def neighbours(self, rows: Array, side: str) -> Array:
         """Each row's "previous" or "next" turn, or the row itself where none is visible."""
-        beside = self.index.rows[side].take(rows)
+        beside = self.view.columns[side].take(rows)
         return beside if self.visible is None else np.where(self.visible.take(beside), beside, rows)
 
-    def load(self, rows: Array) -> list[Stored]:
-        return self.scope.by_serial(self.index.rows["serial"].take(rows).tolist())
+    def passage_numbers(self, rows: Array) -> Array:
+        """Which of each memory's passages matches best, from 0."""
+        return self.view.each(rows, self._passage_numbers)
 
-    def best_passage(self, row: int, stored: Stored) -> str:
-        if not stored.passage_ends:
-            return stored.record.text
-        first, count = (int(self.index.rows[name][row]) for name in ("first_passage", "passages"))
-        scores = 2 * self.keywords.in_passages(first, count)
+    def best_passages(self, rows: Array, memories: Sequence[Stored]) -> list[str]:
+        if not any(one.passage_ends for one in memories):
+            return [one.record.text for one in memories]
+        return [
+            one.record.text[slice(*one.spans[at])].strip() if one.passage_ends else one.record.text
+            for one, at in zip(memories, self.passage_numbers(rows).tolist(), strict=True)
+        ]
+
+    def _passage_numbers(self, scope: int, rows: Array) -> Array:
+        columns = self.view.indexes[scope].rows
+        firsts, counts = columns["first_passage"].take(rows), columns["passages"].take(rows)
+        if counts.max(initial=1) == 1:
+            return np.zeros(len(rows), np.intp)
+        every, starts = ranges(firsts, counts), counts.cumsum() - counts
+        scores = 2 * self.keywords.in_passages(scope, every)
         if self.meaning:
-            cosines = self.meaning.passage_cosines(np.arange(first, first + count))
-            scores += self.meaning.standardised(cosines)
-        start, end = stored.spans[int(scores.argmax())]
-        return stored.record.text[start:end].strip()
+            self.meaning.parts[scope].of_rows(rows)
+            scores = scores + self.meaning.standardised(
+                self.meaning.parts[scope].of_passages(every)
+            )
+        # Sorted by memory and then by falling score, each memory's best passage comes first.
+        order = np.lexsort((-scores, np.arange(len(rows)).repeat(counts)))
+        numbers: Array = order.take(starts) - starts
+        return numbers
 
 
 @contextmanager
-def match(store: OpenStore, text: str, request: Request) -> Iterator[Matches]:
-    """Holds the scope for the block.
+def match(store: OpenStore, asked: Conversation | Like, request: Request) -> Iterator[Matches]:
+    """Holds the scopes for the block.
 
-    The query is embedded before the scope is taken, so that other searches need not wait. What is
-    embedded depends on the scope's speakers and the store's embedder. If a writer has changed
-    either meanwhile, the query is embedded again.
+    The query is embedded before they are taken, so that other searches need not wait. What is
+    embedded depends on the speakers in the scopes, and on the store's embedder. If a writer has
+    changed either meanwhile, the query is embedded again.
     """
-    check_text(text, "query", MAX_QUERY_CHARACTERS)
-    last_seen = store.indexes.peek(request.scope)
-    cast = last_seen.cast if last_seen and last_seen.live else None
-    while True:
-        started = time.perf_counter()
-        query, vector, bound = (
-            (literal_query(text), None, None) if cast is None else _read(store, text, cast, request)
-        )
-        seconds = time.perf_counter() - started
-        with store.indexes.current(request.scope) as (index, scope):
-            same_model = bound is None or bound.record.generation == scope.generation
-            if not index.live or (same_model and cast == index.cast):
-                eligible = visible = index.visible(request.now, request.as_of)
-                if request.where:
-                    eligible = index.matching(request.where, scope)
-                    eligible = eligible if visible is None else eligible & visible
-                keywords = Keywords(index, query.terms if query.has_topic else [])
-                meaning = None
-                if vector is not None and bound and bound.encoder:
-                    unrelated = bound.encoder.unrelated_cosine
-                    meaning = measure_meaning(index, scope, vector, unrelated, request.exact)
-                yield Matches(
-                    index, scope, query, keywords, meaning, visible, eligible, request.now, seconds
-                )
+    if isinstance(asked, Like):
+        with store.indexes.several(request.scopes) as held:
+            yield _match_stored(View(held), asked.id, request)
+        return
+    known = [index for name in request.scopes if (index := store.indexes.peek(name))]
+    casts = [index.cast for index in known] if any(index.live for index in known) else None
+    for reading in count(1):
+        seen = [(cast, cast.version) for cast in casts or ()]
+        # An empty scope needs no model, so none is loaded before the scopes have been seen.
+        embedded = None if casts is None else embed(store, read(asked, casts, request), request)
+        with store.indexes.several(request.scopes) as held:
+            view, casts = View(held), [index.cast for index, _ in held]
+            if not view.live:
+                yield Matches(view, asked.turn, EmbeddedQuery(literal_query(asked.turn)), request)
                 return
-            cast = index.cast
-        if not same_model:
+            generation = max(scope.generation for _, scope in held)
+            is_same_model = embedded is None or embedded.generation in (None, generation)
+            if embedded and is_same_model:
+                is_current = seen == [(cast, cast.version) for cast in casts]
+                # A writer may change the speakers without end, so the last reading stands.
+                is_current = is_current or reading >= _MOST_READINGS
+                if is_current or read(asked, casts, request) == embedded.query:
+                    yield Matches(view, asked.turn, embedded, request)
+                    return
+        if not is_same_model:
             store.embedder.refresh(store.database)
 
 
-def _read(
-    store: OpenStore, text: str, cast: Cast, request: Request
-) -> tuple[Query, Vectors | None, Bound | None]:
-    """The query, its vector if the search uses one, and the embedder that was asked."""
+def _match_stored(view: View, memory_id: str, request: Request) -> Matches:
+    if not (found := view.find(memory_id)):
+        raise UnknownMemoryError(memory_id, request.scopes[0])
+    row, stored = found
+    text, scope = stored.record.text[:_LIKE_CHARACTERS], view.scopes[view.locate(row)[0]]
+    embedded, record = EmbeddedQuery(literal_query(text)), catalog.active_embedder(scope.db)
+    if record and record.dimensions and request.mode != "lexical":
+        vectors = scope.vectors([stored.serial], len(stored.spans))
+        vector = unit(vectors.sum(axis=0, dtype=np.float32))
+        embedded = embedded._replace(
+            vector=vector, unrelated=unrelated_cosine(record.probe_vectors)
+        )
+    elif request.mode == "dense":
+        raise ValueError('mode="dense" needs an embedder, but this is keywords only.')
     if request.mode == "memory":
-        query = read_query(text, cast, request.now, request.zone)
-    else:
-        query = literal_query(text)
-    if request.mode == "lexical" or query.is_blank:
-        return query, None, None
-    bound = store.embedder.get(store.database)
-    if bound.encoder is None:
-        if request.mode == "dense":
-            raise ValueError('mode="dense" needs an embedder, but this is keywords only.')
-        return query, None, bound
-    if not is_mostly_latin(query.embedded) and bound.encoder.model.reads_latin_only:
-        if not store.has_warned_of_script:
-            store.has_warned_of_script = True
-            logger.warning(
-                "%s reads only the Latin script, so queries in other scripts are ranked by "
-                "keywords. To search them by meaning too, use the embedder %s.",
-                bound.encoder.name,
-                MULTILINGUAL_MODEL,
-            )
-        if request.mode != "dense":
-            return query, None, bound
-    return query, bound.encoder.query(query.embedded) if query.has_topic else None, bound
+        request = request._replace(mode="lexical" if embedded.vector is None else "dense")
+    matches = Matches(view, text, embedded, request)
+    matches.restrict(np.arange(view.size) != row)
+    return matches

@@ -3,7 +3,6 @@
 import numpy as np
 
 from retrieval.arrays import Array, best_rows, run_starts
-from retrieval.index.scope import ScopeIndex
 from retrieval.instants import DAY
 from retrieval.rank.periods import speaks_of, within
 from retrieval.search.matches import Matches
@@ -15,33 +14,37 @@ _AROUND_PERIOD = 3 * DAY
 
 
 def propose(matches: Matches, depth: int) -> list[Array]:
-    """Eligible rows from both indexes, from the turns beside those, and from a named period."""
-    query, index = matches.query, matches.index
+    """Eligible rows that match the turn, the turns beside those, earlier messages or a period."""
+    query, columns = matches.query, matches.view.columns
     found = _from_indexes(matches, matches.eligible, depth)
     leading = np.concatenate([rows[:_WITH_NEIGHBOURS] for rows in found])
     beside = np.concatenate([matches.neighbours(leading, side) for side in ("previous", "next")])
     found.append(beside if matches.eligible is None else beside[matches.eligible.take(beside)])
+    if matches.earlier_keywords:
+        found.append(matches.earlier_keywords.best(matches.eligible, depth // 2))
+    if matches.earlier_meaning:
+        found.append(matches.earlier_meaning.nearest(matches.eligible, depth // 2))
     if query.periods:
         around = [(start - _AROUND_PERIOD, end + _AROUND_PERIOD) for start, end in query.periods]
-        earliest, latest = index.span
+        earliest, latest = matches.view.span
         possible = [
             one for one in around + query.other_years if one[0] <= latest and one[1] > earliest
         ]
-        near = within(index.rows["timestamp"], possible)
-        near |= speaks_of(index.rows["about_start"], index.rows["about_end"], query.periods)
+        near = within(columns["timestamp"], possible)
+        near |= speaks_of(columns["about_start"], columns["about_end"], query.periods)
         near = near if matches.eligible is None else near & matches.eligible
         found += _from_indexes(matches, near, depth // 2)
         if matches.meaning is None:
-            found.append(best_rows(index.rows["length"], near, index.rows["serial"], depth // 2))
+            found.append(best_rows(columns["length"], near, columns["serial"], depth // 2))
     return found
 
 
-def in_insertion_order(index: ScopeIndex, rows: Array) -> Array:
+def in_insertion_order(matches: Matches, rows: Array) -> Array:
     """The rows without repeats, oldest write first.
 
     Row numbers depend on an index's history. This order is the same in every process.
     """
-    serials = index.rows["serial"].take(rows)
+    serials = matches.view.columns["serial"].take(rows)
     order = serials.argsort()
     return rows.take(order.take(run_starts(serials.take(order))))
 

@@ -10,13 +10,12 @@ from retrieval.validation import check_count, check_fraction, suggest
 from retrieval.where import Condition, parse_where
 
 MAX_K = 10_000
-MAX_QUERY_CHARACTERS = 200_000
 
 
 class Request(NamedTuple):
     """Times are microseconds since 1970. `rerank` is None if the reranker is off."""
 
-    scope: str
+    scopes: tuple[str, ...]
     k: int
     where: Condition | None
     now: int
@@ -29,9 +28,13 @@ class Request(NamedTuple):
 
 
 def read_request(
-    k: object, options: SearchOptions, scope: str, zone: tzinfo, rerank: RerankSettings | None
+    k: object,
+    options: SearchOptions,
+    scopes: tuple[str, ...],
+    zone: tzinfo,
+    rerank: RerankSettings | None,
 ) -> Request:
-    """`scope` and `rerank` are already settled. `zone` applies unless the options name one."""
+    """`scopes` and `rerank` are already settled. `zone` applies unless the options name one."""
     if unknown := options.keys() - SearchOptions.__optional_keys__:
         name = min(unknown)
         raise TypeError(
@@ -46,7 +49,7 @@ def read_request(
     zone, now, as_of = read_clock(options, zone)
     least = options.get("min_relevance")
     return Request(
-        scope,
+        scopes,
         count,
         parse_where(options.get("where"), zone),
         now,

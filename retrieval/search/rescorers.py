@@ -12,7 +12,7 @@ from retrieval.search.request import Request
 
 
 class Rescorer(Protocol):
-    def score(self, query: str, candidates: Candidates) -> Opinion:
+    def score(self, candidates: Candidates) -> Opinion:
         """It reads only the candidates, and reports a failure instead of raising it."""
 
     def merge(self, candidates: Candidates, opinion: Opinion) -> tuple[list[int], RerankReport]:
@@ -24,9 +24,11 @@ class _Reranker(NamedTuple):
     request: Request
     settings: RerankSettings
 
-    def score(self, query: str, candidates: Candidates) -> Opinion:
+    def score(self, candidates: Candidates) -> Opinion:
         pool, request = candidates.for_reranker(), self.request
-        return self.store.reranker.score(query, pool, request.k, request.mode, self.settings)
+        return self.store.reranker.score(
+            candidates.turn, pool, request.k, request.mode, self.settings
+        )
 
     def merge(self, candidates: Candidates, opinion: Opinion) -> tuple[list[int], RerankReport]:
         return merge(candidates.rescored_pool, opinion, self.request.k, self.settings)

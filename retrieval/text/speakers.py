@@ -1,21 +1,28 @@
-"""Who is in a scope, and who a query asks about."""
+"""Who is in a scope, who a query asks about, and who a memory speaks of."""
 
 import re
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+from xxhash import xxh3_64_intdigest
 
 from retrieval.text.english import STOP_WORDS
 from retrieval.text.terms import fold
 
 _ASSISTANTS = {"assistant", "ai", "bot", "agent", "model", "chatbot", "chatgpt", "gpt", "助手"}
-_USERS = {"user", "human", "me", "用户"}
-_OTHER_ROLES = {"system", "tool", "function", "developer"}
+_ROLES = _ASSISTANTS | {"user", "human", "me", "用户", "system", "tool", "function", "developer"}
 # Names that are also everyday words count only when written with a capital.
 _EVERYDAY = STOP_WORDS | {"may", "march", "mark", "bill", "pat", "sue", "art", "hope", "rose"}
 _WORD = re.compile(r"\w+")
 _POSSESSIVE = re.compile(r"['’]s\b|(?<=s)['’](?!\w)")
 _IDEOGRAPHS = re.compile("[\u4e00-\u9fff\uac00-\ud7a3]{2,}")
+# One or two capitalised words that own something or do something: "Bob's car", "Bob Ortiz is".
+_SUBJECT = re.compile(
+    r"\b([^\W\da-z_][^\W\d_]{1,30})(?: [A-Z]\w{1,30})?"
+    r"(?:['’]s\b| (?:[a-z]{1,20}(?:s|ed|n['’]t)|had|did|will|would|can|went|got|said|told)\b)"
+)
+_BYTES_A_SPEAKER = 700
 
 
 class Named(NamedTuple):
@@ -23,66 +30,114 @@ class Named(NamedTuple):
 
     at: int
     to: int
-    codes: frozenset[int]
+    speakers: frozenset[str]
     possessive: bool
 
 
+def is_assistant(speaker: str | None) -> bool:
+    return speaker is not None and fold(speaker) in _ASSISTANTS
+
+
+def name_bits(name: str) -> int:
+    """Three of 63 bits that stand for a first name, as in a Bloom filter."""
+    digest = xxh3_64_intdigest(fold(name).partition(" ")[0].encode())
+    return 1 << digest % 63 | 1 << (digest >> 16) % 63 | 1 << (digest >> 32) % 63
+
+
+def subject_bits(text: str) -> int:
+    """The `name_bits` of all whom a text speaks of. Someone who is only addressed is not one."""
+    bits = 0
+    for word in _SUBJECT.findall(text):
+        if word.lower() not in STOP_WORDS:
+            bits |= name_bits(word)
+    return bits
+
+
 class Cast:
-    """A scope's speakers, ready to be looked for in queries."""
+    """A scope's speakers, ready to be looked for in queries.
 
-    def __init__(self, speakers: Mapping[str, int]) -> None:
-        self.speakers = dict(speakers)
-        self.assistants = [code for name, code in speakers.items() if fold(name) in _ASSISTANTS]
-        self._codes: dict[tuple[str, ...], set[int]] = defaultdict(set)
-        self._unspaced: dict[str, int] = {}
-        roles = _ASSISTANTS | _USERS | _OTHER_ROLES
-        for name, code in speakers.items():
-            words = tuple(_WORD.findall(fold(name)))
-            if _IDEOGRAPHS.fullmatch(name) and name not in roles:
-                self._unspaced[name] = code
-            elif words and fold(name) not in roles and words[0] not in ("i", "a"):
-                self._codes[words].add(code)
+    One thread may look while another changes it, and at worst sees it as it was a moment ago.
+    """
+
+    def __init__(self) -> None:
+        self.version = 0
+        """Rises whenever a speaker comes or goes."""
+        self._memories: Counter[str] = Counter()
+        self._by_opening: dict[str, frozenset[str]] = {}
+        """The speakers whose names start with each word, or with each pair of ideographs."""
+
+    @property
+    def nbytes(self) -> int:
+        return _BYTES_A_SPEAKER * len(self._memories)
+
+    def count(self, changes: Iterable[tuple[str, int]]) -> None:
+        """Each speaker has gained this many memories, or lost them if it is negative."""
+        for name, change in changes:
+            was_present = name in self._memories
+            self._memories[name] += change
+            if not self._memories[name]:
+                del self._memories[name]
+            if was_present != (name in self._memories) and (opening := _opening(name)):
+                self._by_opening[opening] = self._by_opening.get(opening, frozenset()) ^ {name}
+                self.version += 1
+
+    def opening_with(self, opening: str) -> frozenset[str]:
+        return self._by_opening.get(opening, frozenset())
+
+    def opens_any(self, openings: Iterable[str]) -> bool:
+        return any(map(self._by_opening.get, openings))
+
+
+def _opening(name: str) -> str | None:
+    """None for a role, which is never looked for."""
+    if fold(name) in _ROLES:
+        return None
+    if _IDEOGRAPHS.fullmatch(name):
+        return name[:2]
+    words = _WORD.findall(fold(name))
+    return words[0] if words and words[0] not in ("i", "a") else None
+
+
+def find_names(text: str, casts: Sequence[Cast]) -> list[Named]:
+    """The speakers of any of these scopes that `text` names, in its order."""
+    if text.isascii():
+        return _find_spaced(text, _WORD.findall(text.lower()), casts)
+    found = [
+        Named(at, at + len(name), frozenset([name]), False)
+        for run in _IDEOGRAPHS.finditer(text)
+        for at in range(run.start(), run.end() - 1)
+        for name in _speakers(text[at : at + 2], casts)
+        if text.startswith(name, at)
+    ]
+    words = ["" if _IDEOGRAPHS.fullmatch(word) else fold(word) for word in _WORD.findall(text)]
+    return sorted([*found, *_find_spaced(text, words, casts)], key=lambda one: (one.at, one.to))
+
+
+def _speakers(opening: str, casts: Sequence[Cast]) -> set[str]:
+    return {name for cast in casts for name in cast.opening_with(opening)}
+
+
+def _find_spaced(text: str, words: list[str], casts: Sequence[Cast]) -> list[Named]:
+    if not any(cast.opens_any(words) for cast in casts):
+        return []
+    matches = list(_WORD.finditer(text))
+    found: list[Named] = []
+    for at, word in enumerate(words):
+        start, capital = matches[at].start(), matches[at][0][0].isupper()
+        if (found and start < found[-1].to) or (word in _EVERYDAY and (at == 0 or not capital)):
+            continue
+        # By how many of the query's words they match. The longest match wins.
+        fitting: dict[int, set[str]] = defaultdict(set)
+        for name in _speakers(word, casts):
+            own = _WORD.findall(fold(name))
+            if words[at : at + len(own)] == own:
+                fitting[len(own)].add(name)
+            elif capital and len(own) == 2 and name.istitle():
                 # "Dana Ortiz" is also "Dana", but "Support Team" is not "support".
-                if len(words) == 2 and name.istitle():
-                    self._codes[words[0], ""].add(code)
-        self._longest = max(map(len, self._codes), default=0)
-        self._openings = {words[0] for words in self._codes}
-
-    def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, Cast) and self.speakers == other.speakers)
-
-    def find(self, text: str) -> list[Named]:
-        found = [
-            Named(match.start(), match.end(), frozenset([code]), False)
-            for name, code in self._unspaced.items()
-            if name in text
-            for match in re.finditer(re.escape(name), text)
-        ]
-        if self._codes:
-            found += self._find_spaced(text)
-        return sorted(found)
-
-    def _find_spaced(self, text: str) -> list[Named]:
-        words = (
-            _WORD.findall(text.lower()) if text.isascii() else list(map(fold, _WORD.findall(text)))
-        )
-        if self._openings.isdisjoint(words):
-            return []
-        matches = list(_WORD.finditer(text))
-        found: list[Named] = []
-        for at, word in enumerate(words):
-            if word not in self._openings or (found and matches[at].start() < found[-1].to):
-                continue
-            start = matches[at].start()
-            capital = text[start].isupper()
-            if word in _EVERYDAY and (at == 0 or not capital):
-                continue
-            keys = [tuple(words[at : at + size]) for size in range(self._longest, 0, -1)]
-            for key in [*keys, (word, "")] if capital else keys:
-                if key in self._codes:
-                    end = matches[at + len(key) - 1 - (key[-1] == "")].end()
-                    ending = _POSSESSIVE.match(text, end)
-                    codes = frozenset(self._codes[key])
-                    found.append(Named(start, ending.end() if ending else end, codes, bool(ending)))
-                    break
-        return found
+                fitting[0].add(name)
+        if fitting:
+            end = matches[at + max(*fitting, 1) - 1].end()
+            ending = _POSSESSIVE.match(text, end)
+            speakers = frozenset(fitting[max(fitting)])
+            found.append(Named(start, ending.end() if ending else end, speakers, bool(ending)))
+    return found

@@ -31,7 +31,21 @@ _CONTRACTION = re.compile(r"'(?:s|m|d|re|ve|ll)$|^\w+n't$")
 _GROUPED_NUMBER = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?")
 _SEPARATOR = re.compile(r"[-_./:,']")
 _GLUED_CODE = re.compile(r"([a-z]{2,})(\d{2,})|(\d+)([a-z]{2,})")
+_HUMP = re.compile("[a-z][A-Z]|[A-Z]{2}[a-z]{2}")
+_ASCII_WORD = re.compile("[A-Za-z]+")
+_CAMEL_PART = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+# Up to 256 characters, ending where a word does if that is possible.
+_PIECE = re.compile(r".{1,256}(?:(?<=\s)|\Z)|.{256}", re.DOTALL)
 _LONGEST_CACHED = 40
+# The Snowball stemmer for each script, by the first word of its letters' Unicode names.
+_LANGUAGES = {
+    "ARABIC": "arabic",
+    "ARMENIAN": "armenian",
+    "CYRILLIC": "russian",
+    "DEVANAGARI": "hindi",
+    "GREEK": "greek",
+    "TAMIL": "tamil",
+}
 
 STEMMER_VERSION: str = Stemmer.version()
 
@@ -41,6 +55,9 @@ class _PerThread(threading.local):
 
     def __init__(self) -> None:
         self.stem = Stemmer.Stemmer("english", 0).stemWord
+        self.by_script = {
+            script: Stemmer.Stemmer(language, 0).stemWord for script, language in _LANGUAGES.items()
+        }
 
 
 _stemmer = _PerThread()
@@ -50,20 +67,28 @@ def fold(text: str) -> str:
     """Lower case without accents, so that spellings of one word compare equal."""
     if text.isascii():
         return text.lower()
-    bare = _IGNORED.sub("", unicodedata.normalize("NFKD", text).casefold())
-    return unicodedata.normalize("NFC", bare).translate(_PLAIN_LETTERS)
+    # Normalising sorts each run of combining marks in quadratic time, so runs are kept short.
+    pieces = (unicodedata.normalize("NFKD", piece) for piece in _PIECE.findall(text))
+    bare = _IGNORED.sub("", "".join(pieces).casefold().replace("и\u0306", "й"))
+    composed = (unicodedata.normalize("NFC", piece) for piece in _PIECE.findall(bare))
+    return "".join(composed).translate(_PLAIN_LETTERS)
 
 
 def terms(text: str) -> list[str]:
-    """The stems, codes and character n-grams of `text`, in order and with repeats.
+    """The stems, codes and character n-grams of `text`, with repeats.
 
-    Stop words are dropped, unless the text has nothing else.
+    Stop words are dropped, unless the text has nothing else. An identifier such as
+    getUserProfile counts whole and in parts.
     """
     folded = fold(text)
     tokens = (_ASCII_TOKEN if folded.isascii() else _TOKEN).findall(folded)
     found: list[str] = []
     for token in tokens:
         found += _cached_terms(token) if len(token) <= _LONGEST_CACHED else _token_terms(token)
+    if _HUMP.search(text):
+        for word in filter(_HUMP.search, _ASCII_WORD.findall(text)):
+            parts = (part.lower() for part in _CAMEL_PART.findall(word) if len(part) > 1)
+            found += (term for part in parts for term in _word_terms(part))
     return found or tokens
 
 
@@ -85,6 +110,12 @@ def _token_terms(token: str) -> tuple[str, ...]:
 def _word_terms(word: str) -> tuple[str, ...]:
     if not word or word in STOP_WORDS:
         return ()
+    if not word.isascii() and (
+        stem := _stemmer.by_script.get(unicodedata.name(word[0], "").partition(" ")[0])
+    ):
+        # One stemmer serves all languages of a script, so it is rough. The word itself counts too,
+        # which puts an exact match first. The mark keeps a stem apart from a word spelt like it.
+        return word, f"{stem(word)}*"
     if word.isalpha():
         return (_stemmer.stem(BASE_FORMS.get(word, word)),)
     if glued := _GLUED_CODE.fullmatch(word):

@@ -53,7 +53,5 @@ def _speaker(features: Features) -> Signals:
     if (by_assistant := features.by_assistant) is not None:
         if "assistant" in features.query.cues:
             yield "assistant_asked", by_assistant
-        elif "shared" in features.query.cues:
-            yield "assistant_shared", by_assistant
         else:
             yield "assistant_unasked", by_assistant * features.settled

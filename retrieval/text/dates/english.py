@@ -93,9 +93,22 @@ _BARE_RANGE = re.compile(
 
 def _iso_date(match: re.Match[str], now: datetime) -> Period | None:
     year, month = int(match["year"]), int(match["month"])
+    if match["mark"] == "." and _is_version(match):
+        return None
     if match["day"]:
         return periods.on_day(now, year, month, int(match["day"]))
     return periods.in_months(now, year, month) if len(match["month"]) == 2 else None
+
+
+def _is_version(match: re.Match[str]) -> bool:
+    """2026.1.10 is a release. With dots, only a leading zero or "on" makes a date."""
+    before = match.string[max(0, match.start() - _LOOK_BACK) : match.start()]
+    if _VERSION_WORD.search(before):
+        return True
+    return ".0" not in match[0] and not before.endswith((" on ", "dated ")) and before != "on "
+
+
+_VERSION_WORD = re.compile(r"\b(?:version|release|build|tag|v)\s?$|[=@<>~^]\s?$")
 
 
 def _digit_date(match: re.Match[str], now: datetime) -> list[Period]:
@@ -181,7 +194,8 @@ def _weekday(match: re.Match[str], now: datetime) -> Period:
     else:
         day = periods.weekday(now, number, _STEP_OF.get(match["step"]))
     # A bare weekday is also a plain word to match: "deploys go out on Thursday".
-    return day._replace(relative=bool(match["step"] or week))
+    is_bare = not (match["step"] or week)
+    return day._replace(relative=not is_bare, weekless=is_bare)
 
 
 def _rule(

@@ -22,6 +22,16 @@ class Period(NamedTuple):
     """Said relative to now, so the words themselves mean nothing in another day's text."""
     open_side: str | None = None
     """"before" or "after": all the time on that side of the period is meant."""
+    weekless: bool = False
+    """Only a weekday was said: this is the latest such day."""
+
+    def coming(self, now: datetime) -> "Period":
+        """The next time that it comes round, if it is over and its year or week was not said."""
+        if self.end > now or self.open_side:
+            return self
+        if self.weekless:
+            return self._replace(start=self.start + 7 * DAY, end=self.end + 7 * DAY)
+        return self.in_year(self.start.year + 1) if self.yearless else self
 
     def in_year(self, year: int) -> "Period":
         months = 12 * (year - self.start.year)

@@ -1,0 +1,103 @@
+"""Read a conversation, in the shapes that chat APIs and LangChain use."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, Literal, NamedTuple
+
+from retrieval.validation import check_text, suggest
+
+MAX_QUERY_CHARACTERS = 200_000
+EARLIER_MESSAGES = 6
+"""How many messages before the turn a search reads."""
+
+QueryLike = str | Sequence[Any]
+"""A text, or a list of messages of which the last is the turn."""
+Role = Literal["user", "assistant"]
+
+# None marks a role whose messages are ignored.
+_ROLES: dict[str, Role | None] = {
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "ai", "model"), "assistant"),
+    **dict.fromkeys(("system", "developer", "tool", "function", "reasoning")),
+}
+_TEXT_PARTS = (None, "text", "input_text", "output_text")
+_ABSENT = object()
+
+
+class Message(NamedTuple):
+    role: Role
+    text: str
+
+
+class Conversation(NamedTuple):
+    turn: str
+    earlier: tuple[str, ...] = ()
+    """The texts before the turn, newest first."""
+
+
+def read_conversation(query: object) -> Conversation:
+    """Only the last few messages are looked at, so a long transcript costs no more."""
+    if isinstance(query, str):
+        return Conversation(check_text(query, "query", MAX_QUERY_CHARACTERS))
+    if not _is_list(query):
+        raise TypeError(
+            f"query must be a string or a list of messages, not {type(query).__name__}."
+        )
+    turn, *earlier = [one.text for one in islice(newest_first(query), 1 + EARLIER_MESSAGES)] or [""]
+    # A stray byte or a huge paste earlier in the chat must not make every later search fail.
+    cleaned = (one[:MAX_QUERY_CHARACTERS].encode(errors="replace").decode() for one in earlier)
+    return Conversation(check_text(turn, "the last message", MAX_QUERY_CHARACTERS), tuple(cleaned))
+
+
+def newest_first(messages: Any) -> Iterator[Message]:
+    """What the user and the assistant said. Other roles, and messages without text, are skipped."""
+    if not _is_list(messages):
+        raise TypeError(f"messages must be a list of messages, not {type(messages).__name__}.")
+    for position in reversed(range(len(messages))):
+        if message := _read_message(messages[position], f"Message {position}"):
+            yield message
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray)
+
+
+def _field(item: object, name: str, default: object = None) -> Any:
+    return item.get(name, default) if isinstance(item, Mapping) else getattr(item, name, default)
+
+
+def _read_message(message: object, label: str) -> Message | None:
+    name = _field(message, "role") or _field(message, "type")
+    if not isinstance(name, str):
+        raise TypeError(
+            f'{label} ({type(message).__name__}) has no role. Write {{"role": "user", "content": '
+            "...}. To search for several texts, use search_many()."
+        )
+    # LangChain calls a streamed reply "AIMessageChunk". OpenAI lists tool calls beside messages.
+    name = name.lower().removesuffix("messagechunk")
+    if name.endswith(("_call", "_call_output")):
+        return None
+    if name not in _ROLES:
+        raise ValueError(f"{label} has the unknown role {name[:40]!r}. {suggest(name, _ROLES)}")
+    role, content = _ROLES[name], _field(message, "content", _ABSENT)
+    if role is None or content is None:
+        return None
+    if content is _ABSENT:
+        if _field(message, "tool_calls") or _field(message, "function_call"):
+            return None
+        raise ValueError(f"{label} has no content.")
+    if not isinstance(content, str):
+        if not _is_list(content):
+            raise TypeError(
+                f"{label} must have a string or a list of parts as its content, "
+                f"not {type(content).__name__}."
+            )
+        content = "\n".join(filter(None, map(_text_of, content)))
+    return Message(role, content) if content.strip() else None
+
+
+def _text_of(part: object) -> str:
+    if isinstance(part, str):
+        return part
+    text = _field(part, "text")
+    return text if isinstance(text, str) and _field(part, "type") in _TEXT_PARTS else ""

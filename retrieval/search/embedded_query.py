@@ -1,0 +1,83 @@
+"""Read a query and embed it. This is the slow part of a search, and it holds no lock."""
+
+import logging
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from retrieval.embed.base import MULTILINGUAL_MODEL, Vectors, unit
+from retrieval.embed.encoder import Encoder
+from retrieval.embed.tokens import Tokens
+from retrieval.open_store import OpenStore
+from retrieval.query.messages import Conversation
+from retrieval.query.reader import Query, literal_query, read_query
+from retrieval.search.request import Request
+from retrieval.text.scripts import is_mostly_latin
+from retrieval.text.speakers import Cast
+
+logger = logging.getLogger("memsift")
+
+# Each earlier message counts this much less than the one after it.
+_FADING = 0.8
+
+
+class EmbeddedQuery(NamedTuple):
+    query: Query
+    vector: Vectors | None = None
+    tokens: Tokens | None = None
+    earlier_vector: Vectors | None = None
+    """One vector for all that was said before the turn."""
+    unrelated: float = 0.0
+    """The cosine that the embedder gives texts with nothing in common."""
+    generation: int | None = None
+    """Of the store's vectors that these go with. None if no embedder was asked."""
+    seconds: float = 0.0
+
+
+def read(conversation: Conversation, casts: Sequence[Cast], request: Request) -> Query:
+    if request.mode == "memory":
+        return read_query(conversation, casts, request.now, request.zone)
+    return literal_query(conversation.turn)
+
+
+def embed(store: OpenStore, query: Query, request: Request) -> EmbeddedQuery:
+    if request.mode == "lexical" or query.is_blank:
+        return EmbeddedQuery(query)
+    started = time.perf_counter()
+    record, encoder = store.embedder.get(store.database)
+    if encoder is None and request.mode == "dense":
+        raise ValueError('mode="dense" needs an embedder, but this is keywords only.')
+    is_readable = encoder is not None and _can_read(store, encoder, query.embedded)
+    if not (encoder and query.has_topic and (is_readable or request.mode == "dense")):
+        return EmbeddedQuery(query, generation=record.generation)
+    vector, tokens = encoder.query(query.embedded), encoder.query_tokens(query.embedded)
+    earlier = [
+        _FADING**age * encoder.query(text)
+        for age, text in enumerate(query.earlier)
+        if is_mostly_latin(text) or not encoder.model.reads_latin_only
+    ]
+    return EmbeddedQuery(
+        query,
+        vector,
+        tokens,
+        unit(np.sum(earlier, axis=0)) if earlier else None,
+        encoder.unrelated_cosine,
+        record.generation,
+        time.perf_counter() - started,
+    )
+
+
+def _can_read(store: OpenStore, encoder: Encoder, text: str) -> bool:
+    if is_mostly_latin(text) or not encoder.model.reads_latin_only:
+        return True
+    if not store.has_warned_of_script:
+        store.has_warned_of_script = True
+        logger.warning(
+            "%s reads only the Latin script, so queries in other scripts are ranked by "
+            "keywords. To search them by meaning too, use the embedder %s.",
+            encoder.name,
+            MULTILINGUAL_MODEL,
+        )
+    return False
