@@ -4,7 +4,7 @@ from retrieval.agent.blend import ClassicBlend
 from retrieval.agent.memory import AgentMemory
 from retrieval.errors import EmbedderError, RetrievalError, StoreError, UnknownMemoryError
 from retrieval.memory import Memory
-from retrieval.results import Explanation, Hit, Results
+from retrieval.results import Explanation, Hit, Remembered, Results
 from retrieval.retriever import Retriever
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Explanation",
     "Hit",
     "Memory",
+    "Remembered",
     "Results",
     "RetrievalError",
     "Retriever",

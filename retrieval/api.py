@@ -1,6 +1,6 @@
 """What every caller agrees on: the calls on memories, and the options of a search."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypedDict, Unpack, cast, get_args, runtime_checkable
 from zoneinfo import ZoneInfo
 
@@ -8,8 +8,8 @@ from rerank import RerankSettings
 from retrieval.instants import TimeLike
 from retrieval.memory import Memory
 from retrieval.query.messages import QueryLike
-from retrieval.results import Explanation, Results
-from retrieval.validation import check_name
+from retrieval.results import Explanation, Neighbours, Remembered, Results
+from retrieval.validation import check_name, suggest
 
 Mode = Literal["memory", "rrf", "dense", "lexical"]
 MODES: tuple[Mode, ...] = get_args(Mode)
@@ -18,14 +18,19 @@ Item = str | Mapping[str, Any] | Memory
 Where = Mapping[str, Any] | None
 
 
-class SearchOptions(TypedDict, total=False):
-    """A test holds `Retriever.search`, the HTTP body and the command's flags equal to this."""
+class ViewOptions(TypedDict, total=False):
+    """The options of a search that say which memories it may see."""
 
     scope: str | Sequence[str] | None
     where: Where
     now: TimeLike | None
     as_of: TimeLike | None
     timezone: str | None
+
+
+class SearchOptions(ViewOptions, total=False):
+    """A test holds `Retriever.search`, the HTTP body and the command's flags equal to this."""
+
     min_relevance: float | None
     mode: Mode
     exact: bool
@@ -52,13 +57,30 @@ class MemoryApi(Protocol):
     def update(self, id: str, *, scope: str | None = None, **fields: Any) -> Memory: ...
     def record_access(self, ids: str | Iterable[str], *, scope: str | None = None) -> None: ...
     def delete(self, ids: str | Iterable[str], *, scope: str | None = None) -> int: ...
+    def delete_where(self, where: Where, *, scope: str | None = None) -> int: ...
     def erase(self, scope: str) -> int: ...
+    def remember(self, text: str, *, scope: str | None = None, **fields: Any) -> Remembered: ...
+    def observe(
+        self,
+        messages: Sequence[Any],
+        *,
+        session: str,
+        scope: str | None = None,
+        facts: Iterable[Item] = (),
+    ) -> list[str]: ...
+    def new_turns(
+        self, messages: Sequence[Any], *, session: str, scope: str | None = None
+    ) -> list[Memory]: ...
 
     def get(self, id: str, *, scope: str | None = None) -> Memory | None: ...
     def visible(self, ids: str | Iterable[str], *, scope: str | None = None) -> list[Memory]: ...
     def history(self, id: str, *, scope: str | None = None) -> list[Memory]: ...
     def count(self, where: Where = None, *, scope: str | None = None) -> int: ...
-    def scopes(self) -> list[str]: ...
+    def scopes(self, *, prefix: str = "") -> list[str]: ...
+    def pins(self, **options: Unpack[ViewOptions]) -> list[Memory]: ...
+    def neighbours(
+        self, ids: str | Iterable[str], **options: Unpack[ViewOptions]
+    ) -> dict[str, Neighbours]: ...
     def memories(
         self,
         where: Where = None,
@@ -78,6 +100,13 @@ class MemoryApi(Protocol):
     def explain(
         self, query: QueryLike, id: str, k: int = 10, **options: Unpack[SearchOptions]
     ) -> Explanation: ...
+    def context(
+        self,
+        query: QueryLike,
+        budget: int = 2000,
+        measure: Callable[[str], int] = len,
+        **options: Unpack[SearchOptions],
+    ) -> str: ...
     def related(self, id: str, k: int = 5, **options: Unpack[SearchOptions]) -> Results: ...
     def clusters(
         self, *, exclude: Iterable[str] = (), scope: str | None = None
@@ -85,6 +114,16 @@ class MemoryApi(Protocol):
 
     def warmup(self, *, scope: str | None = None) -> None: ...
     def close(self) -> None: ...
+
+
+def check_view(options: ViewOptions, call: str) -> SearchOptions:
+    """Refuses the options that only a ranking could honour."""
+    if unknown := options.keys() - ViewOptions.__optional_keys__:
+        name = min(unknown)
+        raise TypeError(
+            f"{call} has no option {name!r}. {suggest(name, ViewOptions.__annotations__)}"
+        )
+    return cast(SearchOptions, options)
 
 
 def choose_scope(named: str | None, default: str | None) -> str:

@@ -1,10 +1,10 @@
 """What a search returns."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, overload
+from typing import Literal, NamedTuple, overload
 
 from rerank import RerankReport
 from retrieval.memory import Memory
@@ -68,6 +68,17 @@ class Results(Sequence[Hit]):
         return f"Results({self._hits!r}, rerank={self.rerank.status!r})"
 
 
+class Remembered(NamedTuple):
+    """What `remember` did. `related` has up to three hits that the text may repeat or replace."""
+
+    id: str
+    is_new: bool
+    related: list[Hit]
+
+
+Neighbours = tuple[Memory | None, Memory | None]
+"""The turns before and after a memory in its session."""
+
 Outcome = Literal[
     "returned",
     "swapped_out",
@@ -111,7 +122,7 @@ def for_json(value: object) -> object:
     if isinstance(value, Results):
         return {"hits": list(value), "pool": value.pool, "rerank": value.rerank}
     if is_dataclass(value) and not isinstance(value, type):
-        return asdict(value)
+        return {field.name: getattr(value, field.name) for field in fields(value)}
     if isinstance(value, datetime):
         return value.isoformat()
     if isinstance(value, Path):

@@ -1,26 +1,50 @@
 """The Retriever: the one class that most programs need."""
 
 import os
-from collections.abc import Iterable, Sequence
-from typing import Any, Self, Unpack
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any, Self, Unpack, cast
 from zoneinfo import ZoneInfo
 
 from rerank import RerankSettings
 from retrieval import read
-from retrieval.api import Item, Mode, SearchOptions, Where, choose_scope, choose_scopes
+from retrieval.api import (
+    Item,
+    Mode,
+    SearchOptions,
+    ViewOptions,
+    Where,
+    check_view,
+    choose_scope,
+    choose_scopes,
+)
+from retrieval.context.builder import build_context
+from retrieval.errors import UnknownMemoryError
+from retrieval.index.filters import matching_ids
 from retrieval.instants import TimeLike, current_instant
 from retrieval.memory import Memory
 from retrieval.open_store import DEFAULT_BUDGET_MB, OpenStore
 from retrieval.query.messages import QueryLike
-from retrieval.results import Explanation, Results
+from retrieval.results import Explanation, Hit, Neighbours, Remembered, Results
 from retrieval.search import pipeline
 from retrieval.search.clusters import find_clusters
 from retrieval.search.request import Request, read_request
 from retrieval.search.rescorers import RerankChoice
 from retrieval.store_embedder import EmbedderChoice
-from retrieval.validation import check_fields, check_ids, check_name
+from retrieval.validation import (
+    MAX_NAME_CHARACTERS,
+    check_fields,
+    check_ids,
+    check_name,
+    check_text,
+)
+from retrieval.where import parse_restriction
 from retrieval.write.entries import new_entry, read_items
+from retrieval.write.observe import observe, unseen_turns
+from retrieval.write.remember import remember
 from retrieval.write.writer import Writer
+
+_HINTS = 3
 
 
 class Retriever:
@@ -109,6 +133,43 @@ class Retriever:
         Writer(self._store).put(entries)
         return [entry.record.id for entry in entries]
 
+    def remember(self, text: str, *, scope: str | None = None, **fields: Any) -> Remembered:
+        """As `add`, but a visible memory with the same text and speaker is not stored again.
+
+        Case and spacing do not count. Another date, or an id, always stores. A repeat gains the
+        tags and metadata that are given, and takes the given type, importance, expiry, pin and
+        `supersedes`. To mark a hint in `related` as outdated, call `update(id, supersedes=...)`.
+        """
+        name, is_new = remember(self._store, self._in(scope), fields | {"text": text})
+        hints: list[Hit] = []
+        with suppress(UnknownMemoryError):  # Another writer has deleted it already.
+            hints = [hit for hit in self.related(name, _HINTS, scope=scope) if hit.relevance > 0]
+        return Remembered(name, is_new, hints)
+
+    def observe(
+        self,
+        messages: Sequence[Any],
+        *,
+        session: str,
+        scope: str | None = None,
+        facts: Iterable[Item] = (),
+    ) -> list[str]:
+        """Store the user's and the assistant's turns that `session` lacks, all or none.
+
+        messages: the whole transcript, a window that overlaps the last one, or only new turns.
+        facts: items as for `add_many`, stored with the new turns and derived from them. If no
+            turn is new, they are not stored either.
+
+        Returns the new ids: those of the turns, then those of the facts.
+        """
+        return observe(self._store, self._in(scope), messages, session, facts)
+
+    def new_turns(
+        self, messages: Sequence[Any], *, session: str, scope: str | None = None
+    ) -> list[Memory]:
+        """The turns that `observe` would store now, with the ids that they would get."""
+        return unseen_turns(self._store, self._in(scope), messages, session)
+
     def update(self, id: str, *, scope: str | None = None, **fields: Any) -> Memory:
         """Correct a memory in place. An omitted field is unchanged, and None clears one."""
         name, changes = self._in(scope), check_fields(fields, self.timezone)
@@ -141,6 +202,29 @@ class Retriever:
         """
         return read.memories(self._store, self._in(scope), where, limit, offset, newest_first)
 
+    def pins(self, **options: Unpack[ViewOptions]) -> list[Memory]:
+        """The pinned memories that a search with these options could see, in insertion order."""
+        view = self._request(1, check_view(options, "pins"))
+        found = (
+            read.pins(self._store, one, view.where, view.now, view.as_of) for one in view.scopes
+        )
+        return [memory for memories in found for memory in memories]
+
+    def neighbours(
+        self, ids: str | Iterable[str], **options: Unpack[ViewOptions]
+    ) -> dict[str, Neighbours]:
+        """By id, the turns just before and after each of these memories in its session.
+
+        A turn that a search with these options could not see is None. Unknown ids are left out.
+        """
+        view, name = (
+            self._request(1, check_view(options, "neighbours")),
+            self._in(cast(str, options.get("scope"))),
+        )
+        return read.neighbours(
+            self._store, name, check_ids(ids, "ids"), view.where, view.now, view.as_of
+        )
+
     def count(self, where: Where = None, *, scope: str | None = None) -> int:
         """How many memories `memories(where)` would list."""
         return read.count(self._store, self._in(scope), where)
@@ -152,6 +236,11 @@ class Retriever:
     def delete(self, ids: str | Iterable[str], *, scope: str | None = None) -> int:
         """Erase these memories and all that is derived from them. Returns how many went."""
         return Writer(self._store).remove(self._in(scope), check_ids(ids, "ids"))
+
+    def delete_where(self, where: Where, *, scope: str | None = None) -> int:
+        """As `delete`, for all that pass a filter, in one transaction. An empty filter raises."""
+        name, condition = self._in(scope), parse_restriction(where, self.timezone)
+        return Writer(self._store).remove_where(name, lambda held: matching_ids(condition, held))
 
     def search(
         self,
@@ -195,6 +284,20 @@ class Retriever:
         """Why that `search` does or does not return the memory `id`."""
         return pipeline.explain(self._store, query, check_name(id, "id"), self._request(k, options))
 
+    def context(
+        self,
+        query: QueryLike,
+        budget: int = 2000,
+        measure: Callable[[str], int] = len,
+        **options: Unpack[SearchOptions],
+    ) -> str:
+        """Dated lines for a prompt: the pins, and then what bears on the turn, best first.
+
+        `measure` of the result never exceeds `budget`; pass a token counter to budget in tokens.
+        Small talk, and a turn about nothing that is remembered, get only the pins.
+        """
+        return build_context(self, query, budget, measure, options).text
+
     def related(self, id: str, k: int = 5, **options: Unpack[SearchOptions]) -> Results:
         """The visible memories nearest to a stored one, without it. Nothing is embedded.
 
@@ -213,9 +316,9 @@ class Retriever:
         """
         return find_clusters(self._store, self._in(scope), check_ids(exclude, "exclude"))
 
-    def scopes(self) -> list[str]:
-        """The scopes that hold a memory, sorted."""
-        return read.scopes(self._store)
+    def scopes(self, *, prefix: str = "") -> list[str]:
+        """The scopes that hold a memory and whose names start with `prefix`, sorted."""
+        return read.scopes(self._store, check_text(prefix, "prefix", MAX_NAME_CHARACTERS))
 
     def erase(self, scope: str) -> int:
         """Erase a whole scope. Returns how many memories went."""

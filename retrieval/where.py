@@ -8,15 +8,16 @@ from typing import Any
 
 from retrieval.instants import parse_period
 from retrieval.memory import MEMORY_TYPES
-from retrieval.validation import MAX_NESTING, check_json, suggest
+from retrieval.validation import MAX_NESTING, check_json, check_tags, suggest
 
 MAX_FILTER_VALUES = 100_000
 
 TIME_FIELDS = ("timestamp", "expires_at")
 _TEXT_FIELDS = ("id", "text", "speaker", "session", "type", "supersedes")
-_FIELDS = (*_TEXT_FIELDS, *TIME_FIELDS, "importance", "metadata.<key>")
+_FIELDS = (*_TEXT_FIELDS, *TIME_FIELDS, "importance", "tags", "pinned", "metadata.<key>")
 _ORDERINGS = ("$gt", "$gte", "$lt", "$lte")
-_OPERATORS = ("$eq", "$ne", "$in", "$nin", *_ORDERINGS)
+_ON_LISTS = ("$contains", "$all")
+_OPERATORS = ("$eq", "$ne", "$in", "$nin", *_ON_LISTS, *_ORDERINGS)
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class OneOf:
     field: str
     values: tuple[Any, ...]
     negated: bool
+    in_lists: bool = False
+    """A list also counts if one of its elements is among the values."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,22 @@ def parse_where(where: object, zone: tzinfo) -> Condition | None:
     return None if where is None or where == {} else _Parser(zone).clause(where, 0)
 
 
+def parse_restriction(where: object, zone: tzinfo) -> Condition:
+    """As `parse_where`, for a call that must not act on everything by mistake."""
+    if (condition := parse_where(where, zone)) is None or _is_always(condition):
+        raise ValueError(
+            "where is empty, or has an empty part that lets every memory pass. "
+            "To delete a whole scope, use erase."
+        )
+    return condition
+
+
+def _is_always(condition: Condition) -> bool:
+    if isinstance(condition, Joined):
+        return (all if condition.needs_all else any)(map(_is_always, condition.parts))
+    return isinstance(condition, OneOf) and condition.negated and not condition.values
+
+
 class _Parser:
     def __init__(self, zone: tzinfo) -> None:
         self._zone = zone
@@ -92,10 +111,18 @@ class _Parser:
     def _test(self, field: str, operator: str, value: Any) -> Condition:
         if operator not in _OPERATORS:
             raise ValueError(f"where has no operator {operator!r}. {suggest(operator, _OPERATORS)}")
-        if operator not in _ORDERINGS:
-            values = self._list(value, operator) if operator in ("$in", "$nin") else [value]
-            checked = tuple(self._value(field, one) for one in values)
-            return OneOf(field, checked, negated=operator in ("$ne", "$nin"))
+        if operator in _ON_LISTS:
+            if field != "tags" and not field.startswith("metadata."):
+                raise TypeError(f"{operator} is for tags and for lists in metadata, not {field}.")
+            values = self._list(value, operator) if operator == "$all" else [value]
+            return Joined(tuple(self._among(field, [one], False) for one in values), needs_all=True)
+        if operator in ("$in", "$nin"):
+            return self._among(field, self._list(value, operator), operator == "$nin")
+        if operator in ("$eq", "$ne"):
+            whole = _whole_tags(value) if field == "tags" else self._value(field, value)
+            return OneOf(field, (whole,), negated=operator == "$ne")
+        if field in ("tags", "pinned"):
+            raise TypeError(f"{field} has no order, so {operator} cannot be used on it.")
         bound = self._value(field, value)
         if field in TIME_FIELDS and bound is not None:
             bound = bound[1] if operator in ("$gt", "$lte") else bound[0]
@@ -103,7 +130,18 @@ class _Parser:
             raise TypeError(f"{operator} on {field} needs a number or a string, not {value!r}.")
         return Ordered(field, {"$gte": "ge", "$lte": "le"}.get(operator, operator[1:]), bound)
 
+    def _among(self, field: str, values: list[Any], negated: bool) -> OneOf:
+        checked = tuple(self._value(field, one) for one in values)
+        return OneOf(field, checked, negated, in_lists=True)
+
     def _value(self, field: str, value: Any) -> Any:
+        if field == "pinned" and not isinstance(value, bool):
+            raise TypeError(f"where compares pinned with True or False, not {value!r}.")
+        if field == "tags" and not isinstance(value, str):
+            raise TypeError(
+                f"A tag in where must be a string, not {type(value).__name__}. "
+                "For several tags, use $all or $in."
+            )
         if value is None:
             return None
         if field in TIME_FIELDS:
@@ -130,6 +168,14 @@ class _Parser:
         self._size += more
         if self._size > MAX_FILTER_VALUES:
             raise ValueError(f"where has more than {MAX_FILTER_VALUES:,} values and clauses.")
+
+
+def _whole_tags(value: object) -> list[str] | None:
+    if not isinstance(value, list | tuple | None):
+        raise TypeError(
+            'tags is compared as a whole list. For one tag, write {"tags": {"$contains": ...}}.'
+        )
+    return check_tags(value or ()) or None
 
 
 def _check_field(field: object) -> None:

@@ -71,6 +71,11 @@ def texts(results):
     return [hit.text for hit in results]
 
 
+def chat(*said):
+    """Messages in turn, from the user's."""
+    return [{"role": ("user", "assistant")[at % 2], "content": one} for at, one in enumerate(said)]
+
+
 def utc(*parts):
     return datetime(*parts, tzinfo=UTC)
 

@@ -126,7 +126,10 @@ async def test_context_is_dated_and_has_no_near_duplicates():
     )
     memory = AgentMemory(store)
     lines = (await memory.context("upload limit")).split("\n")
-    assert len(lines) == 2 and "- [2026-01-06, id 2] The upload limit is 200" in lines
+    assert sum("upload" in line for line in lines) == 2
+    assert "- [2026-01-06, id 2] The upload limit is 200" in lines
+    # The rest of the top five is shown too, and nothing below it.
+    assert len(lines) == 4
     assert await memory.context("how to descale a boiler") == ""
 
 

@@ -13,7 +13,7 @@ LAYERS = [
     ["retrieval.serve", "retrieval.integrations", "retrieval.formats"],
     ["retrieval.agent"],
     ["retrieval.retriever"],
-    ["retrieval.admin"],
+    ["retrieval.admin", "retrieval.context"],
     ["retrieval.search", "retrieval.write", "retrieval.read"],
     ["retrieval.open_store"],
     ["retrieval.store_embedder"],
@@ -77,7 +77,7 @@ def test_the_ranking_imports_no_store_and_no_index():
 
 
 def test_callers_of_the_protocol_never_reach_the_store():
-    callers = ("retrieval.agent", "retrieval.serve", "retrieval.integrations")
+    callers = ("retrieval.agent", "retrieval.context", "retrieval.serve", "retrieval.integrations")
     below = ("store", "open_store", "index", "write", "read", "admin", "retriever.store_of")
     below = tuple(f"retrieval.{name}." for name in below)
     reaching = [

@@ -1,4 +1,5 @@
 import operator
+import tracemalloc
 
 import pytest
 from hypothesis import given
@@ -6,6 +7,8 @@ from hypothesis import strategies as st
 from support import MODES, NOW, WordEmbedder, ids, texts
 
 from retrieval import Retriever, UnknownMemoryError
+from retrieval.retriever import store_of
+from retrieval.store.reader import ScopeReader
 
 BILLING = ["the bill is overdue", "a payment is outstanding", "ask finance about the charge"]
 
@@ -158,3 +161,74 @@ def test_filters_agree_with_a_plain_model(metadatas, where):
     store.add_many(items[-1:])
     expected = [item["id"] for item in items if passes(item["metadata"], where)]
     assert ids(store.memories(where)) == sorted(ids(store.search("x", where=where))) == expected
+
+
+@pytest.mark.parametrize("field", ["tags", "metadata.tags"])
+def test_a_list_is_filtered_by_its_elements(store, field):
+    lists = {"a": ["x", "y"], "b": ["y"], "c": []}
+    store.add_many(
+        {"id": k, "text": "t", "tags": v, "metadata": {"tags": v}} for k, v in lists.items()
+    )
+    store.count({field: {"$contains": "x"}})
+    store.add_many([{"id": "d", "text": "t", "tags": ["z", "x"], "metadata": {"tags": ["z", "x"]}}])
+    for test, expected in [
+        ({"$contains": "x"}, "ad"),
+        ({"$all": ["y", "x"]}, "a"),
+        ({"$in": ["x"]}, "ad"),
+        ({"$in": ["z", "y", "w"]}, "abd"),
+        ({"$nin": ["x"]}, "bc"),
+        ({"$eq": ["y"]}, "b"),
+        ({"$eq": []}, "c"),
+        ({"$ne": ["x", "y"]}, "bcd"),
+    ]:
+        assert "".join(ids(store.memories({field: test}))) == expected, test
+
+
+def test_elements_keep_their_types_and_a_whole_list_is_still_found_by_in(store):
+    values = [[1, "a"], [True], [{"k": 1}], [[1]], 1]
+    store.add_many(
+        {"id": str(at), "text": "t", "metadata": {"v": v}} for at, v in enumerate(values)
+    )
+    for wanted, expected in [(1, "04"), (True, "1"), ({"k": 1}, "2"), ([1], "3"), ([1, "a"], "0")]:
+        assert "".join(ids(store.memories({"metadata.v": {"$in": [wanted]}}))) == expected
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ({"tags": "x"}, r"\$contains"),
+        ({"tags": {"$contains": 5}}, "must be a string"),
+        ({"tags": {"$all": "x"}}, "needs a list"),
+        ({"tags": {"$gt": "x"}}, "no order"),
+        ({"text": {"$contains": "x"}}, "is for tags"),
+        ({"pinned": 1}, "True or False"),
+    ],
+)
+def test_a_filter_that_could_never_mean_what_it_says_raises(where, message):
+    with pytest.raises(TypeError, match=message):
+        Retriever(embedder=False).count(where)
+
+
+def test_many_filter_keys_are_each_read_once_while_they_fit(monkeypatch):
+    keys = [f"k{number}" for number in range(40)]
+    store = Retriever([{"text": "t", "metadata": dict.fromkeys(keys, 1)}], embedder=False)
+    reads, values = [], ScopeReader.values
+    monkeypatch.setattr(ScopeReader, "values", lambda *given: reads.append(1) or values(*given))
+    assert [store.count({f"metadata.{key}": 1}) for key in keys * 3] == [1] * 120
+    assert len(reads) == 40
+    filters = store_of(store).indexes.peek("default").filters
+    filters.room = filters.nbytes // 4
+    assert store.count({"metadata.other": None}) == 1 and 0 < filters.nbytes <= filters.room
+
+
+def test_a_column_of_lists_counts_what_it_really_takes():
+    lists = ([f"label {n} {m}" for m in range(30)] + [{"n": [n]}] for n in range(500))
+    store = Retriever([{"text": "t", "metadata": {"l": one}} for one in lists], embedder=False)
+    store.count({"speaker": None})
+    tracemalloc.start()
+    try:
+        store.count({"metadata.l": {"$ne": 0}})
+        taken = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert 0.9 < store_of(store).indexes.peek("default").filters.nbytes / taken < 1.5

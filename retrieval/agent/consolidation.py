@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from xxhash import xxh3_64_hexdigest
 
-from retrieval.agent.context import are_near_duplicates
 from retrieval.api import MemoryApi
 from retrieval.errors import UnknownMemoryError
 from retrieval.memory import Memory
 from retrieval.text.passages import split_passages, with_speaker
+from retrieval.text.sameness import statement
 
 _KIND = "consolidated"
 _IMPORTANCE = 0.8
@@ -37,7 +37,7 @@ def extract(cluster: Sequence[Memory]) -> str:
         opening = with_speaker(
             memory.text[: split_passages(memory.text)[0][1]].strip(), memory.speaker
         )
-        if len(quoted) < _QUOTED and not any(are_near_duplicates(opening, one) for one in quoted):
+        if len(quoted) < _QUOTED and statement(opening) not in map(statement, quoted):
             quoted.append(opening)
     return "\n".join(quoted)
 

@@ -11,24 +11,25 @@ from typing import Any, Unpack
 from rerank.settings import DEFAULT_POOL
 from retrieval.agent.blend import ClassicBlend, importance_of, rank_classically, recency
 from retrieval.agent.consolidation import extract, save_summary, unsummarised_clusters
-from retrieval.agent.context import write_context
-from retrieval.api import MemoryApi, SearchOptions, choose_scope
+from retrieval.agent.extraction import Extractor, memories_near, read_facts
+from retrieval.api import MemoryApi, SearchOptions, choose_scope, choose_scopes
+from retrieval.context.builder import build_context
 from retrieval.instants import to_datetime
 from retrieval.memory import Memory
-from retrieval.results import Hit
+from retrieval.query.messages import QueryLike
+from retrieval.results import Hit, Remembered
 from retrieval.search.request import read_clock
-from retrieval.text.traits import is_small_talk
 from retrieval.validation import check_count
-
-_CONTEXT_HITS = 20
-# Under the usual threshold: a model can ignore a useless line, but cannot guess a missing one.
-_CONTEXT_RELEVANCE = 0.1
 
 
 class AgentMemory:
     """One scope's memory. Every call does its work in a thread, and never blocks the event loop.
 
+    retriever: a Retriever, or a client from `connect`.
     scope: None is the Retriever's own.
+    also_read: other scopes that `recall` and `context` read. Nothing is ever written to them.
+    extractor: a plain or async function that `observe` calls with the new turns and the memories
+        near them. It returns the facts to store, as `add_many` takes them.
     blend: rank by a ClassicBlend, and not as `search` does.
     working_capacity: how many memories `working_memory` holds.
     """
@@ -38,6 +39,8 @@ class AgentMemory:
         retriever: MemoryApi,
         *,
         scope: str | None = None,
+        also_read: str | Iterable[str] = (),
+        extractor: Extractor | None = None,
         blend: ClassicBlend | None = None,
         working_capacity: int = 10,
     ) -> None:
@@ -45,8 +48,13 @@ class AgentMemory:
             raise TypeError(f"retriever must be a Retriever, not {type(retriever).__name__}.")
         if not isinstance(blend, ClassicBlend | None):
             raise TypeError(f"blend must be a ClassicBlend or None, not {blend!r}.")
+        if not (extractor is None or callable(extractor)):
+            raise TypeError(f"extractor must be a function, not {type(extractor).__name__}.")
         self._retriever = retriever
+        self._extractor = extractor
         self._scope = choose_scope(scope, retriever.scope)
+        others = [also_read] if isinstance(also_read, str) else also_read
+        self._readable = choose_scopes([self._scope, *others], None)
         self._blend = blend
         self._capacity = check_count(working_capacity, "working_capacity", 0)
         self._working: list[Memory] = []
@@ -75,36 +83,87 @@ class AgentMemory:
 
         return await asyncio.to_thread(work)
 
+    async def remember(self, text: str, **fields: Any) -> Remembered:
+        """As `store`, but what is already remembered is not repeated. See `Retriever.remember`."""
+
+        def work() -> Remembered:
+            remembered = self._retriever.remember(text, scope=self._scope, **fields)
+            self._attend([remembered.id])
+            return remembered
+
+        return await asyncio.to_thread(work)
+
+    async def observe(self, messages: Sequence[Any], *, session: str) -> list[str]:
+        """Store a conversation's new turns, and the extractor's facts. Returns the new ids.
+
+        Nothing is written until the extractor has returned, so a call that fails can be repeated.
+        """
+        # The caller's loop may append to its list while this call is still at work.
+        messages = messages.copy() if isinstance(messages, list) else messages
+        api, scope, facts = self._retriever, self._scope, []
+        if self._extractor and not api.read_only:
+            turns = await asyncio.to_thread(api.new_turns, messages, session=session, scope=scope)
+            if not turns:
+                return []
+            related = await asyncio.to_thread(memories_near, api, scope, turns)
+            drawn = await asyncio.to_thread(self._extractor, list(turns), related)
+            facts = read_facts(await drawn if inspect.isawaitable(drawn) else drawn, turns)
+
+        def work() -> list[str]:
+            ids = api.observe(messages, session=session, scope=scope, facts=facts)
+            if facts:
+                self._attend(ids[-len(facts) :])
+            return ids
+
+        return await asyncio.to_thread(work)
+
+    async def update(self, id: str, **fields: Any) -> Memory:
+        """Correct a memory in place, or link it to the one that it `supersedes`."""
+
+        def work() -> Memory:
+            memory = self._retriever.update(id, scope=self._scope, **fields)
+            self._attend([])
+            return memory
+
+        return await asyncio.to_thread(work)
+
     async def recall(
-        self, query: str, top_k: int = 5, **options: Unpack[SearchOptions]
+        self, query: QueryLike, top_k: int = 5, **options: Unpack[SearchOptions]
     ) -> list[Hit]:
-        """The best hits, with the options of `search`. Each is counted as accessed."""
-        return await asyncio.to_thread(lambda: self._accessed(self._search(query, top_k, options)))
+        """The best hits, with the options of `search`. Each of its own is counted as accessed."""
+        check_count(top_k, "top_k", 1)
+
+        def work() -> list[Hit]:
+            hits = self._search(query, top_k, **self._in_its_scopes(options))
+            current = self._count_access([hit.memory for hit in hits])
+            return [
+                replace(hit, memory=now)
+                if (now := current.get(hit.id))
+                and (now.scope, now.text) == (hit.memory.scope, hit.text)
+                else hit
+                for hit in hits
+            ]
+
+        return await asyncio.to_thread(work)
 
     async def context(
         self,
-        query: str,
+        query: QueryLike,
         budget: int = 2000,
         *,
         measure: Callable[[str], int] = len,
         **options: Unpack[SearchOptions],
     ) -> str:
-        """Dated memories for a prompt, a line each, without near-duplicates or irrelevant ones.
-
-        `measure` of the result never exceeds `budget`; pass a token counter to budget in tokens.
-        It is empty if nothing is relevant, or if the query is only "ok, thanks".
-        """
-        check_count(budget, "budget", 0)
-        options.setdefault("min_relevance", _CONTEXT_RELEVANCE)
+        """As `Retriever.context`. Those of its own memories that are shown count as accessed."""
 
         def work() -> str:
-            if isinstance(query, str) and is_small_talk(query):
-                return ""
-            hits = self._search(query, _CONTEXT_HITS, options)
-            zone = read_clock(options, self._retriever.timezone)[0]
-            text, used = write_context(query, hits, budget, zone, measure)
-            self._accessed(used)
-            return text
+            given = self._in_its_scopes(options)
+            built = build_context(
+                self._retriever, query, budget, measure, given, search=self._search
+            )
+            if built.memories:
+                self._count_access(built.memories)
+            return built.text
 
         return await asyncio.to_thread(work)
 
@@ -134,11 +193,12 @@ class AgentMemory:
             )
         return [summary for summary in made if summary]
 
-    def _search(self, query: str, count: int, options: SearchOptions) -> list[Hit]:
+    def _in_its_scopes(self, options: SearchOptions) -> SearchOptions:
         if "scope" in options:
-            raise TypeError("An AgentMemory has one scope. For another, make another.")
-        check_count(count, "top_k", 1)
-        options = options | {"scope": self._scope}
+            raise TypeError("An AgentMemory has one scope. To read others too, give also_read.")
+        return options | {"scope": self._readable}
+
+    def _search(self, query: QueryLike, count: int, **options: Unpack[SearchOptions]) -> list[Hit]:
         if self._blend is None:
             return list(self._retriever.search(query, count, **options))
         now = to_datetime(read_clock(options, self._retriever.timezone)[1])
@@ -146,17 +206,11 @@ class AgentMemory:
         nearest = self._retriever.search(query, max(count, DEFAULT_POOL), **options)
         return rank_classically(nearest, self._blend, now)[:count]
 
-    def _accessed(self, hits: Sequence[Hit]) -> list[Hit]:
-        names = [hit.id for hit in hits]
+    def _count_access(self, memories: Sequence[Memory]) -> dict[str, Memory]:
+        names = [str(one.id) for one in memories if one.scope == self._scope]
         if names and not self._retriever.read_only:
             self._retriever.record_access(names, scope=self._scope)
-        current = self._attend(names)
-        return [
-            replace(hit, memory=now)
-            if (now := current.get(hit.id)) and now.text == hit.text
-            else hit
-            for hit in hits
-        ]
+        return self._attend(names)
 
     def _attend(self, names: Sequence[str]) -> dict[str, Memory]:
         """Bring these into working memory. All of it is read again, so that what is gone leaves."""

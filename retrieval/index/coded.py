@@ -11,16 +11,21 @@ from retrieval.arrays import Array, Table
 from retrieval.where import comparable
 
 MISSING = 0
+_BYTES_AN_ENTRY = 100
+"""What a dict spends on one entry, with its integer."""
+_BYTES_A_COLUMN = 2000
 
 
 class CodedColumn:
     def __init__(self) -> None:
         self.values: list[Any] = [None]
-        """The distinct values, by code."""
+        """The distinct values, by code. A list or an object is kept as its `comparable` key."""
         self._code_of: dict[Hashable, int] = {None: MISSING}
+        self._lists_with: dict[Hashable, list[int]] = {}
+        """For each element, the codes of the lists that hold it."""
         self._rows = Table(code=np.int32)
         self._sortable = Table(number=np.float64, text=object, is_text=bool)
-        self._value_bytes = 0
+        self._value_bytes = _BYTES_A_COLUMN
 
     @property
     def codes(self) -> Array:
@@ -30,8 +35,9 @@ class CodedColumn:
     def nbytes(self) -> int:
         return self._rows.nbytes + self._sortable.nbytes + self._value_bytes
 
-    def append(self, values: Sequence[Any]) -> None:
-        self._rows.append(len(values), {"code": [self.code(value) for value in values]})
+    def append(self, values: Iterable[Any]) -> None:
+        codes = [self.code(value) for value in values]
+        self._rows.append(len(codes), {"code": codes})
 
     def extend(self, parts: Iterable[tuple[Sequence[Any], Array]]) -> None:
         """Append rows that are given as some values, and each row's position among them."""
@@ -42,12 +48,18 @@ class CodedColumn:
         key = value if type(value) is str else comparable(value)
         code = self._code_of.setdefault(key, len(self.values))
         if code == len(self.values):
-            self.values.append(value)
-            self._value_bytes += sys.getsizeof(value) + 64
+            self.values.append(key if isinstance(value, list | dict) else value)
+            self._value_bytes += _deep_size(key) + _BYTES_AN_ENTRY
+            if isinstance(value, list):
+                self._note_elements(code, key)
         return code
 
-    def one_of(self, values: Iterable[Any]) -> Array:
-        codes = [code for one in values if (code := self._code_of.get(comparable(one))) is not None]
+    def one_of(self, values: Iterable[Any], *, in_lists: bool = False) -> Array:
+        """in_lists: a row also counts if its value is a list that holds one of `values`."""
+        keys = [comparable(one) for one in values]
+        codes = [code for key in keys if (code := self._code_of.get(key)) is not None]
+        if in_lists and self._lists_with:
+            codes += [code for key in set(keys) for code in self._lists_with.get(key, ())]
         mask: Array
         if len(codes) == 1:
             mask = self.codes == codes[0]
@@ -72,6 +84,15 @@ class CodedColumn:
         mask: Array = wanted.take(self.codes)
         return mask
 
+    def _note_elements(self, code: int, key: Any) -> None:
+        for element in set(key[1]):
+            if holders := self._lists_with.get(element):
+                holders.append(code)
+                self._value_bytes += 12
+            else:
+                self._lists_with[element] = [code]
+                self._value_bytes += sys.getsizeof([code]) + _BYTES_AN_ENTRY // 2
+
     def _extend_sortable(self) -> None:
         if new := self.values[len(self._sortable) :]:
             columns: dict[str, Any] = {
@@ -80,6 +101,11 @@ class CodedColumn:
                 "is_text": [isinstance(v, str) for v in new],
             }
             self._sortable.append(len(new), columns)
+
+
+def _deep_size(key: object) -> int:
+    inner = sum(map(_deep_size, key)) if isinstance(key, tuple | frozenset) else 0
+    return sys.getsizeof(key) + inner
 
 
 def _as_float(number: float) -> float:

@@ -2,19 +2,25 @@
 
 import json
 import operator
+from collections import OrderedDict
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from retrieval.arrays import Array, Table
 from retrieval.index.coded import CodedColumn
 from retrieval.instants import BEGINNING, NEVER
 from retrieval.memory import Record
 from retrieval.store.reader import ScopeReader
+from retrieval.text.sameness import plain_text
 from retrieval.where import TIME_FIELDS, Condition, Joined, OneOf
 
-_MAX_LOADED_FIELDS = 16
+_DEFAULT_ROOM = 256 << 20
+_TEXT_HASH = "text.hash"
+_TEXT_HASHES = 1 << 14
 
 
 class Filters:
@@ -23,16 +29,19 @@ class Filters:
     def __init__(self, rows: Table, resident: dict[str, CodedColumn]) -> None:
         self._rows = rows
         self._resident = resident
-        self._loaded: dict[str, CodedColumn] = {}
-
-    @property
-    def nbytes(self) -> int:
-        return sum(column.nbytes for column in self._loaded.values())
+        self._loaded: OrderedDict[str, CodedColumn] = OrderedDict()
+        self.nbytes = 0
+        self.room = _DEFAULT_ROOM
+        """Beyond so many bytes, the least recently used columns are dropped."""
 
     def append(self, records: Sequence[Record]) -> None:
+        # All the metadata columns share one parse of each record.
+        parse = lru_cache(None)(json.loads)
         for field, column in self._loaded.items():
             stored = field.partition(".")[0]
-            column.append([_value(field, getattr(record, stored)) for record in records])
+            column.append(_value(field, getattr(record, stored), parse) for record in records)
+        self.nbytes = sum(column.nbytes for column in self._loaded.values())
+        self._make_room()
 
     def matching(self, condition: Condition, scope: ScopeReader) -> Array:
         """A new mask over all rows, dead ones included."""
@@ -42,37 +51,74 @@ class Filters:
             for part in condition.parts:
                 combine(mask, self.matching(part, scope), out=mask)
             return mask
-        if isinstance(condition, OneOf):
-            if condition.field in TIME_FIELDS:
-                found = _in_periods(self._rows[condition.field], condition.values)
-            else:
-                found = self._column(condition.field, scope).one_of(condition.values)
-            return ~found if condition.negated else found
         if condition.field in TIME_FIELDS:
             times = self._rows[condition.field]
+            if isinstance(condition, OneOf):
+                found = _in_periods(times, condition.values)
+                return ~found if condition.negated else found
             passes: Array = getattr(operator, condition.operator)(times, condition.bound)
             return passes & _known(times)
-        return self._column(condition.field, scope).ordered(condition.operator, condition.bound)
+        column = self._column(condition.field, scope)
+        if isinstance(condition, OneOf):
+            found = column.one_of(condition.values, in_lists=condition.in_lists)
+            return ~found if condition.negated else found
+        # The first ordered comparison makes a column larger.
+        before, found = column.nbytes, column.ordered(condition.operator, condition.bound)
+        if condition.field in self._loaded:
+            self.nbytes += column.nbytes - before
+            self._make_room()
+        return found
 
     def _column(self, field: str, scope: ScopeReader) -> CodedColumn:
         if field in self._resident:
             return self._resident[field]
-        column = self._loaded.pop(field, None)
-        if column is None:
+        if field not in self._loaded:
             column, stored = CodedColumn(), scope.values(field.partition(".")[0])
-            column.append([_value(field, stored.get(at)) for at in self._rows["serial"].tolist()])
-            if len(self._loaded) >= _MAX_LOADED_FIELDS:
-                del self._loaded[next(iter(self._loaded))]
-        self._loaded[field] = column
-        return column
+            column.append(_value(field, stored.get(at)) for at in self._rows["serial"].tolist())
+            self._loaded[field] = column
+            self.nbytes += column.nbytes
+            self._make_room()
+        self._loaded.move_to_end(field)
+        return self._loaded[field]
+
+    def _make_room(self) -> None:
+        while self.nbytes > self.room and len(self._loaded) > 1:
+            self.nbytes -= self._loaded.popitem(last=False)[1].nbytes
 
 
-def _value(field: str, stored: Any) -> Any:
+def may_say(text: str) -> Condition:
+    """Passes every memory with this text, case and spacing aside, and by chance a few others.
+
+    The hashes that it compares are short, so that their column stays small in any scope.
+    """
+    return OneOf(_TEXT_HASH, (_value(_TEXT_HASH, text),), negated=False)
+
+
+def matching_ids(condition: Condition, scope: ScopeReader) -> list[str]:
+    """The ids that pass, read from the store alone. A write cannot use an index, which may lag."""
+    ids = scope.values("id")
+    columns = {"serial": list(ids)}
+    for field, missing in (("timestamp", BEGINNING), ("expires_at", NEVER)):
+        times = scope.values(field)
+        columns[field] = [times.get(serial, missing) for serial in ids]
+    rows = Table(**dict.fromkeys(columns, np.int64))
+    rows.append(len(ids), columns)
+    passing = rows["serial"][Filters(rows, {}).matching(condition, scope)]
+    return [ids[serial] for serial in passing.tolist()]
+
+
+def _value(field: str, stored: Any, parse: Any = json.loads) -> Any:
     """A metadata key is looked up as written first, and then as a path of nested keys."""
+    if stored is None:
+        return None
+    if field == _TEXT_HASH:
+        return xxh3_64_intdigest(plain_text(stored).encode()) % _TEXT_HASHES
+    if field == "tags":
+        return parse(stored)
     _, is_metadata, key = field.partition(".")
-    if not is_metadata or stored is None:
+    if not is_metadata:
         return stored
-    value = json.loads(stored)
+    value = parse(stored)
     if key in value:
         return value[key]
     for step in key.split("."):

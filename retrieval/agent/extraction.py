@@ -1,0 +1,51 @@
+"""What the user's extractor is given, and what is made of its answer."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from retrieval.api import Item, MemoryApi
+from retrieval.memory import Memory
+from retrieval.validation import check_ids, item_fields
+
+Extracted = Iterable[Item] | None
+Extractor = Callable[[list[Memory], list[Memory]], Extracted | Awaitable[Extracted]]
+
+_SEARCHED_TURNS = 10
+_SEARCHED_CHARACTERS = 10_000
+_HITS_A_TURN = 5
+_MOST_RELATED = 20
+
+
+def memories_near(api: MemoryApi, scope: str, turns: Sequence[Memory]) -> list[Memory]:
+    """From the agent's own scope only, because a fact can supersede no other.
+
+    Stored turns soon outnumber the facts, so the memories without a speaker are searched apart.
+    """
+    texts = [one.text[-_SEARCHED_CHARACTERS:] for one in reversed(turns[-_SEARCHED_TURNS:])]
+    rankings = [
+        ranking
+        for where in ({"speaker": None}, {"speaker": {"$ne": None}})
+        for ranking in api.search_many(texts, _HITS_A_TURN, scope=scope, where=where, rerank=False)
+    ]
+    # Every ranking's best hit comes before any ranking's second.
+    hits = (one[rank] for rank in range(_HITS_A_TURN) for one in rankings if rank < len(one))
+    return list({hit.id: hit.memory for hit in hits if hit.relevance > 0}.values())[:_MOST_RELATED]
+
+
+def read_facts(extracted: object, turns: Sequence[Memory]) -> list[dict[str, Any]]:
+    """Each names its turns now, since another process may store some of them before we do."""
+    if extracted is None:
+        return []
+    if isinstance(extracted, str | bytes | Mapping) or not isinstance(extracted, Iterable):
+        raise TypeError(
+            f"The extractor must return a list of memories, not a {type(extracted).__name__}."
+        )
+    ids, facts = [str(one.id) for one in turns], []
+    for position, item in enumerate(extracted):
+        try:
+            fields = item_fields(item)
+            sources = check_ids(fields.get("derived_from") or (), "derived_from")
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"Cannot add the extractor's item {position}: {error}") from None
+        facts.append(fields | {"derived_from": sources + ids * set(sources).isdisjoint(ids)})
+    return facts

@@ -1,0 +1,157 @@
+"""Memories as dated lines, within a hard budget."""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from datetime import tzinfo
+from typing import NamedTuple
+
+from retrieval.context.thresholds import LARGEST_SHARE, LEAST_WORDS, USEFUL_WORDS
+from retrieval.memory import Memory
+from retrieval.text.terms import terms
+
+Key = tuple[str | None, str | None]
+Measure = Callable[[str], int]
+
+_CUT = "[cut] "
+_WORD = re.compile(r"[\u3040-\u9fff]\s*|[^\s\u3040-\u9fff]{1,40}\s*")
+_PASSAGE_CHARACTERS = 800
+
+
+class Excerpt(NamedTuple):
+    """A memory, and the part of it to show if all of it is too long."""
+
+    memory: Memory
+    passage: str
+
+    @property
+    def key(self) -> Key:
+        """Ids may repeat between scopes."""
+        return self.memory.scope, self.memory.id
+
+    @classmethod
+    def opening(cls, memory: Memory) -> "Excerpt":
+        return cls(memory, memory.text[:_PASSAGE_CHARACTERS])
+
+    @classmethod
+    def ending(cls, memory: Memory) -> "Excerpt":
+        return cls(memory, memory.text[-_PASSAGE_CHARACTERS:])
+
+
+class Prompt:
+    """Lines are added by importance, but stand in the order of `excerpts`.
+
+    `measure(text)` never exceeds the budget. A tokenizer's counts need not add up, so it is
+    always the whole text that is measured.
+    """
+
+    def __init__(
+        self,
+        excerpts: Sequence[Excerpt],
+        budget: int,
+        measure: Measure,
+        *,
+        zone: tzinfo,
+        own_scope: str,
+        query: str = "",
+    ) -> None:
+        self._budget, self._measure = budget, measure
+        self._own_scope, self._wanted = own_scope, set(terms(query))
+        self._places = {key: at for at, key in enumerate(dict.fromkeys(e.key for e in excerpts))}
+        self._dates = _dates(excerpts, zone)
+        self._lines: dict[Key, str] = {}
+        self._memories: dict[Key, Memory] = {}
+
+    @property
+    def text(self) -> str:
+        return self._joined(self._lines)
+
+    @property
+    def memories(self) -> list[Memory]:
+        return [self._memories[key] for key in sorted(self._lines, key=self._places.__getitem__)]
+
+    def __contains__(self, excerpt: Excerpt) -> bool:
+        return excerpt.key in self._lines
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def size(self, excerpt: Excerpt, words: int | None = None) -> int:
+        """What it would add to the prompt, whole or cut to so many words."""
+        text = "".join(_WORD.findall(excerpt.passage)[:words]) if words else excerpt.memory.text
+        return 0 if excerpt in self else self._measure(self._line(excerpt, text) + "\n")
+
+    def add(self, excerpt: Excerpt, *, within: float = 1, sparing: float = 0) -> bool:
+        """Write as much of a memory as fits. Returns whether it is now in the prompt.
+
+        within: the share of the budget that the whole text may then take.
+        sparing: how much room to leave for others, if cutting a long memory can make it.
+        """
+        limit = within * self._budget
+        whole = self._line(excerpt, excerpt.memory.text)
+        is_modest = (
+            excerpt.passage == excerpt.memory.text
+            or len(self._places) == 1
+            or self._measure(whole) <= LARGEST_SHARE * self._budget
+        )
+        if is_modest and self._fits(excerpt, whole, limit - sparing):
+            line: str | None = whole
+        else:
+            line = self._cut(excerpt, limit, sparing)
+        if line and len(line) > len(self._lines.get(excerpt.key, "")):
+            self._lines[excerpt.key], self._memories[excerpt.key] = line, excerpt.memory
+        return excerpt in self
+
+    def _cut(self, excerpt: Excerpt, limit: float, sparing: float) -> str | None:
+        """As much of the passage as fits, around its word that best matches the query."""
+        words = _WORD.findall(excerpt.passage)
+        hits = [at for at, word in enumerate(words) if not self._wanted.isdisjoint(terms(word))]
+        centre = max(hits, key=lambda at: sum(abs(at - other) < 8 for other in hits), default=0)
+
+        def line(count: int) -> str:
+            start = max(min(centre - count // 3, len(words) - count), 0)
+            return self._line(excerpt, "".join(words[start : start + count]))
+
+        def most_words(room: float) -> int:
+            counts = range(1, len(words) + 1)
+            return bisect_right(counts, False, key=lambda n: not self._fits(excerpt, line(n), room))
+
+        useful = min(USEFUL_WORDS, len(words))
+        if self._fits(excerpt, line(useful), limit):
+            count = max(useful, most_words(limit - sparing))
+        elif self._lines or limit < self._budget:
+            return None
+        else:
+            count = most_words(limit)
+        is_enough = count >= min(LEAST_WORDS, len(words))
+        return line(count) if is_enough and self._fits(excerpt, line(count), limit) else None
+
+    def _fits(self, excerpt: Excerpt, line: str, limit: float) -> bool:
+        return self._measure(self._joined(self._lines | {excerpt.key: line})) <= limit
+
+    def _joined(self, lines: dict[Key, str]) -> str:
+        return "\n".join(lines[key] for key in sorted(lines, key=self._places.__getitem__))
+
+    def _line(self, excerpt: Excerpt, text: str) -> str:
+        """Always one line, so that no memory can pass for two."""
+        memory = excerpt.memory
+        origin = f"from {memory.scope}, " if memory.scope != self._own_scope else ""
+        cut = _CUT if text.strip() != memory.text.strip() else ""
+        speaker = f"{memory.speaker}: " if memory.speaker else ""
+        heading = f"- [{self._dates[excerpt.key]}, {origin}id {memory.id}]"
+        return " ".join(f"{heading} {cut}{speaker}{text}".split())
+
+
+def _dates(excerpts: Iterable[Excerpt], zone: tzinfo) -> dict[Key, str]:
+    """The time of day is shown only where it tells which of two memories is the later one."""
+    stamps = {
+        one.key: one.memory.timestamp.astimezone(zone).isoformat(" ", "minutes")[:16]
+        if one.memory.timestamp
+        else "undated"
+        for one in excerpts
+    }
+    by_day = defaultdict(set)
+    for stamp in stamps.values():
+        by_day[stamp[:10]].add(stamp)
+    return {key: one if len(by_day[one[:10]]) > 1 else one[:10] for key, one in stamps.items()}

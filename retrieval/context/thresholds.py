@@ -1,0 +1,29 @@
+"""Every number that decides what reaches a prompt. docs/agents.md has what they achieve.
+
+They all lean one way: a model can ignore a useless line, but cannot guess a missing one.
+"""
+
+ON_TOPIC = 0.1
+"""If no hit has this relevance, the turn is about nothing that is remembered."""
+WORTH_A_LINE = 0.03
+"""The relevance that a hit needs if it is not among the `SURE_HITS`."""
+SAME_SUBJECT = 0.1
+"""The relevance that a later memory needs to a hit, to be shown as what may have replaced it."""
+
+SURE_HITS = 5
+"""These are shown whatever their relevance, and long ones are cut so that all fit."""
+MOST_HITS = 20
+FOLLOWED_HITS = 3
+"""For so many of the best hits, later memories on the same subject are looked for."""
+LATER_VERSIONS = 2
+
+PINS_SHARE = 0.5
+"""How much of the budget pins may take while hits need the rest."""
+LARGEST_SHARE = 0.5
+"""A memory that would take more of the budget shows only its passage, unless it is alone."""
+
+SHORT_TURN_WORDS = 6
+"""A turn of no more words makes little sense without the one before it."""
+USEFUL_WORDS = 30
+"""A memory is not cut to fewer words, unless the prompt would otherwise be empty."""
+LEAST_WORDS = 4
