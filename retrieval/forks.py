@@ -3,6 +3,7 @@
 import os
 import threading
 import weakref
+from collections.abc import Callable
 from functools import cache
 from typing import Protocol
 
@@ -54,11 +55,15 @@ class ForkSafeLock:
         self._lock = threading.Lock()
         watch(self)
 
-    def __enter__(self) -> None:
-        self._lock.acquire()
+    # A `with` statement gets the lock's own methods, which are not written in Python. An interrupt
+    # could stop a method of ours between taking the lock and returning, or before releasing it.
+    @property
+    def __enter__(self) -> Callable[[], object]:
+        return self._lock.__enter__
 
-    def __exit__(self, *_: object) -> None:
-        self._lock.release()
+    @property
+    def __exit__(self) -> Callable[..., None]:
+        return self._lock.__exit__
 
     def before_fork(self) -> None:
         pass

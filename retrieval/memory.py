@@ -100,6 +100,8 @@ class Stored(NamedTuple):
     estimated_importance: float
     access_count: int
     last_accessed: int | None
+    damage: tuple[str, ...] = ()
+    """The parts that are not as they were written. Only a caller that asks for such gets one."""
 
     @property
     def spans(self) -> list[tuple[int, int]]:

@@ -5,6 +5,7 @@ import json
 import threading
 
 import pytest
+from stores import overwrite, whole
 from support import ROOT, WordEmbedder, ids, sql, texts
 
 from retrieval import EmbedderError, Retriever
@@ -51,7 +52,8 @@ def test_an_interrupted_reembedding_leaves_the_old_vectors_and_resumes(path):
     new = WordEmbedder(32, "new")
     assert store.reembed(new) == len(new.embedded) == 1200 - 256
     assert is_all_found(store) and store.reembed(new) == 0
-    assert sql(path, "SELECT count(*), min(length(data)) FROM vectors") == [(1200, 64)]
+    sizes = sql(path, f"SELECT count(*), min(length(data)) FROM {whole(path, 'vectors')}")
+    assert sizes == [(1200, 64)]
     with pytest.raises(EmbedderError, match="memsift reembed"):
         Retriever(store=path, embedder=WordEmbedder())
 
@@ -100,17 +102,19 @@ def test_an_open_retriever_follows_the_command(memsift, shared):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        ("DELETE FROM vectors WHERE serial = 7", "vector of scope 'a' is missing"),
-        (
-            "UPDATE vectors SET data = substr(data, 3) WHERE serial = 7",
-            "vectors of '14' are damaged",
-        ),
-        ("UPDATE memories SET supersedes = 'ghost' WHERE serial = 7", "ghost"),
+        ("DELETE FROM vectors WHERE serial = 7", "'14' has damage in its vectors"),
+        ("data = substr(data, 3)", "'14' has damage in its vectors"),
+        ("UPDATE memories SET supersedes = 'ghost' WHERE serial = 7", "'14' links to 'ghost'"),
+        ("UPDATE memories SET supersedes = id WHERE serial = 7", "'14' supersedes itself"),
+        ("UPDATE memories SET pinned = 1 WHERE serial = 7", "'14' has damage in its fields"),
     ],
 )
 def test_verify_names_damage_and_backup_refuses_it(memsift, path, tmp_path, damage, message):
     assert "1,200 memories are sound" in memsift("verify", "--store", path).out
-    sql(path, damage)
+    if damage.startswith("data"):
+        overwrite(path, "vectors", damage, "serial = 7")
+    else:
+        sql(path, damage)
     assert message in memsift("verify", "--store", path, status=1).out
     assert "No backup" in memsift("backup", tmp_path / "b.db", "--store", path, status=1).err
     assert not list(tmp_path.glob("*b.db*"))
@@ -125,7 +129,7 @@ def test_verify_finds_a_ruined_page(memsift, path):
 
 
 def test_verify_repairs_snapshots(memsift, path):
-    sql(path, "UPDATE snapshots SET data = substr(data, 1, 500)")
+    overwrite(path, "snapshots", "data = substr(data, 1, 500)", "block = 0")
     assert "2 damaged" in memsift("verify", "--store", path, "--repair").err
     assert memsift("verify", "--store", path).err == ""
 
@@ -155,7 +159,7 @@ def test_stats_delete_and_erase(memsift, path, tmp_path):
     memsift("delete", "0", "2", "--scope", "a", "--store", path)
     memsift("delete", "0", "--scope", "a", "--store", path, status=1)
     facts = json.loads(memsift("stats", "--store", path, "--json").out)
-    assert (facts["format"], facts["dimensions"], facts["scopes"]["a"]["memories"]) == (1, 24, 598)
+    assert (facts["format"], facts["dimensions"], facts["scopes"]["a"]["memories"]) == (2, 24, 598)
     assert "Erased 600" in memsift("erase", "b", "--yes", "--store", path).err
     assert "memories: 598" in memsift("stats", "--store", path).out
     memsift("erase", "a", "--yes", "--store", tmp_path / "typo.db", status=1)

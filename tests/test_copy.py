@@ -3,6 +3,7 @@
 import gzip
 
 import pytest
+from stores import whole
 from support import NOW, ROOT, WordEmbedder, ids, sql, texts
 
 from retrieval import Retriever
@@ -28,7 +29,7 @@ def test_a_round_trip_keeps_everything(memsift, database, tmp_path):
         memsift("verify", "--store", store)
         with Retriever(store=store) as opened:
             found = opened.search_many(["nut intolerance", "yesterday", "alarm"], now=NOW)
-        vectors = sql(store, "SELECT scope, serial, data FROM vectors ORDER BY scope, serial")
+        vectors = sorted(sql(store, f"SELECT scope, serial, data FROM {whole(store, 'vectors')}"))
         return memsift("export", "--store", store).out, found, vectors
 
     assert contents(first) == contents(database) == contents(last)

@@ -149,8 +149,10 @@ def test_a_scope_that_grows_one_memory_at_a_time_is_saved_too(shared, analysed):
 @pytest.mark.parametrize(
     "damage",
     [
-        "UPDATE snapshots SET data = CAST(substr(data, 1, 9) || x'ff' || substr(data, 11) AS BLOB)",
-        "UPDATE snapshots SET data = substr(data, 1, length(data) / 2) WHERE block = 1",
+        "UPDATE snapshots_slots SET data = "
+        "CAST(substr(data, 1, 9) || x'ff' || substr(data, 11) AS BLOB)",
+        "UPDATE snapshots_slots SET data = substr(data, 1, length(data) / 2) "
+        "WHERE slot IN (SELECT slot FROM snapshots WHERE block = 1)",
         "UPDATE snapshots SET stamp = 'another version'",
         "DELETE FROM snapshots WHERE block <> 2",
     ],

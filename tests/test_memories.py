@@ -114,7 +114,7 @@ class FailsOnPoison(WordEmbedder):
 def test_a_failed_batch_changes_nothing_and_names_the_item(location):
     store = Retriever(store=location, embedder=FailsOnPoison())
     store.add("kept", id="a")
-    with pytest.raises(EmbedderError, match=r"item 1 \('poison'\).*out of tokens"):
+    with pytest.raises(EmbedderError, match=r"item 1; nothing.*out of tokens"):
         store.add_many([{"text": "changed", "id": "a"}, "poison", "third"])
     with pytest.raises(ValueError, match=r"item 2 .*importance"):
         store.add_many(["first", "second", {"text": "third", "importance": 7}])

@@ -30,16 +30,20 @@ def test_every_table_of_memories_is_partitioned_and_keyed_by_scope(database):
         "AND relnamespace = 'memsift'::regnamespace AND relkind IN ('r', 'p')",
     )
     shared = {name for name, spread in tables if spread != "HASH (scope)"}
-    assert shared == {"format", "settings", "embedders"}
+    assert shared == {"format", "settings", "embedders", "receipts"}
     indexes = sql(database, "SELECT tablename, indexdef FROM pg_indexes WHERE schemaname='memsift'")
-    assert {table for table, definition in indexes if "(scope" not in definition} == shared
+    by_name = {table for table, definition in indexes if "(name COLLATE" in definition}
+    assert {
+        table for table, definition in indexes if "(scope" not in definition
+    } == shared | by_name
+    assert {table.partition("_")[0] for table in by_name} == {"scopes"}
     assert sql(database, "SELECT count(DISTINCT tableoid) FROM memories") == [(16,)]
 
 
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("UPDATE format SET version = 2", "has format 2"),
+        ("UPDATE format SET version = 3", "has format 3"),
         ("ALTER TABLE format RENAME TO other", "another program's"),
     ],
 )
@@ -114,7 +118,7 @@ def test_a_slow_commit_holds_up_only_its_own_scope_and_is_not_missed(database, s
     with ThreadPoolExecutor() as pool:
         first = pool.submit(store.add, "note one", scope="slow")
         assert reached.wait(60)
-        second = pool.submit(store.add, "note two", scope="slow")
+        second = pool.submit(reader.add, "note two", scope="slow")
         wait_until(lambda: sql(database, "SELECT 1 FROM pg_locks WHERE NOT granted"))
         store.add("note three", scope="fast")
         assert len(reader.search("note", scope="fast")) == 2
@@ -276,4 +280,4 @@ def test_the_planner_keeps_no_sample_of_memories(database):
     open_store(database).add_many({"text": "a secret", "scope": "private"} for _ in range(50))
     sql(database, "ANALYZE")
     sampled = sql(database, "SELECT tablename FROM pg_stats WHERE schemaname = 'memsift'")
-    assert {name for (name,) in sampled} == {"format", "settings", "embedders"}
+    assert {name for (name,) in sampled} == {"format", "settings", "embedders", "receipts"}

@@ -1,7 +1,6 @@
 """Copy a store's scopes into another store, with their vectors."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from retrieval.store import catalog, transfer
 from retrieval.store.base import Connection
 from retrieval.store.reader import ScopeReader
 from retrieval.store.retries import retried
-from retrieval.store.sqlite.database import SqliteDatabase
+from retrieval.store.sqlite.database import SqliteDatabase, seal
 from retrieval.store.writer import ScopeWriter
 from retrieval.validation import check_name
 from retrieval.write.writer import Writer
@@ -57,8 +56,7 @@ def back_up(source: OpenStore, path: Path) -> None:
         source.database.copy_to(path)
     else:
         copy_store(source, path)
-    with closing(SqliteDatabase(path)) as copy:
-        copy.seal()
+    seal(path)
 
 
 def _adopt(source: Connection, target: OpenStore) -> None:
@@ -103,7 +101,7 @@ def _is_lacking(source: ScopeReader, there: ScopeReader, target: OpenStore) -> b
 
 @retried
 def _copy(source: ScopeReader, target: OpenStore) -> int:
-    with target.database.writing() as db:
+    with target.database.writing([source.name]) as db:
         _check_embedders(source.db, db, target.database.label)
         if _is_lacking(source, writer := ScopeWriter(db, source.name, create=True), target):
             transfer.copy_scope(source, writer)

@@ -3,15 +3,13 @@
 from datetime import tzinfo
 from typing import Any
 
-import numpy as np
 from tqdm import tqdm
 
-from retrieval.arrays import Array
+from retrieval.admin.filling import BATCH, Filler
 from retrieval.embed.base import unit
 from retrieval.embed.encoder import Encoder
 from retrieval.errors import EmbedderError
 from retrieval.index import snapshots
-from retrieval.memory import Stored
 from retrieval.open_store import OpenStore
 from retrieval.store import catalog, generations
 from retrieval.store.base import Connection, Database
@@ -19,13 +17,8 @@ from retrieval.store.catalog import EmbedderRecord
 from retrieval.store.reader import ScopeReader
 from retrieval.store.snapshots import BLOCK
 from retrieval.store_embedder import EmbedderChoice, StoreEmbedder
-from retrieval.write.drafts import embed_memories
-from retrieval.write.entries import Entry
 
-_BATCH = 256
 _ROUNDS = 5
-
-_Batch = tuple[list[Stored], Array | None]
 
 
 def reembed(
@@ -56,11 +49,12 @@ class _Move:
     ) -> None:
         self._database = database
         self._new = new
-        self._encoder = encoder
         self._seen: dict[str, object] = {}
         """The state in which each scope was when its last pass began."""
-        self._is_cut = encoder and encoder.gives(unit(old.probe_vectors[:, : new.dimensions]))
-        """Whether the new vectors are the old ones truncated, so that nothing need be embedded."""
+        is_cut = encoder and encoder.gives(unit(old.probe_vectors[:, : new.dimensions]))
+        self._filler = encoder and Filler(
+            database, encoder, new.generation, "vectors", new.dimensions if is_cut else None
+        )
 
     @staticmethod
     def begin(database: Database, target: StoreEmbedder) -> "_Move | None":
@@ -80,26 +74,22 @@ class _Move:
 
     def run(self, progress: bool) -> int:
         with self._database.reading() as db:
-            total = generations.count_lacking(db, self._new.generation)
+            total = generations.count_lacking(db, "vectors", self._new.generation)
         done = 0
         with tqdm(
             desc="embedding", total=total, disable=None if progress else True, leave=False
         ) as bar:
             for _ in range(_ROUNDS):
                 before, done = done, done + self._pass(bar)
-                if done - before <= _BATCH:
+                if done - before <= BATCH:
                     break
         # The last few are embedded under the lock, so that a busy writer cannot hold it off.
         with self._database.writing(alone=True) as db:
             if generations.pending(db) != self._new:
                 raise EmbedderError("Another re-embedding of this store has overtaken this one.")
-            for name in self._changed(db):
-                scope = ScopeReader(db, name)
-                while batch := self._read(scope, -1):
-                    generations.write(
-                        scope, self._new.generation, self._embed(*batch), scope.revision
-                    )
-                    done += len(batch[0])
+            if self._filler:
+                scopes = (ScopeReader(db, name) for name in self._changed(db))
+                done += sum(map(self._filler.fill_locked, scopes))
             generations.activate(db, self._new.generation)
         return done
 
@@ -109,43 +99,8 @@ class _Move:
 
     def _pass(self, bar: "tqdm[Any]") -> int:
         with self._database.reading() as db:
-            names, done = self._changed(db), 0
-        for name in names:
-            after = -1
-            while True:
-                with self._database.reading() as db:
-                    read = ScopeReader(db, name)
-                    batch = self._read(read, after)
-                if not batch:
-                    break
-                vectors = self._embed(*batch)
-                with self._database.writing() as db:
-                    if (scope := ScopeReader(db, name)).lineage == read.lineage:
-                        generations.write(scope, self._new.generation, vectors, read.revision)
-                after, done = vectors[-1][0], done + len(vectors)
-                bar.update(len(vectors))
-        return done
-
-    def _read(self, scope: ScopeReader, after: int) -> _Batch | None:
-        """The next memories to embed, with their old vectors if those need only be cut."""
-        serials = (
-            generations.lacking(scope, self._new.generation, after, _BATCH) if self._encoder else []
-        )
-        if not serials:
-            return None
-        memories = scope.by_serial(serials)
-        passages = sum(len(one.spans) for one in memories)
-        return memories, scope.vectors(serials, passages) if self._is_cut else None
-
-    def _embed(self, memories: list[Stored], old: Array | None) -> list[tuple[int, Array]]:
-        spans, vectors = [one.spans for one in memories], []
-        if old is not None:
-            ends = np.cumsum([len(own) for own in spans])
-            vectors = np.split(unit(old[:, : self._new.dimensions]), ends[:-1])
-        elif self._encoder:
-            entries = [Entry("", one.record, f"memory {one.record.id!r}") for one in memories]
-            vectors = [one.vectors for one in embed_memories(self._encoder, entries, spans)]
-        return [(one.serial, own) for one, own in zip(memories, vectors, strict=True)]
+            names = self._changed(db)
+        return sum(self._filler.fill(name, bar.update) for name in names) if self._filler else 0
 
 
 def _tidy(database: Database, name: str, zone: tzinfo) -> None:
@@ -155,6 +110,6 @@ def _tidy(database: Database, name: str, zone: tzinfo) -> None:
         blocks = snapshots.blocks_of(range(scope.next_serial))
         due = snapshots.due(scope, zone, blocks)
     for block in blocks:
-        with database.writing() as db:
+        with database.writing([name]) as db:
             generations.drop_older(ScopeReader(db, name), block * BLOCK, (block + 1) * BLOCK)
     snapshots.save(database, name, zone, due)

@@ -5,7 +5,6 @@ from typing import Any
 from retrieval.instants import to_datetime
 from retrieval.open_store import OpenStore
 from retrieval.store import catalog, generations
-from retrieval.store.schema import FORMAT_VERSION
 
 
 def stats(store: OpenStore) -> dict[str, Any]:
@@ -22,7 +21,7 @@ def stats(store: OpenStore) -> dict[str, Any]:
         }
         return {
             "store": store.database.label,
-            "format": FORMAT_VERSION,
+            "format": db.format,
             "bytes": size,
             "timezone": store.zone.key,
             "embedder": record and (record.name or "none"),

@@ -1,12 +1,13 @@
-"""`memsift stats`, `verify`, `backup`, `copy` and `reembed`."""
+"""`memsift stats`, `verify`, `backup`, `copy`, `compact`, `reembed` and `upgrade`."""
 
 from pathlib import Path
 
 import click
 
-from retrieval import read
 from retrieval.admin.copy import back_up, copy_store
 from retrieval.admin.stats import stats
+from retrieval.admin.upgrade import upgrade
+from retrieval.admin.verify import repair as repair_store
 from retrieval.admin.verify import verify
 from retrieval.cli import options
 from retrieval.cli.output import counted, note, print_json, print_table, printable
@@ -16,11 +17,16 @@ from retrieval.files import written_whole
 from retrieval.open_store import OpenStore
 from retrieval.retriever import Retriever
 from retrieval.store.location import is_path
-from retrieval.write.writer import Writer
 
 
 def _reading(store: str | Path) -> OpenStore:
     return OpenStore(store, read_only=True)
+
+
+def _writing(store: str) -> OpenStore:
+    """Reading it first refuses a mistyped path, where a writer would create a store."""
+    _reading(store).close()
+    return OpenStore(store)
 
 
 @click.command("stats")
@@ -46,17 +52,19 @@ def stats_command(store: str, as_json: bool) -> None:
 
 @click.command("verify")
 @options.store
-@click.option("--repair", is_flag=True, help="Rebuild index snapshots that are damaged or missing.")
+@click.option(
+    "--repair", is_flag=True, help="Make damaged vectors, token data and snapshots again."
+)
 @options.as_json
 def verify_command(store: str, repair: bool, as_json: bool) -> int:
     """Check the whole store for damage. Exits with 1 if memories or vectors are damaged."""
     with _reading(store) as opened:
         report = verify(opened)
-    if repair and not report["problems"]:
+    if repair:
         with OpenStore(store) as opened:
-            for scope in read.scopes(opened):
-                damaged = [block for name, block in report["damaged_snapshots"] if name == scope]
-                Writer(opened).save_snapshots(scope, damaged)
+            repair_store(opened, report)
+            if report["problems"]:
+                report["problems"] = verify(opened)["problems"]
     if as_json:
         print_json(report)
         return int(bool(report["problems"]))
@@ -80,7 +88,10 @@ def backup_command(target: Path, store: str) -> None:
         if path.exists():
             raise click.UsageError(f"{path} exists. A backup never overwrites anything.")
     with _reading(store) as opened, written_whole(target) as scratch:
-        back_up(opened, scratch)
+        try:
+            back_up(opened, scratch)
+        except StoreError as error:
+            raise StoreError(f"No backup was made. {error}") from None
         with _reading(scratch) as copy:
             report = verify(copy)
         if report["problems"]:
@@ -128,3 +139,25 @@ def reembed_command(store: str, embedder: str | None, dimensions: int | None) ->
         "Relevance thresholds and tuned weights depend on the model. Measure them again with "
         "`memsift eval` and `memsift tune`."
     )
+
+
+@click.command("upgrade")
+@options.store
+def upgrade_command(store: str) -> None:
+    """Bring a store of an earlier release fully up to date, while it is in use.
+
+    It migrates the store, saves its snapshots and fills in its token data. Run it again to resume.
+    """
+    with _writing(store) as opened:
+        count = upgrade(opened, progress=True)
+    note(f"The store is up to date; {counted(count)} got token data.")
+
+
+@click.command("compact")
+@options.store
+def compact_command(store: str) -> None:
+    """Shrink a store's file after much was deleted. Writers wait until it is done."""
+    with _writing(store) as opened:
+        before = opened.database.size()
+        opened.database.compact()
+        note(f"The store went from {before:,} to {opened.database.size():,} bytes.")

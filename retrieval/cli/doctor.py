@@ -11,6 +11,7 @@ import click
 from rerank.checkpoint import CheckpointError, read_verified, shipped_folder
 from rerank.settings import SWITCH, VARIABLES, is_switched_on, read_settings
 from retrieval.admin.stats import stats
+from retrieval.admin.upgrade import why_due
 from retrieval.cli import options
 from retrieval.cli.output import print_json, printable
 from retrieval.embed import hub
@@ -95,3 +96,5 @@ def _reranker(facts: Facts) -> None:
 def _store(facts: Facts, store: str) -> None:
     with OpenStore(store, read_only=True) as opened:
         facts |= {name: value for name, value in stats(opened).items() if name != "scopes"}
+        if reason := why_due(opened):
+            facts["upgrade"] = f"due, because {reason}; run `memsift upgrade`"

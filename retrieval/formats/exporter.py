@@ -3,21 +3,26 @@
 import csv
 import json
 import os
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
 from retrieval.files import written_whole
-from retrieval.formats.records import ALIASES, ALWAYS
+from retrieval.formats.records import ALIASES, ALWAYS, LABELS, OWN_LABELS
 from retrieval.formats.tables import as_text_cell
 from retrieval.instants import BEGINNING, to_datetime
 from retrieval.retriever import Retriever, store_of
 from retrieval.store import catalog
 from retrieval.store.reader import ScopeReader
+from retrieval.store.schema import FORMAT_VERSION
 from retrieval.validation import check_name
 
 Format = Literal["jsonl", "csv"]
+
+_COLUMNS = (*ALIASES, *LABELS, OWN_LABELS)
 
 
 def export_file(
@@ -39,10 +44,23 @@ def export_file(
         raise ValueError(f"{target} is the store itself.")
     chosen = format or ("csv" if target.suffix.lower() == ".csv" else "jsonl")
     with written_whole(target) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        return export_to(retriever, file, scope, chosen)
+        return _export(retriever, file, scope, chosen)
 
 
-def export_to(retriever: Retriever, file: TextIO, scope: str | None, format: Format) -> int:
+def export_to(retriever: Retriever, stream: TextIO, scope: str | None, format: Format) -> int:
+    """As `export_file`, to a stream that may be read slowly.
+
+    It goes through a private, nameless file. Otherwise a paused reader would keep a transaction
+    open, and nothing that is deleted meanwhile could be cleared from the store's log.
+    """
+    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as spool:
+        count = _export(retriever, spool, scope, format)
+        spool.seek(0)
+        shutil.copyfileobj(spool, stream)
+    return count
+
+
+def _export(retriever: Retriever, file: TextIO, scope: str | None, format: Format) -> int:
     with store_of(retriever).database.reading() as db:
         names = catalog.scope_names(db) if scope is None else [check_name(scope, "scope")]
         rows = (row for name in names for row in _rows(ScopeReader(db, name)))
@@ -50,17 +68,18 @@ def export_to(retriever: Retriever, file: TextIO, scope: str | None, format: For
 
 
 def _rows(scope: ScopeReader) -> Iterator[dict[str, Any]]:
-    retired, after = scope.retired(), -1
-    while page := scope.page(after):
-        after = page[-1].serial
+    retired = scope.retired()
+    for page in scope.pages():
         for stored in page:
             values = dict(vars(stored.to_memory(scope.name)))
             # Only where no link says so, because its successor was deleted.
             if (since := retired.get(stored.serial)) is not None:
                 values["superseded_at"] = ALWAYS if since == BEGINNING else to_datetime(since)
+            if any(map(values.get, LABELS)):
+                values[OWN_LABELS] = FORMAT_VERSION
             yield {
                 name: value.isoformat() if isinstance(value, datetime) else value
-                for name in ALIASES
+                for name in _COLUMNS
                 if (value := values.get(name)) or (name == "importance" and value is not None)
             }
 
@@ -81,7 +100,7 @@ def _write_csv(rows: Iterable[dict[str, Any]], file: TextIO) -> int:
     # Without the mark, Excel reads UTF-8 as a legacy code page.
     file.write("\ufeff")
     # All are quoted, or a spreadsheet that splits at semicolons could find a formula mid-cell.
-    writer, count = csv.DictWriter(file, list(ALIASES), quoting=csv.QUOTE_ALL), 0
+    writer, count = csv.DictWriter(file, _COLUMNS, quoting=csv.QUOTE_ALL), 0
     writer.writeheader()
     for row in rows:
         texts = {

@@ -15,7 +15,7 @@ from retrieval.errors import UnknownMemoryError
 from retrieval.formats.columns import check_choice
 from retrieval.formats.items import Found, Options, Skipped, UnreadableError
 from retrieval.formats.layouts import read_memories
-from retrieval.formats.records import ALIASES, ALWAYS
+from retrieval.formats.records import ALIASES, ALWAYS, LABELS
 from retrieval.formats.sources import find_sources
 from retrieval.formats.summary import ImportSummary, note_skip, tally
 from retrieval.instants import BEGINNING, parse_instant
@@ -77,7 +77,7 @@ def import_file(
 
 
 def _options(columns: Mapping[str, str], date_order: Any, encoding: str | None) -> Options:
-    check_choice(columns, ALIASES)
+    check_choice(columns, ALIASES | dict.fromkeys(LABELS, ()))
     if date_order not in (None, "dmy", "mdy"):
         raise ValueError(f"date_order must be 'dmy' or 'mdy', not {date_order!r}.")
     try:

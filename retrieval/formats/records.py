@@ -11,6 +11,7 @@ from retrieval.formats.columns import match_columns, plain
 from retrieval.formats.items import AmbiguousError, Found, Skipped
 from retrieval.formats.times import TimeReader, is_missing
 from retrieval.memory import MEMORY_TYPES
+from retrieval.validation import check_tags
 
 ALIASES = {
     "text": ("memory", "content", "message", "body", "note", "notes"),
@@ -29,6 +30,10 @@ ALIASES = {
     "access_count": (),
     "last_accessed": (),
 }
+LABELS = ("tags", "pinned")
+"""Fields that many other programs have too, and that memsift 0.1.0 imported as metadata."""
+OWN_LABELS = "memsift_format"
+"""In an export, the key that marks a row's LABELS as fields and nothing else."""
 TIMES = ("timestamp", "expires_at", "superseded_at", "last_accessed")
 ALWAYS = "always"
 """In an export, the `superseded_at` of a memory whose successor had no time."""
@@ -69,12 +74,45 @@ def read_record(found: Found, chosen: Mapping[str, str], times: TimeReader) -> F
         for name in TIMES:
             if name in fields and (name, fields[name]) != ("superseded_at", ALWAYS):
                 fields[name] = times.read(fields[name], place)
+        _read_labels(fields, rest)
         _convert(fields, rest)
     except AmbiguousError:
         raise
     except (ValueError, OverflowError) as error:
         return Skipped(place, "a value that cannot be read", str(error))
     return Found(place, fields)
+
+
+def _read_labels(fields: dict[str, Any], rest: dict[str, Any]) -> None:
+    """Another program's labels stay in the metadata too, where filters and derived ids have them.
+
+    They also become fields if they can be read as such. A column that the user chose must be.
+    """
+    is_own = rest.pop(OWN_LABELS, None) is not None
+    for field, read in (("tags", _tags), ("pinned", _flag)):
+        name = next((one for one in rest if plain(one) == field), None)
+        if field in fields or (is_own and name):
+            fields[field] = read(fields[field] if field in fields else rest.pop(name or field))
+        elif name:
+            with suppress(ValueError):
+                fields[field] = read(rest[name])
+
+
+def _tags(value: object) -> list[str]:
+    if isinstance(value, str):
+        parts = (part.strip() for part in re.split("[,;]", value))
+        value = _embedded_json(value) if value.startswith("[") else list(filter(None, parts))
+    try:
+        return check_tags(() if value is None else value)
+    except TypeError as error:
+        raise ValueError(str(error)) from None
+
+
+def _flag(value: object) -> bool:
+    word = "" if value is None else str(value).strip().lower()
+    if word not in ("true", "yes", "1", "false", "no", "0", ""):
+        raise ValueError("pinned is neither true nor false")
+    return word in ("true", "yes", "1")
 
 
 def _convert(fields: dict[str, Any], rest: dict[str, Any]) -> None:

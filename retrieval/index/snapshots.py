@@ -22,7 +22,7 @@ from retrieval.text.terms import STEMMER_VERSION
 
 logger = logging.getLogger("memsift")
 
-# A block is saved again once it has gained at least 16 memories and a sixteenth of its size.
+# A block is saved again once it has gained at least 16 passages and a sixteenth of its size.
 _GROWTH = 16
 _CODE = f"{ANALYSIS_VERSION} {STEMMER_VERSION} {unicodedata.unidata_version} {sys.byteorder}"
 
@@ -49,10 +49,18 @@ def due(scope: ScopeReader, zone: tzinfo, blocks: Sequence[int]) -> list[int]:
     for block in blocks:
         start, end = _serials(scope, block)
         through = extents.get(block, start)
-        is_complete = end == start + BLOCK
-        if end - through >= (1 if is_complete else max(_GROWTH, (through - start) // _GROWTH)):
+        if through < end and (end == start + BLOCK or _has_grown(scope, start, through, end)):
             found.append(block)
     return found
+
+
+def _has_grown(scope: ScopeReader, start: int, through: int, end: int) -> bool:
+    """Passages are counted, because one long document takes as long to analyse as many notes."""
+    # Each memory has a passage, so the serials give a bound that spares most writes the long sum.
+    gained = scope.count_passages(through, end)
+    if gained < max(_GROWTH, (through - start) // _GROWTH):
+        return False
+    return gained >= scope.count_passages(start, through) // _GROWTH
 
 
 def save(
@@ -84,9 +92,13 @@ def _save_block(
         revisions = scope.revisions(start, end)
         if not revisions:
             return
-        segment = _renew(scope, zone, revisions, old or next(snapshots.read(scope, block), None))
+        segment = _renew(
+            scope, zone, revisions, old or next(iter(snapshots.read(scope, block)), None)
+        )
+        if segment is None:
+            return
     snapshot = Snapshot(block, _stamp(scope, zone), scope.revision, end, segment.to_bytes())
-    with database.writing() as db:
+    with database.writing([name]) as db:
         now = ScopeReader(db, name)
         unchanged = now.revision == scope.revision or now.revisions(start, end) == revisions
         if unchanged and now.lineage == scope.lineage:
@@ -95,15 +107,16 @@ def _save_block(
 
 def _renew(
     scope: ScopeReader, zone: tzinfo, revisions: dict[int, int], old: Snapshot | None
-) -> Segment:
+) -> Segment | None:
+    """None if the block has only damaged memories."""
     kept = None
     if old and (segment := _open(old, scope, zone)):
         unchanged = [serial for serial, revision in revisions.items() if revision <= old.revision]
         kept = segment.select(np.isin(segment.rows["serial"], unchanged))
     missing = sorted(revisions.keys() - (kept.rows["serial"].tolist() if kept else ()))
-    if kept and not missing:
-        return kept
-    fresh = Segment.of(scope.by_serial(missing), zone)
+    if not (page := scope.by_serial(missing)):
+        return kept if kept and len(kept.rows) else None
+    fresh = Segment.of(page, zone)
     if scope.dimensions:
         from retrieval.index.vectors import read_signs
 

@@ -1,6 +1,8 @@
 """What the rest of memsift asks of a database."""
 
-from collections.abc import Iterable, Sequence
+import logging
+import time
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol
@@ -9,6 +11,20 @@ from retrieval.errors import StoreError
 
 LOCK_SECONDS = 60
 """How long a writer waits for another."""
+LOCKED = f"stayed locked by another writer for {LOCK_SECONDS} s"
+
+
+def lock_deadline() -> float:
+    return time.monotonic() + LOCK_SECONDS
+
+
+def warn_of_format_1(error: StoreError) -> None:
+    """A store that cannot be migrated when it is opened, as on a full disk, is still of use."""
+    logging.getLogger("memsift").warning(
+        "The store stays in format 1: it can be searched, and each write tries again to migrate "
+        "it. %s",
+        error,
+    )
 
 
 class NoStoreError(StoreError):
@@ -20,8 +36,12 @@ class Connection(Protocol):
 
     epoch: object
     """Differs after anything that may have taken back committed writes, such as a failover."""
-    row_lock: str
-    """In a write, ends a SELECT to keep other writers off its rows. Empty if none is needed."""
+    format: int
+    """The store's format, as this transaction sees it. In a write it is always the latest."""
+    byte_order: str
+    """The collation that compares texts by their bytes."""
+    reported: set[object]
+    """The damage that has been warned of since the store was opened."""
 
     @property
     def Error(self) -> type[Exception]:
@@ -30,11 +50,24 @@ class Connection(Protocol):
     def execute(self, sql: str, parameters: Sequence[Any] = ..., /) -> Any: ...
     def executemany(self, sql: str, parameters: Iterable[Sequence[Any]], /) -> Any: ...
 
-    def select_in(self, sql: str, leading: Sequence[Any], values: Iterable[Any]) -> Iterable[Any]:
+    def whole(self, table: str) -> str:
+        """What to select from, to get a table's private columns as well as its others."""
+
+    def rows(self, sql: str, parameters: Sequence[Any] = ..., /) -> list[Any]: ...
+
+    def locked_row(self, sql: str, key: int) -> Any:
+        """The row with this key, or None. In a write, other writers then wait for it."""
+
+    def select_in(self, sql: str, leading: Sequence[Any], values: Iterable[Any]) -> list[Any]:
         """The rows of `sql`, whose `IN (...)` stands for any number of `values`."""
 
+    def select_pairs(
+        self, sql: str, leading: Sequence[Any], pairs: Sequence[tuple[int, int]]
+    ) -> list[Any]:
+        """The rows of `sql` for each pair, whose halves it calls `one` and `other`."""
+
     def insert(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-        """New rows, in the quickest way that there is."""
+        """New rows, in the quickest way that there is. Only this may write private columns."""
 
 
 class Database(Protocol):
@@ -44,17 +77,26 @@ class Database(Protocol):
     def reading(self) -> AbstractContextManager[Connection]:
         """A consistent view of the committed data."""
 
-    def writing(self, *, alone: bool = False) -> AbstractContextManager[Connection]:
+    def writing(
+        self, scopes: Collection[str] = (), *, alone: bool = False
+    ) -> AbstractContextManager[Connection]:
         """A transaction that is durable when the block ends, and undone if it raises.
 
-        It holds each scope that it reads. With `alone`, no other write runs at all.
+        It holds each scope that it reads. Naming them in `scopes` lets it wait for this process's
+        other writers without taking a connection. With `alone`, no other write runs at all.
         """
 
     def confirm(self) -> None:
         """Return when all that has been read is as durable as a write of our own would be."""
 
     def scrub(self) -> None:
-        """Remove what is left of deleted data from the database's files, where that is possible."""
+        """Remove what is left of deleted data from the database's files, where that is possible.
+
+        It follows a commit, so it warns of a failure and never raises.
+        """
+
+    def compact(self) -> None:
+        """Give the space of deleted data back to the file system."""
 
     def holds(self, path: Path) -> bool:
         """Whether this is one of its own files, which nothing else in the process may open."""

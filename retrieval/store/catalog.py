@@ -1,5 +1,6 @@
 """What holds for a whole store: its settings, its embedder and its list of scopes."""
 
+import sys
 from typing import NamedTuple
 
 from retrieval.arrays import Array
@@ -27,7 +28,7 @@ class EmbedderRecord(NamedTuple):
 
 
 def settings(db: Connection) -> dict[str, str]:
-    return dict(db.execute("SELECT name, value FROM settings").fetchall())
+    return dict(db.rows("SELECT name, value FROM settings"))
 
 
 def write_setting(db: Connection, name: str, value: str, *, replace: bool = True) -> None:
@@ -53,17 +54,30 @@ def record_embedder(db: Connection, record: EmbedderRecord, *, active: bool) -> 
 
 def scope_totals(db: Connection) -> list[tuple[str, int, int, int | None, int | None]]:
     """Each scope's name, counts of memories and superseded ones, and first and last time."""
-    rows = db.execute(
+    rows = db.rows(
         "SELECT name, count(*), count(superseded_at), min(timestamp), max(timestamp) "
         "FROM memories JOIN scopes USING (scope) GROUP BY name"
     )
     return sorted(rows)
 
 
-def scope_names(db: Connection) -> list[str]:
-    """The scopes that hold a memory, sorted."""
-    rows = db.execute(
-        "SELECT name FROM scopes WHERE EXISTS "
-        "(SELECT 1 FROM memories WHERE memories.scope = scopes.scope)"
+def scope_names(db: Connection, prefix: str = "") -> list[str]:
+    """The scopes that hold a memory and whose names begin with `prefix`, sorted."""
+    name, bounds = f"name COLLATE {db.byte_order}", [prefix, *_first_after(prefix)]
+    within = " AND ".join([f"{name} >= ?", f"{name} < ?"][: len(bounds)])
+    # PostgreSQL would make EXISTS a join, which may read the memories of other scopes.
+    rows = db.rows(
+        f"SELECT name FROM scopes WHERE {within} AND "
+        "(SELECT 1 FROM memories WHERE memories.scope = scopes.scope LIMIT 1) IS NOT NULL",
+        bounds,
     )
     return sorted(name for (name,) in rows)
+
+
+def _first_after(prefix: str) -> list[str]:
+    """The least text that is greater than all that begin with `prefix`, if there is one."""
+    if not (stem := prefix.rstrip(chr(sys.maxunicode))):
+        return []
+    following = ord(stem[-1]) + 1
+    # The surrogates, from D800 to DFFF, are not characters.
+    return [stem[:-1] + chr(0xE000 if following == 0xD800 else following)]

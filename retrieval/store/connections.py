@@ -3,94 +3,121 @@
 psycopg's own pool does not survive a fork, and reports any failure to connect as a timeout.
 """
 
+import heapq
+import itertools
 import math
-import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Generator
+from contextlib import suppress
 from typing import Generic, Protocol, TypeVar
 
 from retrieval.errors import StoreError
 from retrieval.forks import watch
+from retrieval.store.base import LOCK_SECONDS
+from retrieval.store.interrupts import guarded
+from retrieval.store.turns import Line, Ticket
+
+_CLOSING_SECONDS = 5
 
 
-class _Closable(Protocol):
+class _Pooled(Protocol):
+    @property
+    def is_open(self) -> bool: ...
+
+    def end(self) -> None:
+        """Leave no transaction open."""
+
+    def abandon(self) -> None:
+        """The same after an interrupt, which may have stopped the driver anywhere."""
+
     def close(self) -> None: ...
 
 
-C = TypeVar("C", bound=_Closable)
+C = TypeVar("C", bound=_Pooled)
 
 
 class ConnectionPool(Generic[C]):
-    """Lends at most `limit` at once. With `in_memory`, its one connection is the database."""
+    """Lends at most `limit` at once. With `in_memory`, its one connection is the database.
+
+    `connect` is given each connection's number, from 0. The lowest that is idle is lent first.
+    """
 
     def __init__(
-        self, connect: Callable[[], C], *, limit: float = math.inf, in_memory: bool = False
+        self,
+        connect: Callable[[int], C],
+        label: str,
+        *,
+        limit: float = math.inf,
+        in_memory: bool = False,
     ) -> None:
         self._connect = connect
-        self._limit = 1 if in_memory else limit
-        self._in_memory = in_memory
-        self._idle: list[C] = []
-        self._lent = 0
-        self._pausing = 0
+        self._line = Line(
+            f"{label} had no connection free for {LOCK_SECONDS} s.", 1 if in_memory else limit
+        )
+        self._only = connect(0) if in_memory else None
+        self._idle: list[tuple[int, int, C]] = []
+        self._numbers = itertools.count()
+        self._fork = Ticket(alone=True)
         self._closed = False
-        self._changed = threading.Condition(threading.Lock())
         watch(self)
 
-    def take(self) -> C:
-        with self._changed:
-            while self._pausing or self._lent >= self._limit:
-                self._changed.wait()
-            if self._closed:
-                raise StoreError("This Retriever is closed.")
-            self._lent += 1
-            if self._idle:
-                return self._idle.pop()
-        try:
-            return self._connect()
-        except BaseException:
-            self.give_back(None)
-            raise
-
-    def give_back(self, connection: C | None) -> None:
-        """None if it is of no more use."""
-        with self._changed:
-            if self._lent >= self._limit or self._pausing:
-                self._changed.notify_all()
-            self._lent -= 1
-            if connection is not None:
-                self._idle.append(connection)
+    @guarded
+    def lend(self, deadline: float) -> Generator[C, None, None]:
+        with self._line.turn(Ticket(), deadline):
+            number, connection = self._take()
+            try:
+                try:
+                    yield connection
+                except Exception:
+                    connection.end()
+                    raise
+                connection.end()
+            except BaseException as error:
+                if not isinstance(error, Exception):
+                    connection.abandon()
+                raise
+            finally:
+                if connection is not self._only and connection.is_open:
+                    heapq.heappush(self._idle, (number, id(connection), connection))
+                if self._closed:
+                    self._close_all()
 
     def close_idle(self) -> None:
-        with self._changed:
-            while self._idle:
-                self._idle.pop().close()
+        self._numbers = itertools.count()
+        with suppress(IndexError):
+            while True:
+                self._idle.pop()[-1].close()
 
     def close(self) -> None:
-        self._pause()
+        """Waits a little for running transactions. One that outlasts that closes as it ends."""
         self._closed = True
         self.close_idle()
-        self._resume()
+        deadline = time.monotonic() + _CLOSING_SECONDS
+        with suppress(StoreError), self._line.turn(Ticket(alone=True), deadline):
+            self._close_all()
 
     def before_fork(self) -> None:
         # A child would share a server's sockets, and inherit SQLite's record of its file locks
         # but not the locks. No transaction runs either, so no index is half updated.
-        self._pause()
-        if not self._in_memory:
-            self.close_idle()
+        with suppress(StoreError):
+            self._line.join(self._fork, time.monotonic() + LOCK_SECONDS)
+        self.close_idle()
 
     def after_fork(self, *, in_child: bool) -> None:
-        if in_child:
-            self._pausing = 0
-            self._changed = threading.Condition(threading.Lock())
-        else:
-            self._resume()
+        self._line.leave(self._fork)
 
-    def _pause(self) -> None:
-        with self._changed:
-            self._pausing += 1
-            while self._lent:
-                self._changed.wait()
+    def _take(self) -> tuple[int, C]:
+        if self._closed:
+            raise StoreError("This Retriever is closed.")
+        if self._only is not None:
+            return 0, self._only
+        with suppress(IndexError):
+            number, _, connection = heapq.heappop(self._idle)
+            return number, connection
+        number = next(self._numbers)
+        return number, self._connect(number)
 
-    def _resume(self) -> None:
-        with self._changed:
-            self._pausing -= 1
-            self._changed.notify_all()
+    def _close_all(self) -> None:
+        self.close_idle()
+        if self._only is not None:
+            self._only.close()

@@ -1,62 +1,113 @@
-"""A second generation of vectors, written beside the one in use until it is complete."""
+"""What an embedder derives from memories: vectors and token data, a generation for each embedder.
 
-from collections.abc import Iterable
+A second generation is written beside the one in use until it is complete.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
 
 from retrieval.arrays import Array
 from retrieval.store.base import Connection
 from retrieval.store.catalog import EmbedderRecord
-from retrieval.store.codec import encode_vectors
+from retrieval.store.codec import encode_tokens, encode_vectors
 from retrieval.store.reader import ScopeReader
+from retrieval.store.schema import column_in
 
-# PostgreSQL would make NOT EXISTS a join, and may compare each memory with all the scope's vectors.
-_LACKS = (
-    "(SELECT 1 FROM vectors WHERE vectors.scope = memories.scope "
-    "AND vectors.serial = memories.serial AND generation = ?) IS NULL"
-)
+Derived = Literal["vectors", "tokens"]
+DERIVED: tuple[Derived, ...] = ("vectors", "tokens")
+
+
+class Embedded(NamedTuple):
+    """What the embedder made of one memory."""
+
+    vectors: Array
+    """A row for each passage."""
+    tokens: Sequence[bytes] = ()
+    """Each passage's token data, or nothing if the model gives none."""
 
 
 def pending(db: Connection) -> EmbedderRecord | None:
-    row = db.execute(
+    found = db.rows(
         "SELECT generation, name, dimensions, probes FROM embedders "
         "WHERE generation > (SELECT generation FROM embedders WHERE active = 1) "
         "ORDER BY generation DESC"
-    ).fetchone()
-    return EmbedderRecord(*row) if row else None
+    )
+    return EmbedderRecord(*found[0]) if found else None
 
 
 def next_generation(db: Connection) -> int:
-    return 1 + int(db.execute("SELECT coalesce(max(generation), 0) FROM embedders").fetchone()[0])
+    return 1 + int(db.rows("SELECT coalesce(max(generation), 0) FROM embedders")[0][0])
 
 
-def count_lacking(db: Connection, generation: int) -> int:
-    return int(
-        db.execute(f"SELECT count(*) FROM memories WHERE {_LACKS}", [generation]).fetchone()[0]
-    )
+def count_lacking(db: Connection, table: Derived, generation: int) -> int:
+    """How many memories of the whole store have nothing of this generation in `table`."""
+    return int(db.rows(f"SELECT count(*) FROM memories WHERE {_lacks(table)}", [generation])[0][0])
 
 
-def lacking(scope: ScopeReader, generation: int, after: int, limit: int) -> list[int]:
-    """The next serials that have no vectors of this generation."""
-    sql = f"SELECT serial FROM memories WHERE scope = ? AND serial > ? AND {_LACKS}"
+def lacking(
+    scope: ScopeReader, table: Derived, generation: int, after: int, limit: int
+) -> list[int]:
+    """The next serials that have nothing of this generation in `table`."""
+    sql = f"SELECT serial FROM memories WHERE scope = ? AND serial > ? AND {_lacks(table)}"
     sql += " ORDER BY serial LIMIT ?"
-    return [serial for (serial,) in scope.db.execute(sql, [scope.key, after, generation, limit])]
+    return [serial for (serial,) in scope.db.rows(sql, [scope.key, after, generation, limit])]
+
+
+def has_tokens(db: Connection) -> bool:
+    return bool(db.rows("SELECT 1 FROM tokens LIMIT 1"))
+
+
+def count_orphans(scope: ScopeReader) -> int:
+    """How many rows of vectors and token data belong to no memory."""
+    counts = (
+        scope.db.rows(
+            f"SELECT count(*) FROM {table} WHERE scope = ? AND (SELECT 1 FROM memories "
+            f"WHERE memories.scope = {table}.scope AND memories.serial = {table}.serial) IS NULL",
+            [scope.key],
+        )[0][0]
+        for table in (DERIVED if scope.db.format > 1 else ["vectors"])
+    )
+    return int(sum(counts))
 
 
 def revisions(db: Connection) -> dict[str, object]:
     """Every scope's life and revision, which together change with any write."""
-    rows = db.execute("SELECT name, life, revision FROM scopes")
+    rows = db.rows(f"SELECT name, {column_in(db.format, 'incarnation')}, revision FROM scopes")
     return {name: (life, revision, db.epoch) for name, life, revision in rows}
 
 
-def write(
-    scope: ScopeReader, generation: int, vectors: Iterable[tuple[int, Array]], read_at: int
+def insert(
+    scope: ScopeReader,
+    generation: int,
+    embedded: Mapping[int, Embedded],
+    tables: Sequence[Derived] = DERIVED,
 ) -> None:
-    """A memory that has changed or gone since the revision `read_at` is passed over."""
-    scope.db.executemany(
-        "INSERT INTO vectors (scope, serial, generation, data) SELECT scope, serial, ?, ? "
-        "FROM memories WHERE scope = ? AND serial = ? AND revision <= ? "
-        "ON CONFLICT (scope, serial, generation) DO NOTHING",
-        ((generation, encode_vectors(own), scope.key, serial, read_at) for serial, own in vectors),
-    )
+    """For serials that have nothing of this generation in `tables`."""
+    key = ["scope", "generation", "serial"]
+    if "vectors" in tables:
+        vectors = (
+            (scope.key, generation, at, encode_vectors(own.vectors)) for at, own in embedded.items()
+        )
+        scope.db.insert("vectors", [*key, "data"], vectors)
+    if "tokens" in tables:
+        tokens = (
+            (scope.key, generation, at, passage, encode_tokens(data))
+            for at, own in embedded.items()
+            for passage, data in enumerate(own.tokens)
+        )
+        scope.db.insert("tokens", [*key, "passage", "data"], tokens)
+
+
+def fill(
+    scope: ScopeReader, generation: int, embedded: Mapping[int, Embedded], read_at: int
+) -> None:
+    """Write what is lacking. A memory that changed or went since `read_at` is passed over."""
+    for table in DERIVED:
+        sql = f"SELECT serial FROM memories WHERE scope = ? AND revision <= ? AND {_lacks(table)}"
+        found = scope.db.select_in(
+            f"{sql} AND serial IN (...)", [scope.key, read_at, generation], embedded
+        )
+        insert(scope, generation, {at: embedded[at] for (at,) in found}, [table])
 
 
 def activate(db: Connection, generation: int) -> None:
@@ -66,6 +117,15 @@ def activate(db: Connection, generation: int) -> None:
 
 
 def drop_older(scope: ScopeReader, start: int, end: int) -> None:
-    """Among the serials from `start` up to `end`, the vectors from before the active generation."""
-    sql = "DELETE FROM vectors WHERE scope = ? AND serial >= ? AND serial < ? AND generation < ?"
-    scope.db.execute(sql, [scope.key, start, end, scope.generation])
+    """Among the serials from `start` up to `end`, all from before the active generation."""
+    for table in DERIVED:
+        sql = f"DELETE FROM {table} WHERE scope = ? AND serial >= ? AND serial < ?"
+        scope.db.execute(f"{sql} AND generation < ?", [scope.key, start, end, scope.generation])
+
+
+def _lacks(table: Derived) -> str:
+    # PostgreSQL would make NOT EXISTS a join, and may compare each memory with the whole scope.
+    return (
+        f"(SELECT 1 FROM {table} WHERE {table}.scope = memories.scope "
+        f"AND {table}.serial = memories.serial AND generation = ? LIMIT 1) IS NULL"
+    )

@@ -1,6 +1,6 @@
 """Follow the links between memories: supersession and derivation."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from retrieval.errors import UnknownMemoryError
 from retrieval.memory import Record, Stored
@@ -9,49 +9,112 @@ from retrieval.store.reader import ScopeReader
 
 def history(scope: ScopeReader, memory_id: str) -> list[Stored]:
     """Everything linked to the memory by supersession, each before its successors."""
-    oldest = scope.by_id([memory_id]).get(memory_id)
-    if oldest is None:
+    ancestors = list(_ancestors(scope, memory_id))
+    if not ancestors:
         raise UnknownMemoryError(memory_id, scope.name)
-    while older := oldest.record.supersedes:
-        oldest = scope.by_id([older])[older]
-    chain, level = [], [oldest]
+    chain: dict[str, None] = {}
+    level = ancestors[-1:]
     while level:
-        chain += level
-        level = scope.successors(stored.record.id for stored in level)
-    return chain
+        chain |= dict.fromkeys(level)
+        successors = (one.record.id for one in scope.successors(level, damaged=True))
+        level = [name for name in successors if name not in chain]
+    sound = scope.by_id(chain)
+    return [sound[name] for name in chain if name in sound]
 
 
 def derived_from(scope: ScopeReader, sources: Iterable[str], spared: Collection[str]) -> set[str]:
     """The ids derived from `sources`, however indirectly, but not through `spared`."""
-    sql = "SELECT serial FROM derivations WHERE scope = ? AND source IN (...)"
+    to_serials = "SELECT serial FROM derivations WHERE scope = ? AND source IN (...)"
+    to_ids = "SELECT id FROM memories WHERE scope = ? AND serial IN (...)"
     found: set[str] = set()
     while sources:
-        serials = {serial for (serial,) in scope.db.select_in(sql, [scope.key], sources)}
-        derived = (stored.record.id for stored in scope.by_serial(list(serials)))
-        sources = {name for name in derived if name not in spared} - found
+        serials = {serial for (serial,) in scope.db.select_in(to_serials, [scope.key], sources)}
+        derived = scope.db.select_in(to_ids, [scope.key], serials)
+        sources = {name for (name,) in derived if name not in spared} - found
         found |= sources
     return found
 
 
-def check_links(scope: ScopeReader, records: Iterable[Record]) -> None:
-    """Raise if one of the written `records` names an unknown memory or closes a cycle."""
-    acyclic: set[str] = set()
+def check_sources(scope: ScopeReader, records: Iterable[Record]) -> None:
+    """Raise if one of the written `records` is derived from itself or from an unknown memory."""
+    sources: set[str] = set()
     for record in records:
-        if sources := record.sources:
-            if record.id in sources:
-                raise ValueError(f"Memory {record.id!r} cannot be derived from itself.")
-            if unknown := set(sources) - scope.by_id(sources).keys():
-                raise UnknownMemoryError(min(unknown), scope.name, "derived_from")
-        walked, older = {record.id}, record.supersedes
-        while older is not None and older not in acyclic:
-            if older in walked:
-                raise ValueError(
-                    f"Memory {record.id!r} cannot supersede {record.supersedes!r}: "
-                    "that would make a cycle."
-                )
-            target = scope.by_id([older]).get(older)
-            if target is None:
-                raise UnknownMemoryError(older, scope.name, "supersedes")
-            walked.add(older)
-            older = target.record.supersedes
-        acyclic |= walked
+        if record.id in record.sources:
+            raise ValueError(f"Memory {record.id!r} cannot be derived from itself.")
+        sources.update(record.sources)
+    if unknown := sources - _predecessors(scope, sources).keys():
+        raise UnknownMemoryError(min(unknown), scope.name, "derived_from")
+
+
+def check_supersession(
+    scope: ScopeReader, records: Mapping[str, Record], before: Mapping[str, Stored]
+) -> None:
+    """Raise if one of the written `records` supersedes an unknown memory or closes a cycle.
+
+    `before` has what those of them that were replaced used to be.
+    """
+    links = {
+        name: record.supersedes
+        for name, record in records.items()
+        if record.supersedes
+        if name not in before or before[name].record.supersedes != record.supersedes
+    }
+    known = _predecessors(scope, set(links.values()))
+    if unknown := next((older for older in links.values() if older not in known), None):
+        raise UnknownMemoryError(unknown, scope.name, "supersedes")
+    # Stored links have no cycle, and lead only to stored memories. So a cycle either lies among
+    # the new links, or passes through a stored memory that has a successor and a new link.
+    closing = next(_in_cycles(links), None)
+    relinked = scope.successors((name for name in links if name in before), damaged=True)
+    for name in dict.fromkeys(one.record.supersedes or "" for one in relinked):
+        if closing is None and name in _ancestors(scope, links[name]):
+            closing = name
+    if closing is not None:
+        raise ValueError(
+            f"Memory {closing!r} cannot supersede {links[closing]!r}: that would make a cycle."
+        )
+
+
+def broken(scope: ScopeReader) -> Iterator[str]:
+    """What is wrong with the scope's stored links, a sentence for each."""
+    sql = "SELECT id, supersedes FROM memories WHERE scope = ? AND supersedes IS NOT NULL"
+    links = dict(scope.db.rows(sql, [scope.key]))
+    sql = "SELECT id, source FROM derivations JOIN memories USING (scope, serial) WHERE scope = ?"
+    pairs = [*links.items(), *scope.db.rows(sql, [scope.key])]
+    known = _predecessors(scope, {target for _, target in pairs if _is_name(target)})
+    for name, target in pairs:
+        if target not in known:
+            yield f"memory {name!r} links to {target!r}, which does not exist."
+    for name in _in_cycles(links):
+        yield f"memory {name!r} supersedes itself, by way of a cycle."
+
+
+def _predecessors(scope: ScopeReader, ids: Iterable[str]) -> dict[str, str | None]:
+    """For those of `ids` that exist, what each supersedes. No text is read."""
+    sql = "SELECT id, supersedes FROM memories WHERE scope = ? AND id IN (...)"
+    return dict(scope.db.select_in(sql, [scope.key], ids))
+
+
+def _ancestors(scope: ScopeReader, name: str | None) -> Iterator[str]:
+    """The memory, what it supersedes, and so on. It ends even where the links are damaged."""
+    seen = set()
+    while name and _is_name(name) and name not in seen and (found := _predecessors(scope, [name])):
+        seen.add(name)
+        yield name
+        name = found.get(name)
+
+
+def _in_cycles(links: Mapping[str, str]) -> Iterator[str]:
+    """One memory of each cycle."""
+    reached_from: dict[str, str] = {}
+    for start in links:
+        name = start
+        while name in links and name not in reached_from:
+            reached_from[name], name = start, links[name]
+        if reached_from.get(name) == start:
+            yield name
+
+
+def _is_name(value: object) -> bool:
+    """False for damaged text, which the database's driver would refuse."""
+    return isinstance(value, str) and value.encode(errors="replace").decode() == value

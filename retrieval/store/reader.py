@@ -1,33 +1,36 @@
 """Read one scope, inside one transaction."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import Any
+
+import numpy as np
 
 from retrieval.arrays import Array
 from retrieval.errors import StoreError
 from retrieval.memory import Record, Stored
+from retrieval.store import rows
 from retrieval.store.base import Connection
-from retrieval.store.codec import decode_vectors
-from retrieval.store.schema import scope_key
+from retrieval.store.codec import are_bounded, are_unit, decode_tokens, decode_vectors
+from retrieval.store.schema import column_in, scope_key
 
-_SELECT = f"SELECT {', '.join(Record._fields + Stored._fields[1:])} FROM memories WHERE scope = ?"
-_STATE = (
-    "SELECT scope, life, revision, next_serial, "
-    "(SELECT generation FROM embedders WHERE active = 1), "
-    "(SELECT dimensions FROM embedders WHERE active = 1), name FROM scopes WHERE scope = ?"
-)
-_GIVEN = len(Record._fields)
+logger = logging.getLogger("memsift")
+
 _PAGE = 2048
 _NO_LIMIT = 2**62
 
 
 class ScopeReader:
-    """A scope that does not exist reads as empty, with `key` 0. In a write, it locks the scope."""
+    """A scope that does not exist reads as empty, with `key` 0. In a write, it locks the scope.
+
+    A damaged memory is left out with a warning, except by the calls that take `damaged=True`.
+    """
 
     def __init__(self, db: Connection, name: str) -> None:
         self.db = db
         self.name = name
-        row = db.execute(_STATE + db.row_lock, [scope_key(name)]).fetchone()
+        row = db.locked_row(_select_state(db.format), scope_key(name))
         if row and row[-1] != name:
             raise StoreError(f"The scope {name!r} has the hash of another. Choose another name.")
         self.key: int = row[0] if row else 0
@@ -39,126 +42,219 @@ class ScopeReader:
         self.dimensions: int | None = row[5] if row else None
         self.lineage = self.life, self.generation, db.epoch
         """Revisions can be compared only while this stays the same."""
+        self._select = select_memories(db.format, db.whole("memories")) + " WHERE scope = ?"
 
-    def by_id(self, ids: Iterable[str]) -> dict[str, Stored]:
-        return {stored.record.id: stored for stored in self._among("id", ids)}
+    def by_id(self, ids: Iterable[str], *, damaged: bool = False) -> dict[str, Stored]:
+        return {stored.record.id: stored for stored in self._among("id", ids, damaged)}
 
     def by_serial(self, serials: Sequence[int]) -> list[Stored]:
         """The memories with these serials, in the same order."""
-        found = {stored.serial: stored for stored in self._among("serial", serials)}
-        return self._in_order(found, serials, "memory")
+        found = {stored.serial: stored for stored in self._among("serial", serials, False)}
+        return [found[serial] for serial in serials if serial in found]
 
-    def successors(self, ids: Iterable[str]) -> list[Stored]:
+    def successors(self, ids: Iterable[str], *, damaged: bool = False) -> list[Stored]:
         """The memories that supersede one of `ids`, in insertion order."""
-        return sorted(self._among("supersedes", ids), key=lambda stored: stored.serial)
+        return sorted(self._among("supersedes", ids, damaged), key=lambda stored: stored.serial)
 
     def pinned(self) -> list[Stored]:
         """The pinned memories, hidden ones too, in insertion order."""
-        rows = self.db.execute(f"{_SELECT} AND pinned = 1 ORDER BY serial", [self.key])
-        return [_stored(row) for row in rows]
+        if self.db.format == 1:
+            return []
+        return sorted(self._where("pinned = 1"), key=lambda stored: stored.serial)
 
     def in_session(self, session: str, limit: int) -> list[Stored]:
         """The last `limit` memories of a session, in insertion order."""
-        sql = f"{_SELECT} AND session = ? ORDER BY serial DESC LIMIT ?"
-        return [_stored(row) for row in self.db.execute(sql, [self.key, session, limit])][::-1]
-
-    def tokens(self, passages: Sequence[tuple[int, int]]) -> list[bytes | None]:
-        """The token data of each (serial, passage number), or None where there is none."""
-        sql = "SELECT serial, passage, data FROM tokens WHERE scope = ? AND generation = ?"
-        rows = self.db.select_in(
-            f"{sql} AND serial IN (...)", [self.key, self.generation], {at for at, _ in passages}
-        )
-        found = {(serial, passage): data for serial, passage, data in rows}
-        return [found.get(one) for one in passages]
+        latest = "session = ? ORDER BY serial DESC LIMIT ?"
+        if self.db.format == 1:
+            return self._where(latest, session, limit)[::-1]
+        return self._where(
+            f"session_key = ? AND {latest}", rows.session_key(session), session, limit
+        )[::-1]
 
     def listing(self, limit: int | None = None, offset: int = 0) -> list[Stored]:
-        rows = self.db.execute(
-            f"{_SELECT} ORDER BY serial LIMIT ? OFFSET ?",
-            [
-                self.key,
-                min(_NO_LIMIT if limit is None else limit, _NO_LIMIT),
-                min(offset, _NO_LIMIT),
-            ],
-        )
-        return [_stored(row) for row in rows]
+        """In insertion order. A damaged memory still counts towards `limit` and `offset`."""
+        sql = "SELECT serial FROM memories WHERE scope = ? ORDER BY serial LIMIT 1 OFFSET ?"
+        first = self._all(sql, min(offset, _NO_LIMIT)) if offset else [(0,)]
+        limit = min(_NO_LIMIT if limit is None else limit, _NO_LIMIT)
+        return self._where("serial >= ? ORDER BY serial LIMIT ?", *first[0], limit) if first else []
 
-    def page(self, after: int) -> list[Stored]:
-        """The next memories in insertion order, from the serial after `after`."""
-        rows = self.db.execute(
-            f"{_SELECT} AND serial > ? ORDER BY serial LIMIT ?", [self.key, after, _PAGE]
-        )
-        return [_stored(row) for row in rows]
+    def pages(self, *, damaged: bool = False) -> Iterator[list[Stored]]:
+        """All memories in insertion order, some at a time."""
+        sql, after = f"{self._select} AND serial > ? ORDER BY serial LIMIT {_PAGE}", -1
+        while page := self._stored(self._all(sql, after), damaged=True):
+            after = page[-1].serial
+            yield page if damaged else self._sound(page)
 
     def between(self, start: int, end: int) -> list[Stored]:
         """The memories with serials from `start` up to `end`, in order."""
-        sql = f"{_SELECT} AND serial >= ? AND serial < ? ORDER BY serial"
-        return [_stored(row) for row in self.db.execute(sql, [self.key, start, end])]
+        return self._where("serial >= ? AND serial < ? ORDER BY serial", start, end)
 
     def revisions(self, start: int, end: int) -> dict[int, int]:
         """For the same memories, when each last changed."""
         sql = "SELECT serial, revision FROM memories WHERE scope = ? AND serial >= ? AND serial < ?"
-        return dict(self.db.execute(sql, [self.key, start, end]).fetchall())
+        return dict(self._all(sql, start, end))
+
+    def count_passages(self, start: int, end: int) -> int:
+        """How many passages the same memories have."""
+        sql = f"SELECT sum({column_in(self.db.format, 'passages')}) FROM memories WHERE scope = ?"
+        return int(self._all(f"{sql} AND serial >= ? AND serial < ?", start, end)[0][0] or 0)
 
     def count(self) -> int:
-        row = self.db.execute("SELECT count(*) FROM memories WHERE scope = ?", [self.key])
-        return int(row.fetchone()[0])
+        return int(self._all("SELECT count(*) FROM memories WHERE scope = ?")[0][0])
 
     def written_since(self, revision: int) -> Iterator[list[Stored]]:
         """Pages of the memories added or changed after `revision`, in insertion order."""
         serials = sorted(self._serials_since("memories", revision))
-        for at in range(0, len(serials), _PAGE):
-            yield self.by_serial(serials[at : at + _PAGE])
+        pages = (self.by_serial(serials[at : at + _PAGE]) for at in range(0, len(serials), _PAGE))
+        return filter(None, pages)
 
     def deleted_since(self, revision: int) -> list[int]:
         return self._serials_since("deletions", revision)
 
     def vectors(self, serials: Sequence[int], passages: int) -> Array:
-        """A row of float16 for each passage of these memories, which have `passages` in all."""
-        data = b"".join(self._vector_data(serials))
-        if (vectors := decode_vectors(data, passages, self.dimensions or 0)) is None:
-            raise StoreError(f"The store is damaged: a vector of scope {self.name!r} is cut short.")
-        return vectors
+        """A row of float16 for each passage of these memories, which have `passages` in all.
+
+        The rows of a memory whose vectors are damaged are zeros.
+        """
+        data, dimensions = self._vector_data(serials), self.dimensions or 0
+        vectors = decode_vectors(b"".join(data), passages, dimensions)
+        if vectors is not None and are_bounded(vectors):
+            return vectors
+        sql = f"SELECT serial, id, {column_in(self.db.format, 'passages')} FROM memories"
+        found = self.db.select_in(f"{sql} WHERE scope = ? AND serial IN (...)", [self.key], serials)
+        known, parts = {serial: rest for serial, *rest in found}, []
+        for serial, own in zip(serials, data, strict=True):
+            name, count = known.get(serial, (None, 1))
+            vectors = decode_vectors(own, count, dimensions)
+            if vectors is None or not are_bounded(vectors):
+                self._warn(name, "has damaged vectors, so only its words can find it")
+                vectors = np.zeros((count, dimensions), np.float16)
+            parts.append(vectors)
+        if sum(map(len, parts)) != passages:
+            raise StoreError(f"The scope {self.name!r} is damaged. Run `memsift verify`.")
+        return np.concatenate(parts)
 
     def vectors_by_memory(self, memories: Sequence[Stored]) -> list[Array | None]:
-        """Each memory's own rows, or None for a memory whose data has the wrong size."""
+        """Each memory's own rows, or None if they are missing or damaged."""
         found = zip(memories, self._vector_data([one.serial for one in memories]), strict=True)
-        return [decode_vectors(data, len(one.spans), self.dimensions or 0) for one, data in found]
+        decoded = (
+            decode_vectors(data, len(one.spans), self.dimensions or 0) for one, data in found
+        )
+        return [own if own is not None and are_unit(own) else None for own in decoded]
+
+    def tokens(self, passages: Sequence[tuple[int, int]]) -> list[bytes | None]:
+        """The token data of each (serial, passage number), or None if it is absent or damaged."""
+        if self.db.format == 1:
+            return [None] * len(passages)
+        sql = f"SELECT serial, passage, data FROM {self.db.whole('tokens')} WHERE scope = ?"
+        sql += " AND generation = ? AND serial = one AND passage = other"
+        wanted = [(int(serial), int(passage)) for serial, passage in passages]
+        found = self.db.select_pairs(sql, [self.key, self.generation], wanted)
+        data = {(serial, passage): decode_tokens(own) for serial, passage, own in found}
+        return [data.get(one) for one in wanted]
+
+    def tokens_by_memory(self, memories: Sequence[Stored]) -> list[list[bytes] | None]:
+        """Each memory's token data, which is empty if it has none, and None if it is damaged."""
+        found: dict[int, list[Any]] = {one.serial: [] for one in memories}
+        if self.db.format > 1:
+            sql = f"SELECT serial, passage, data FROM {self.db.whole('tokens')} WHERE scope = ?"
+            sql += " AND generation = ? AND serial IN (...)"
+            held = self.db.select_in(sql, [self.key, self.generation], found)
+            for serial, _, data in sorted(held, key=lambda row: row[1]):
+                found[serial].append(decode_tokens(data))
+        return [
+            own if None not in own and len(own) in (0, len(one.spans)) else None
+            for one, own in zip(memories, found.values(), strict=True)
+        ]
+
+    def with_derived_damage(self, memories: Sequence[Stored]) -> list[Stored]:
+        """The same, with "vectors" or "token data" in the `damage` of those that have such."""
+        sound = [one for one in memories if not one.damage] if self.dimensions else []
+        derived = zip(
+            sound, self.vectors_by_memory(sound), self.tokens_by_memory(sound), strict=True
+        )
+        damaged = {
+            one.serial: one._replace(damage=("vectors" if vectors is None else "token data",))
+            for one, vectors, tokens in derived
+            if vectors is None or tokens is None
+        }
+        return [damaged.get(one.serial, one) for one in memories]
 
     def retired(self) -> dict[int, int]:
         """By serial, since when a memory that is now deleted had superseded each."""
         sql = "SELECT serial, retired_at FROM memories WHERE scope = ? AND retired_at IS NOT NULL"
-        return dict(self.db.execute(sql, [self.key]).fetchall())
+        return dict(self._all(sql))
 
     def values(self, field: str) -> dict[int, Any]:
         """One field of every memory that has it, by serial."""
         if field not in Record._fields:
             raise ValueError(f"{field!r} is not a field of a memory.")
-        sql = f"SELECT serial, {field} FROM memories WHERE scope = ? AND {field} IS NOT NULL"
-        rows = self.db.execute(sql, [self.key]).fetchall()
-        return {at: bool(value) for at, value in rows} if field == "pinned" else dict(rows)
+        format = self.db.format
+        column, source = column_in(format, field), self.db.whole("memories")
+        rest = f"FROM {source} WHERE scope = ? AND {column} IS NOT NULL"
+        if field == "derived_from":
+            linked = [serial for (serial,) in self._all(f"SELECT serial {rest}")]
+            return {one.serial: one.record.derived_from for one in self.by_serial(linked)}
+        if field in rows.PARTS:
+            found = self._all(f"SELECT serial, {column}, {column_in(format, 'checksum')} {rest}")
+            return {
+                at: own for at, own, checksum in found if rows.holds(field, own, checksum, format)
+            }
+        found = self._all(f"SELECT serial, {column} {rest}")
+        return {at: bool(own) for at, own in found} if field == "pinned" else dict(found)
 
     def _vector_data(self, serials: Sequence[int]) -> list[bytes]:
-        sql = "SELECT serial, data FROM vectors WHERE scope = ? AND generation = ?"
-        sql += " AND serial IN (...)"
+        sql = f"SELECT serial, data FROM {self.db.whole('vectors')} WHERE scope = ?"
+        sql += " AND generation = ? AND serial IN (...)"
         found = dict(self.db.select_in(sql, [self.key, self.generation], serials))
-        return self._in_order(found, serials, "vector")
+        return [own if type(own := found.get(serial)) is bytes else b"" for serial in serials]
 
-    def _among(self, column: str, values: Iterable[Any]) -> Iterator[Stored]:
-        sql = f"{_SELECT} AND {column} IN (...)"
-        return map(_stored, self.db.select_in(sql, [self.key], values))
+    def _among(self, column: str, values: Iterable[Any], damaged: bool) -> list[Stored]:
+        sql = f"{self._select} AND {column} IN (...)"
+        return self._stored(self.db.select_in(sql, [self.key], values), damaged)
+
+    def _where(self, condition: str, *values: Any) -> list[Stored]:
+        return self._stored(self._all(f"{self._select} AND {condition}", *values), False)
 
     def _serials_since(self, table: str, revision: int) -> list[int]:
         sql = f"SELECT serial FROM {table} WHERE scope = ? AND revision > ?"
-        return [serial for (serial,) in self.db.execute(sql, [self.key, revision])]
+        return [serial for (serial,) in self._all(sql, revision)]
 
-    def _in_order(self, found: dict[int, Any], serials: Sequence[int], what: str) -> list[Any]:
-        try:
-            return [found[serial] for serial in serials]
-        except KeyError:
-            raise StoreError(
-                f"The store is damaged: a {what} of scope {self.name!r} is missing."
-            ) from None
+    def _all(self, sql: str, *values: Any) -> list[Any]:
+        """The rows of a statement whose first parameter is the scope."""
+        return self.db.rows(sql, [self.key, *values])
+
+    def _stored(self, found: Iterable[Sequence[Any]], damaged: bool) -> list[Stored]:
+        memories = [rows.read(row, self.db.format) for row in found]
+        return memories if damaged else self._sound(memories)
+
+    def _sound(self, memories: list[Stored]) -> list[Stored]:
+        for stored in memories:
+            if stored.damage:
+                self._warn(stored.record.id, "is damaged, and is left out")
+        return [stored for stored in memories if not stored.damage]
+
+    def _warn(self, memory_id: object, problem: str) -> None:
+        if (report := (self.life, memory_id, problem)) not in self.db.reported:
+            self.db.reported.add(report)
+            logger.warning(
+                "Memory %r of scope %r %s. Delete it or add it again, and run `memsift verify`.",
+                memory_id,
+                self.name,
+                problem,
+            )
 
 
-def _stored(row: Sequence[Any]) -> Stored:
-    return Stored(Record._make((*row[: _GIVEN - 1], bool(row[_GIVEN - 1]))), *row[_GIVEN:])
+@cache
+def select_memories(format: int, source: str) -> str:
+    """The start of a statement whose rows `rows.read` takes."""
+    return f"SELECT {', '.join(column_in(format, name) for name in rows.COLUMNS)} FROM {source}"
+
+
+@cache
+def _select_state(format: int) -> str:
+    return (
+        f"SELECT scope, {column_in(format, 'incarnation')}, revision, next_serial, "
+        "(SELECT generation FROM embedders WHERE active = 1), "
+        "(SELECT dimensions FROM embedders WHERE active = 1), name FROM scopes WHERE scope = ?"
+    )

@@ -16,29 +16,23 @@ PAUSE_SECONDS = 0.1
 
 
 class Interrupted(StoreError):
-    """The transaction was undone, and may succeed if it is run again."""
+    """The transaction is known to be undone, and may succeed if it is run again."""
 
 
-class InDoubt(Interrupted):
-    """The connection was lost during the commit, which may have happened."""
+class InDoubt(StoreError):
+    """Nobody can say whether the transaction was committed, so it is never run again."""
 
 
-def retrying(call: Callable[[], T], advice: Callable[[], str] = str) -> T:
-    """`call` must be safe to repeat. If a commit stays in doubt, the error ends with `advice`."""
-    deadline, in_doubt = None, False
+def retrying(call: Callable[[], T]) -> T:
+    deadline = None
     while True:
         try:
             return call()
-        except StoreError as error:
-            in_doubt |= isinstance(error, InDoubt)
+        except Interrupted:
             deadline = deadline or time.monotonic() + OUTAGE_SECONDS
-            if isinstance(error, Interrupted) and time.monotonic() < deadline:
-                time.sleep(PAUSE_SECONDS)
-            elif in_doubt:
-                message = f"{error} The write may or may not have been made. {advice()}"
-                raise StoreError(message.strip()) from None
-            else:
+            if time.monotonic() >= deadline:
                 raise
+        time.sleep(PAUSE_SECONDS)
 
 
 def retried(function: Callable[P, T]) -> Callable[P, T]:

@@ -1,18 +1,23 @@
-"""The tables, which are the same in SQLite and PostgreSQL. docs/storage.md explains them."""
+"""The tables, for both SQLite and PostgreSQL. docs/storage.md explains them."""
 
 from hashlib import blake2b
 from typing import NamedTuple
 
 from retrieval.errors import StoreError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Table(NamedTuple):
     types: dict[str, str]
     key: str
-    is_narrow: bool = False
-    """Its rows are small enough to be kept in the key's own tree."""
+    is_narrow: bool = True
+    """Without its private columns, its rows are small enough to be kept in the key's own tree."""
+    private: tuple[str, ...] = ()
+    """The columns that erasure must leave no trace of. The first is never NULL.
+
+    They are written by `Connection.insert`, read from `Connection.whole`, and never updated.
+    """
 
     @property
     def columns(self) -> list[str]:
@@ -31,7 +36,7 @@ class Table(NamedTuple):
 _NUMBER, _TEXT, _BYTES = "BIGINT NOT NULL", "TEXT NOT NULL", "BLOB NOT NULL"
 
 TABLES = {
-    "settings": Table({"name": _TEXT, "value": _TEXT}, "name", is_narrow=True),
+    "settings": Table({"name": _TEXT, "value": _TEXT}, "name"),
     "embedders": Table(
         {
             "generation": _NUMBER,
@@ -41,17 +46,19 @@ TABLES = {
             "probes": "BLOB",
         },
         "generation",
+        is_narrow=False,
     ),
     "scopes": Table(
         {
             "scope": _NUMBER,
             "name": _TEXT,
-            "life": _NUMBER,
+            # Format 1 called it `life`, and memsift 0.1.0 reads that before anything else of a
+            # scope. The new name stops such a process, which would erase a memory only in part.
+            "incarnation": _NUMBER,
             "revision": _NUMBER,
             "next_serial": _NUMBER,
         },
         "scope",
-        is_narrow=True,
     ),
     "memories": Table(
         {
@@ -74,17 +81,31 @@ TABLES = {
             "last_accessed": "BIGINT",
             "passage_ends": "TEXT",
             "derived_from": "TEXT",
+            "passages": _NUMBER,
+            "session_key": "BIGINT",
             "pinned": _NUMBER,
+            "checksum": _BYTES,
             "tags": "TEXT",
             "metadata": "TEXT",
-            # Last, so that reading the other columns never walks its overflow pages.
             "text": _TEXT,
         },
         "scope, serial",
+        # The text is last, so that reading the others never walks its overflow pages.
+        private=(
+            "checksum",
+            "speaker",
+            "session",
+            "tags",
+            "metadata",
+            "derived_from",
+            "passage_ends",
+            "text",
+        ),
     ),
     "vectors": Table(
         {"scope": _NUMBER, "serial": _NUMBER, "generation": _NUMBER, "data": _BYTES},
         "scope, serial, generation",
+        private=("data",),
     ),
     "tokens": Table(
         {
@@ -95,17 +116,16 @@ TABLES = {
             "data": _BYTES,
         },
         "scope, serial, generation, passage",
+        private=("data",),
     ),
     # A serial and an id: two long ids would not fit in a key of PostgreSQL's.
     "derivations": Table(
         {"scope": _NUMBER, "serial": _NUMBER, "source": _TEXT},
         "scope, serial, source",
-        is_narrow=True,
     ),
     "deletions": Table(
         {"scope": _NUMBER, "revision": _NUMBER, "serial": _NUMBER},
         "scope, revision, serial",
-        is_narrow=True,
     ),
     "snapshots": Table(
         {
@@ -117,16 +137,35 @@ TABLES = {
             "data": _BYTES,
         },
         "scope, block",
+        private=("data",),
     ),
 }
 
-INDEXES = (
+INDEXES_OF_FORMAT_1 = (
     "CREATE UNIQUE INDEX memories_by_id ON memories (scope, id)",
     "CREATE INDEX memories_by_revision ON memories (scope, revision)",
     "CREATE INDEX successors ON memories (scope, supersedes) WHERE supersedes IS NOT NULL",
-    "CREATE INDEX pins ON memories (scope, pinned, serial) WHERE pinned = 1",
     "CREATE INDEX derivations_by_source ON derivations (scope, source)",
 )
+INDEXES_OF_FORMAT_2 = (
+    "CREATE INDEX pins ON memories (scope, pinned) WHERE pinned = 1",
+    "CREATE INDEX sessions ON memories (scope, session_key, serial) WHERE session_key IS NOT NULL",
+    "CREATE INDEX scopes_by_name ON scopes (name COLLATE {byte_order})",
+)
+INDEXES = (*INDEXES_OF_FORMAT_1, *INDEXES_OF_FORMAT_2)
+
+_IN_FORMAT_1 = {
+    "incarnation": "life",
+    "tags": "CAST(NULL AS TEXT)",
+    "pinned": "0",
+    "checksum": "NULL",
+    "passages": "coalesce(1 + length(passage_ends) - length(replace(passage_ends, ',', '')), 1)",
+}
+
+
+def column_in(format: int, name: str) -> str:
+    """What to select for a column, in a store of this format."""
+    return _IN_FORMAT_1.get(name, name) if format == 1 else name
 
 
 def scope_key(name: str) -> int:
@@ -134,9 +173,10 @@ def scope_key(name: str) -> int:
     return int.from_bytes(blake2b(name.encode(), digest_size=8).digest(), signed=True) or 1
 
 
-def check_version(version: int, label: str) -> None:
-    if version != FORMAT_VERSION:
+def check_version(version: int, label: str) -> int:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise StoreError(
-            f"{label} has format {version}, but this memsift reads format {FORMAT_VERSION}. "
+            f"{label} has format {version}, but this memsift reads formats 1 to {FORMAT_VERSION}. "
             "Upgrade memsift to open it."
         )
+    return version

@@ -3,7 +3,7 @@
 A snapshot is dropped in the transaction that changes a memory in it, so one that exists is true.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from retrieval.store.reader import ScopeReader
@@ -21,13 +21,8 @@ class Snapshot(NamedTuple):
     data: bytes
 
 
-_SELECT = f"SELECT {', '.join(Snapshot._fields)} FROM snapshots WHERE scope = ?"
-
-
-def read(scope: ScopeReader, block: int | None = None) -> Iterator[Snapshot]:
-    if block is None:
-        return map(Snapshot._make, scope.db.execute(_SELECT, [scope.key]))
-    return map(Snapshot._make, scope.db.execute(f"{_SELECT} AND block = ?", [scope.key, block]))
+def read(scope: ScopeReader, block: int | None = None) -> list[Snapshot]:
+    return _where(scope, "") if block is None else _where(scope, " AND block = ?", block)
 
 
 def extents(scope: ScopeReader, stamp: str, blocks: Iterable[int]) -> dict[int, int]:
@@ -48,7 +43,16 @@ def drop(scope: ScopeReader, serials: Iterable[int]) -> list[Snapshot]:
     lowest = {serial // BLOCK: serial for serial in sorted(serials, reverse=True)}
     dropped = []
     for block, serial in lowest.items():
-        where, values = " AND block = ? AND through > ?", [scope.key, block, serial]
-        dropped += scope.db.execute(_SELECT + where, values).fetchall()
-        scope.db.execute(f"DELETE FROM snapshots WHERE scope = ?{where}", values)
-    return [Snapshot._make(row) for row in dropped]
+        where = " AND block = ? AND through > ?"
+        dropped += _where(scope, where, block, serial)
+        scope.db.execute(
+            f"DELETE FROM snapshots WHERE scope = ?{where}", [scope.key, block, serial]
+        )
+    return dropped
+
+
+def _where(scope: ScopeReader, condition: str, *values: int) -> list[Snapshot]:
+    sql = f"SELECT {', '.join(Snapshot._fields)} FROM {scope.db.whole('snapshots')} WHERE scope = ?"
+    found = map(Snapshot._make, scope.db.rows(sql + condition, [scope.key, *values]))
+    # Damage can turn bytes into another type. Empty bytes fail the checksum as any others would.
+    return [one if isinstance(one.data, bytes) else one._replace(data=b"") for one in found]

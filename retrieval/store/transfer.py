@@ -1,47 +1,68 @@
-"""Move one scope's rows between two stores, whatever their databases."""
+"""Move one scope's rows between two stores, whatever their databases and formats."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import zip_longest
-from typing import Any
+from typing import TypeVar
 
 from retrieval.errors import StoreError
+from retrieval.memory import Stored
+from retrieval.store import generations
+from retrieval.store.generations import Embedded
 from retrieval.store.reader import ScopeReader
-from retrieval.store.schema import TABLES
 from retrieval.store.writer import ScopeWriter
 
-_SERIALS = 2048
-_CARRIED = ("memories", "vectors", "tokens", "derivations")
+T = TypeVar("T")
 
 
 def copy_scope(source: ScopeReader, target: ScopeWriter) -> None:
-    """Into an empty scope, as one change. Only the vectors that are in use go along."""
+    """Into an empty scope, as one change. Only the generation that is in use goes along."""
     if target.next_serial:
         # Serials are kept, so a scope that has used some must begin a new life.
         target.erase()
         target = ScopeWriter(target.db, target.name, create=True)
     target.take_serials(source.next_serial)
-    for table in _CARRIED:
-        own = {"scope": target.key, "revision": target.revision, "generation": target.generation}
-        own = {name: value for name, value in own.items() if name in TABLES[table].types}
-        columns = [name for name in TABLES[table].columns if name not in own]
-        for page in _pages(source, table, columns):
-            target.db.insert(table, [*own, *columns], ((*own.values(), *row) for row in page))
+    for page, retired, embedded in _read(source, _contents(source)):
+        target.insert(page, retired)
+        generations.insert(target, target.generation, embedded)
 
 
 def hold_the_same(one: ScopeReader, other: ScopeReader) -> bool:
-    columns = [name for name in TABLES["memories"].columns if name not in ("scope", "revision")]
-    pages = (filter(None, _pages(scope, "memories", columns)) for scope in (one, other))
-    return all(left == right for left, right in zip_longest(*pages))
+    def contents(scope: ScopeReader) -> Iterator[object]:
+        yield scope.retired()
+        yield from scope.pages(damaged=True)
+
+    pairs = zip_longest(*(_read(scope, contents(scope)) for scope in (one, other)))
+    return all(left == right for left, right in pairs)
 
 
-def _pages(scope: ScopeReader, table: str, columns: list[str]) -> Iterator[list[Any]]:
-    sql = f"SELECT {', '.join(columns)} FROM {table} WHERE scope = ? AND serial >= ? AND serial < ?"
-    sql += f" AND generation = {scope.generation}" if table in ("vectors", "tokens") else ""
-    for start in range(0, scope.next_serial, _SERIALS):
-        try:
-            rows = scope.db.execute(f"{sql} ORDER BY serial", [scope.key, start, start + _SERIALS])
-            page = rows.fetchall()
-        except scope.db.Error as error:
-            # The other store's transaction would take this for a failure of its own.
-            raise StoreError(f"The scope {scope.name!r} cannot be read ({error}).") from None
-        yield page
+def _contents(
+    scope: ScopeReader,
+) -> Iterator[tuple[list[Stored], dict[int, int], dict[int, Embedded]]]:
+    retired = scope.retired()
+    for page in scope.pages(damaged=True):
+        damaged, embedded = [one for one in page if one.damage], {}
+        if scope.dimensions and not damaged:
+            derived = zip(
+                page, scope.vectors_by_memory(page), scope.tokens_by_memory(page), strict=True
+            )
+            for one, vectors, tokens in derived:
+                if vectors is None or tokens is None:
+                    damaged.append(one)
+                else:
+                    embedded[one.serial] = Embedded(vectors, tokens)
+        if damaged:
+            raise StoreError(
+                f"The scope {scope.name!r} was not copied, because its memory "
+                f"{damaged[0].record.id!r} is damaged. See `memsift verify`."
+            )
+        yield page, retired, embedded
+
+
+def _read(scope: ScopeReader, parts: Iterable[T]) -> Iterator[T]:
+    try:
+        yield from parts
+    except scope.db.Error as error:
+        # The other store's transaction would take this for a failure of its own.
+        raise StoreError(
+            f"The scope {scope.name!r} cannot be read ({type(error).__name__})."
+        ) from None

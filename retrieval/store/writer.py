@@ -4,23 +4,13 @@ import secrets
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from retrieval.arrays import Array
 from retrieval.instants import BEGINNING
 from retrieval.memory import History, MemoryType, Record, Stored
-from retrieval.store import links, snapshots
+from retrieval.store import generations, links, rows, snapshots
 from retrieval.store.base import Connection
-from retrieval.store.codec import encode_vectors
+from retrieval.store.generations import DERIVED, Embedded
 from retrieval.store.reader import ScopeReader
 from retrieval.store.schema import TABLES, scope_key
-
-
-class Embedded(NamedTuple):
-    """What the embedder made of one memory."""
-
-    vectors: Array
-    """A row for each passage."""
-    tokens: Sequence[bytes] = ()
-    """Each passage's token data, or nothing if the model gives none."""
 
 
 class Draft(NamedTuple):
@@ -34,8 +24,8 @@ class Draft(NamedTuple):
     """None keeps the stored vectors, or means that the store has none."""
 
 
-_WRITTEN = (*Record._fields, *Draft._fields[1:-1], "revision")
-_REPLACE = f"UPDATE memories SET {' = ?, '.join(_WRITTEN)} = ? WHERE scope = ? AND serial = ?"
+_ERASED_AT_ONCE = 4096
+_UNUSED: dict[str, Any] = {"superseded_at": None, "access_count": 0, "last_accessed": None}
 
 
 class ScopeWriter(ScopeReader):
@@ -43,11 +33,12 @@ class ScopeWriter(ScopeReader):
 
     def __init__(self, db: Connection, name: str, *, create: bool) -> None:
         super().__init__(db, name)
-        # Other writers may make it, and erase it again, before its row is ours.
-        while create and not self.key:
+        if create and not self.key:
+            # If another writer has just made it, the update locks its row against an erasure.
             db.execute(
-                "INSERT INTO scopes (scope, name, life, revision, next_serial) "
-                "VALUES (?, ?, ?, 0, 0) ON CONFLICT (scope) DO NOTHING",
+                "INSERT INTO scopes (scope, name, incarnation, revision, next_serial) "
+                "VALUES (?, ?, ?, 0, 0) "
+                "ON CONFLICT (scope) DO UPDATE SET revision = scopes.revision",
                 [scope_key(name), name, secrets.randbits(63)],
             )
             super().__init__(db, name)
@@ -57,55 +48,58 @@ class ScopeWriter(ScopeReader):
         self.new_serials = range(0)
         self.dropped: list[snapshots.Snapshot] = []
 
-    def put(self, drafts: Sequence[Draft], existing: dict[str, Stored]) -> None:
+    def put(self, drafts: Sequence[Draft], existing: Mapping[str, Stored]) -> None:
         """Add or replace memories. `existing` has those of their ids that are stored now."""
         records = {draft.record.id: draft.record for draft in drafts}
-        replaced = [existing[name].record for name in records if name in existing]
-        reworded = [old.id for old in replaced if old.text != records[old.id].text]
-        self.erased_something |= bool(replaced)
-
-        self.dropped += snapshots.drop(self, (existing[old.id].serial for old in replaced))
-        fresh = iter(self.take_serials(len(records) - len(replaced)))
-        serials = [existing[name].serial if name in existing else next(fresh) for name in records]
-        numbered = list(zip(serials, drafts, strict=True))
-        rows = [
-            (at, (*draft.record[:-1], int(draft.record.pinned), *draft[1:-1], self.revision))
-            for at, draft in numbered
+        old = {name: existing[name] for name in records if name in existing}
+        fresh = iter(self.take_serials(len(records) - len(old)))
+        memories = [
+            old[draft.record.id]._replace(**_written(draft))
+            if draft.record.id in old
+            else Stored(serial=next(fresh), **_UNUSED, **_written(draft))
+            for draft in drafts
         ]
-        new = self.new_serials
-        self._insert(
-            "memories", ["serial", *_WRITTEN], ((at, *row) for at, row in rows if at in new)
-        )
-        self.db.executemany(_REPLACE, ((*row, self.key, at) for at, row in rows if at not in new))
+        sql = "SELECT serial, retired_at FROM memories WHERE scope = ? AND serial IN (...)"
+        retired = dict(self.db.select_in(sql, [self.key], (one.serial for one in old.values())))
+        # Private columns are never updated, so a memory is replaced by a new row of its serial.
+        self._delete_rows(old.values(), ["memories", "derivations"])
+        self.insert(memories, retired)
+        embedded = {
+            stored.serial: draft.embedded
+            for stored, draft in zip(memories, drafts, strict=True)
+            if draft.embedded
+        }
         # Of every generation: a re-embedding may have made some from the old wording.
-        outdated = [
-            (existing[old.id].serial,) for old in replaced if old.wording != records[old.id].wording
-        ]
-        for table in ("vectors", "tokens"):
-            self._each(f"DELETE FROM {table} WHERE scope = ? AND serial = ?", outdated)
-        embedded = [(at, draft.embedded) for at, draft in numbered if draft.embedded]
-        self._insert(
-            "vectors",
-            ["serial", "generation", "data"],
-            ((at, self.generation, encode_vectors(own.vectors)) for at, own in embedded),
+        outdated = (
+            one
+            for name, one in old.items()
+            if one.damage or one.record.wording != records[name].wording
         )
+        self._delete_rows(outdated, DERIVED)
+        generations.insert(self, self.generation, embedded)
+
+        links.check_sources(self, records.values())
+        links.check_supersession(self, records, old)
+        reworded = [name for name, one in old.items() if one.record.text != records[name].text]
+        if stale := links.derived_from(self, reworded, spared=records):
+            self._remove(self.by_id(stale, damaged=True))
+            # What was just written must not rest on something that its own change erased.
+            links.check_sources(self, records.values())
+        linked = (*(one.record for one in old.values()), *records.values())
+        self._restate({one.supersedes for one in linked if one.supersedes})
+
+    def insert(self, memories: Sequence[Stored], retired: Mapping[int, int | None]) -> None:
+        """Write rows under serials that have none. `retired` is as `ScopeReader.retired` gives."""
         self._insert(
-            "tokens",
-            ["serial", "generation", "passage", "data"],
-            ((at, self.generation, *one) for at, own in embedded for one in enumerate(own.tokens)),
+            "memories",
+            ["revision", "retired_at", *rows.WRITTEN],
+            ((self.revision, retired.get(one.serial), *rows.row_of(one)) for one in memories),
         )
-        self._forget_sources(existing[old.id] for old in replaced)
         self._insert(
             "derivations",
             ["serial", "source"],
-            ((at, source) for at, draft in numbered for source in draft.record.sources),
+            ((one.serial, source) for one in memories for source in one.record.sources),
         )
-        links.check_links(self, records.values())
-        if stale := links.derived_from(self, reworded, spared=records):
-            self._remove(self.by_id(stale))
-            # What was just written must not rest on something that its own change erased.
-            links.check_links(self, [new._replace(supersedes=None) for new in records.values()])
-        self._restate({one.supersedes for one in (*replaced, *records.values()) if one.supersedes})
 
     def restore(self, histories: Mapping[str, History]) -> None:
         """Counts only rise, so that an old export cannot undo what happened since."""
@@ -122,12 +116,17 @@ class ScopeWriter(ScopeReader):
                 self._restate([name])
 
     def delete(self, ids: Collection[str]) -> int:
-        doomed = self.by_id({*ids, *links.derived_from(self, ids, spared=())})
+        doomed = self.by_id({*ids, *links.derived_from(self, ids, spared=())}, damaged=True)
         self._remove(doomed)
         return len(doomed)
 
     def erase(self) -> int:
         count = self.count()
+        # In steps, because SQLite keeps in RAM every page that one statement changes.
+        ends = range(_ERASED_AT_ONCE, self.next_serial, _ERASED_AT_ONCE)
+        for name in ("memories", *DERIVED):
+            sql = f"DELETE FROM {name} WHERE scope = ? AND serial >= ? AND serial < ?"
+            self._each(sql, ((end - _ERASED_AT_ONCE, end) for end in ends))
         for name, table in TABLES.items():
             if table.is_scoped:
                 self.db.execute(f"DELETE FROM {name} WHERE scope = ?", [self.key])
@@ -143,26 +142,31 @@ class ScopeWriter(ScopeReader):
         return self.new_serials
 
     def _remove(self, doomed: dict[str, Stored]) -> None:
-        self.erased_something |= bool(doomed)
         self._close_gaps(doomed)
-        serials = [(stored.serial,) for stored in doomed.values()]
-        self.dropped += snapshots.drop(self, (serial for (serial,) in serials))
-        self._each("DELETE FROM memories WHERE scope = ? AND serial = ?", serials)
-        self._each("DELETE FROM vectors WHERE scope = ? AND serial = ?", serials)
-        self._each("DELETE FROM tokens WHERE scope = ? AND serial = ?", serials)
-        self._forget_sources(doomed.values())
-        self._insert("deletions", ["revision", "serial"], ((self.revision, *at) for at in serials))
+        self._delete_rows(doomed.values(), ["memories", "derivations", *DERIVED])
+        gone = ((self.revision, stored.serial) for stored in doomed.values())
+        self._insert("deletions", ["revision", "serial"], gone)
+
+    def _delete_rows(self, memories: Iterable[Stored], tables: Sequence[str]) -> None:
+        if serials := [(stored.serial,) for stored in memories]:
+            self.erased_something = True
+            self.dropped += snapshots.drop(self, (serial for (serial,) in serials))
+            for table in tables:
+                self._each(f"DELETE FROM {table} WHERE scope = ? AND serial = ?", serials)
 
     def _close_gaps(self, doomed: dict[str, Stored]) -> None:
         """Keep chains whole, and keep hidden what the doomed memories superseded."""
         for stored in doomed.values():
             if stored.record.supersedes:
                 self._retire(stored.record.supersedes, _superseding_time(stored))
-        for successor in self.successors(doomed):
+        for successor in self.successors(doomed, damaged=True):
             if successor.record.id in doomed:
                 continue
             older = successor.record.supersedes
-            while older is not None and older in doomed:
+            # The count bounds the walk even if damage has closed a cycle.
+            for _ in doomed:
+                if older is None or older not in doomed:
+                    break
                 older = doomed[older].record.supersedes
             self._change(successor.record.id, "supersedes", older)
 
@@ -182,7 +186,7 @@ class ScopeWriter(ScopeReader):
             ).fetchone()
             if row is None:
                 continue
-            times = [_superseding_time(successor) for successor in self.successors([memory_id])]
+            times = list(map(_superseding_time, self.successors([memory_id], damaged=True)))
             since = min(times if row[1] is None else [*times, row[1]], default=None)
             if since != row[0]:
                 self._change(memory_id, "superseded_at", since)
@@ -192,18 +196,15 @@ class ScopeWriter(ScopeReader):
             f"UPDATE memories SET {column} = ?, revision = ? WHERE scope = ? AND id = ?",
             [value, self.revision, self.key, memory_id],
         )
-        self.dropped += snapshots.drop(self, [self.by_id([memory_id])[memory_id].serial])
+        sql = "SELECT serial FROM memories WHERE scope = ? AND id = ?"
+        self.dropped += snapshots.drop(self, (at for (at,) in self._all(sql, memory_id)))
 
-    def _forget_sources(self, memories: Iterable[Stored]) -> None:
-        serials = ((one.serial,) for one in memories if one.record.derived_from)
-        self._each("DELETE FROM derivations WHERE scope = ? AND serial = ?", serials)
+    def _insert(self, table: str, columns: Sequence[str], values: Iterable[Sequence[Any]]) -> None:
+        self.db.insert(table, ["scope", *columns], ((self.key, *row) for row in values))
 
-    def _insert(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-        self.db.insert(table, ["scope", *columns], ((self.key, *row) for row in rows))
-
-    def _each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+    def _each(self, sql: str, values: Iterable[Sequence[Any]]) -> None:
         """Run a statement whose first parameter is the scope, once for each row."""
-        self.db.executemany(sql, ((self.key, *row) for row in rows))
+        self.db.executemany(sql, ((self.key, *row) for row in values))
 
 
 def count_access(scope: ScopeReader, ids: Iterable[str], now: int) -> None:
@@ -213,6 +214,11 @@ def count_access(scope: ScopeReader, ids: Iterable[str], now: int) -> None:
         "WHERE scope = ? AND id = ?",
         ((now, scope.key, name) for name in ids),
     )
+
+
+def _written(draft: Draft) -> dict[str, Any]:
+    """The fields of a Stored that a draft decides."""
+    return {name: getattr(draft, name) for name in Draft._fields[:-1]} | {"damage": ()}
 
 
 def _superseding_time(successor: Stored) -> int:

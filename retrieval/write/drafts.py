@@ -9,7 +9,8 @@ import numpy as np
 from retrieval.arrays import Array
 from retrieval.embed.encoder import Encoder
 from retrieval.errors import EmbedderError
-from retrieval.store.writer import Draft, Embedded
+from retrieval.store.generations import Embedded
+from retrieval.store.writer import Draft
 from retrieval.store_embedder import Bound
 from retrieval.text.passages import split_passages, with_speaker
 from retrieval.text.traits import estimate

@@ -57,8 +57,9 @@ def read_items(
         label = f"item {position}"
         try:
             fields = item_fields(item)
-            if isinstance(fields["text"], str):
-                label += f" ({fields['text'][:40]!r})"
+            # Errors end up in logs, so they never quote the text.
+            if isinstance(fields.get("id"), str):
+                label += f" (id {fields['id'][:40]!r})"
             own_scope = _scope_of(fields.pop("scope", None), scope, default_scope)
             entry = new_entry(fields, own_scope, zone, now)._replace(label=label)
             if not entry.record.id:

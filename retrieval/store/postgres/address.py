@@ -24,7 +24,7 @@ _CONNECT_SECONDS = "5"
 
 
 class Address:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, read_only: bool = False) -> None:
         given = _parse(url)
         if given is None:
             raise ValueError(
@@ -42,6 +42,10 @@ class Address:
         }
         if self.has_several_hosts:
             defaults["target_session_attrs"] = "read-write"
+        self.accepts_standby = (
+            read_only and self.has_several_hosts and "target_session_attrs" not in given
+        )
+        """Whether to take any host that answers, if none of them takes writes."""
         self.options: dict[str, Any] = defaults | given | {"client_encoding": "UTF8"}
 
 

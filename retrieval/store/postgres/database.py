@@ -1,9 +1,8 @@
 """One PostgreSQL database: opening it, transactions, outages and errors."""
 
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from functools import partial
+from collections.abc import Collection, Generator
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import psycopg
@@ -12,17 +11,22 @@ from psycopg import errors
 from retrieval.errors import StoreError
 from retrieval.libraries import first_line
 from retrieval.store import retries
-from retrieval.store.base import LOCK_SECONDS, Connection, NoStoreError
+from retrieval.store.base import LOCKED, Connection, NoStoreError, lock_deadline, warn_of_format_1
 from retrieval.store.connections import ConnectionPool
+from retrieval.store.interrupts import guarded
 from retrieval.store.postgres import tables
 from retrieval.store.postgres.address import Address
-from retrieval.store.postgres.connection import PostgresConnection
-from retrieval.store.retries import InDoubt, Interrupted
+from retrieval.store.postgres.connection import Access, PostgresConnection
+from retrieval.store.postgres.receipts import Receipt
+from retrieval.store.retries import InDoubt, Interrupted, retried
+from retrieval.store.schema import FORMAT_VERSION, check_version
+from retrieval.store.turns import Line, Ticket
 
 CONNECTIONS = 10
+_KEPT_FOR_READERS = 2
 
 _ADVICE: dict[type, str] = {
-    errors.LockNotAvailable: f"stayed locked by another writer for {LOCK_SECONDS} s",
+    errors.LockNotAvailable: LOCKED,
     errors.DiskFull: "cannot grow: the disk is full. The write was undone",
     errors.ReadOnlySqlTransaction: "is read-only, as a standby is",
 }
@@ -31,23 +35,44 @@ _CONFLICTS = (errors.DeadlockDetected, errors.SerializationFailure)
 
 class PostgresDatabase:
     def __init__(self, url: str, *, read_only: bool = False) -> None:
-        self._address = Address(url)
-        self.label = self._address.label
-        self._pool = ConnectionPool(partial(PostgresConnection, self._address), limit=CONNECTIONS)
+        self._address = address = Address(url, read_only=read_only)
+        self.label = address.label
+        reported: set[object] = set()
+        self._pool = ConnectionPool(
+            lambda _: PostgresConnection(address, reported), self.label, limit=CONNECTIONS
+        )
+        # Writers to one scope wait here, where they hold no connection.
+        self._scopes = Line(f"{self.label} {LOCKED}.")
+        self._writers = Line(f"{self.label} {LOCKED}.", CONNECTIONS - _KEPT_FOR_READERS)
+        self._format = 0
         self._has_answered = False
         self._outage: tuple[float, float] | None = None
         """When the first and the last attempt failed, if none has succeeded since."""
         try:
-            self._check_or_create(read_only)
+            self._open(read_only)
         except BaseException:
             self.close()
             raise
 
     def reading(self) -> AbstractContextManager[Connection]:
-        return self._transaction(writes=False, alone=False)
+        return self._transaction("read", lock_deadline())
 
-    def writing(self, *, alone: bool = False) -> AbstractContextManager[Connection]:
-        return self._transaction(writes=True, alone=alone)
+    @guarded
+    def writing(
+        self, scopes: Collection[str] = (), *, alone: bool = False
+    ) -> Generator[Connection, None, None]:
+        if self._format != FORMAT_VERSION:
+            self._bring_up_to_date()
+        deadline, receipt = lock_deadline(), None
+        with self._scopes.turn(Ticket(scopes), deadline), self._writers.turn(Ticket(), deadline):
+            try:
+                with self._transaction("alone" if alone else "write", deadline) as db:
+                    yield db
+                    receipt = Receipt()
+                    self._commit(db, receipt.statement, time.monotonic() + retries.OUTAGE_SECONDS)
+            except Interrupted as error:
+                if receipt is None or not self._was_made(receipt, error):
+                    raise
 
     def confirm(self) -> None:
         with self.writing():
@@ -55,6 +80,9 @@ class PostgresDatabase:
 
     def scrub(self) -> None:
         """No client can reach a server's dead rows and log. docs/deployment.md says who can."""
+
+    def compact(self) -> None:
+        raise StoreError(f"{self.label} is a server, whose space is for its own VACUUM to free.")
 
     def holds(self, path: Path) -> bool:
         return False
@@ -70,49 +98,82 @@ class PostgresDatabase:
     def close(self) -> None:
         self._pool.close()
 
-    def _check_or_create(self, read_only: bool) -> None:
+    def _open(self, read_only: bool) -> None:
         with self.reading() as db:
-            if not tables.is_new(db, self.label):
-                return
-        if read_only:
+            self._format = tables.version(db, self.label)
+        if self._format == 0 and read_only:
             raise NoStoreError(f"There is no store in {self.label}.")
-        with self.writing(alone=True) as db:
-            if tables.is_new(db, self.label):
+        if self._format != FORMAT_VERSION and not read_only:
+            try:
+                self._bring_up_to_date()
+            except StoreError as error:
+                if self._format == 0:
+                    raise
+                warn_of_format_1(error)
+
+    @retried
+    def _bring_up_to_date(self) -> None:
+        """It looks first at what there is, so it can be repeated without a receipt."""
+        with self._transaction("alone", lock_deadline()) as db:
+            found = tables.version(db, self.label)
+            if found == 0:
                 tables.create(db, self.label)
+            elif found == 1:
+                tables.migrate(db, self.label)
+            self._commit(db, "SELECT", time.monotonic() + retries.OUTAGE_SECONDS)
+        self._format = FORMAT_VERSION
 
-    @contextmanager
-    def _transaction(self, *, writes: bool, alone: bool) -> Iterator[Connection]:
-        db, is_committing = self._begin(writes, alone), False
-        try:
-            yield db
-            is_committing = True
-            if writes and not db.commit():
-                raise InDoubt(f"{self.label} stopped waiting for its standbys.")
-        except psycopg.Error as error:
-            raise self._failure(error, db, is_committing) from None
-        finally:
-            self._release(db)
+    def _commit(self, db: PostgresConnection, last_statement: str, deadline: float) -> None:
+        if not db.commit(last_statement, deadline):
+            raise Interrupted(f"{self.label} stopped waiting for its standbys.")
 
-    def _begin(self, writes: bool, alone: bool) -> PostgresConnection:
-        """Waits out an outage. A server that has never answered is more likely a mistake."""
+    def _was_made(self, receipt: Receipt, cause: StoreError) -> bool:
+        """Ask the server about a commit that was not confirmed. Raises if it cannot say."""
+        deadline = time.monotonic() + retries.OUTAGE_SECONDS
+        while time.monotonic() < deadline:
+            try:
+                with self._transaction("write", deadline) as db:
+                    is_made = receipt.settle(db)
+                    self._commit(db, "SELECT", deadline)
+                if is_made or not receipt.may_be_pruned:
+                    return is_made
+                break
+            except Interrupted:
+                time.sleep(retries.PAUSE_SECONDS)
+            except StoreError:
+                break
+        raise InDoubt(f"{cause} The write may or may not have been made.") from None
+
+    @guarded
+    def _transaction(
+        self, access: Access, deadline: float
+    ) -> Generator[PostgresConnection, None, None]:
+        """Undone at the end, unless the caller has committed it.
+
+        It waits out an outage. A server that has never answered is more likely a mistake.
+        """
         while True:
             db = None
             try:
-                db = self._pool.take()
-                db.begin(writes=writes, alone=alone)
-            except BaseException as error:
+                with self._pool.lend(deadline) as db:
+                    db.begin(access, self._format, deadline)
+                    self._has_answered, self._outage = True, None
+                    if db.format:
+                        self._format = check_version(db.format, self.label)
+                    try:
+                        yield db
+                    except psycopg.Error as error:
+                        raise self._failure(error, db) from None
+                    return
+            except psycopg.Error as error:
                 may_pass = db is None or not db.is_open
-                if db:
-                    self._release(db)
-                if not isinstance(error, psycopg.Error):
-                    raise
+                if may_pass:
+                    # If one connection was lost, the idle ones probably were too.
+                    self._pool.close_idle()
                 if not (may_pass and self._has_answered and self._may_wait()):
                     what = "failed" if db else "cannot be reached"
                     raise StoreError(self._explain(error, what)) from None
-                time.sleep(retries.PAUSE_SECONDS)
-            else:
-                self._has_answered, self._outage = True, None
-                return db
+            time.sleep(retries.PAUSE_SECONDS)
 
     def _may_wait(self) -> bool:
         """All calls share one deadline, so that a long outage refuses them and queues none."""
@@ -122,25 +183,15 @@ class PostgresDatabase:
         self._outage = first, now
         return now - first < retries.OUTAGE_SECONDS
 
-    def _release(self, db: PostgresConnection) -> None:
-        try:
-            db.end()
-        finally:
-            if not db.is_open:
-                # If one connection was lost, the idle ones probably were too.
-                self._pool.close_idle()
-            self._pool.give_back(db if db.is_open else None)
-
-    def _failure(
-        self, error: psycopg.Error, db: PostgresConnection, is_committing: bool
-    ) -> StoreError:
+    def _failure(self, error: psycopg.Error, db: PostgresConnection) -> StoreError:
         if not db.is_open:
-            lost = self._explain(error, "lost its connection")
-            return InDoubt(lost) if is_committing else Interrupted(lost)
+            self._pool.close_idle()
+            return Interrupted(self._explain(error, "lost its connection"))
         may_pass = isinstance(error, _CONFLICTS)
         if isinstance(error, errors.ReadOnlySqlTransaction):
             # A new connection may find the new primary.
             db.close()
+            self._pool.close_idle()
             may_pass = self._address.has_several_hosts
         return (Interrupted if may_pass else StoreError)(self._explain(error))
 
@@ -148,4 +199,6 @@ class PostgresDatabase:
         # The detail of a server's error can quote a memory.
         cause = error.diag.message_primary or first_line(error)
         what = _ADVICE.get(type(error), otherwise)
+        if isinstance(error, errors.QueryCanceled):
+            what = f"{LOCKED}, or a statement was cancelled"
         return f"{self.label} {what} ({' '.join(cause.split())})."

@@ -2,26 +2,69 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
-_VALUES_PER_STATEMENT = 500
+from retrieval.store.schema import FORMAT_VERSION, TABLES
+from retrieval.store.sqlite import slots
+
+# Before 3.32, SQLite takes at most 999 parameters.
+_VALUES_PER_STATEMENT = 480
 
 
 class SqliteConnection(sqlite3.Connection):
     epoch: object = None
-    # A write holds the whole file.
-    row_lock = ""
+    format = FORMAT_VERSION
+    byte_order = "BINARY"
+    reported: set[object]
+    is_open = True
 
-    def select_in(self, sql: str, leading: Sequence[Any], values: Iterable[Any]) -> Iterator[Any]:
-        listed = list(values)
-        for at in range(0, len(listed), _VALUES_PER_STATEMENT):
-            chunk = listed[at : at + _VALUES_PER_STATEMENT]
-            statement = sql.replace("...", _marks(len(chunk)))
-            yield from self.execute(statement, [*leading, *chunk]).fetchall()
+    def whole(self, table: str) -> str:
+        return table if self.format == 1 else f"{table} LEFT JOIN {table}_slots USING (slot)"
+
+    def rows(self, sql: str, parameters: Sequence[Any] = (), /) -> list[Any]:
+        # A cursor that is left unfinished would keep its view of the store past the transaction.
+        return self.execute(sql, parameters).fetchall()
+
+    def locked_row(self, sql: str, key: int) -> Any:
+        """A write holds the whole file already."""
+        return next(iter(self.rows(sql, [key])), None)
+
+    def select_in(self, sql: str, leading: Sequence[Any], values: Iterable[Any]) -> list[Any]:
+        found = []
+        for chunk in _chunks(list(values)):
+            found += self.rows(sql.replace("...", _marks(len(chunk))), [*leading, *chunk])
+        return found
+
+    def select_pairs(
+        self, sql: str, leading: Sequence[Any], pairs: Sequence[tuple[int, int]]
+    ) -> list[Any]:
+        found = []
+        # CROSS JOIN fixes the order, so that each pair is one probe of the index.
+        joined = sql.replace(" FROM ", " FROM wanted CROSS JOIN ", 1)
+        for chunk in _chunks(pairs):
+            wanted = f"WITH wanted (one, other) AS (VALUES {','.join(['(?,?)'] * len(chunk))})"
+            found += self.rows(f"{wanted} {joined}", [*(n for two in chunk for n in two), *leading])
+        return found
 
     def insert(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-        sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({_marks(len(columns))})"
-        self.executemany(sql, rows)
+        if TABLES[table].private:
+            slots.insert(self, table, columns, rows)
+        else:
+            sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({_marks(len(columns))})"
+            self.executemany(sql, rows)
+
+    def end(self) -> None:
+        if self.in_transaction:
+            with suppress(sqlite3.Error):
+                self.execute("ROLLBACK")
+
+    abandon = end
+
+
+def _chunks(values: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    for at in range(0, len(values), _VALUES_PER_STATEMENT):
+        yield values[at : at + _VALUES_PER_STATEMENT]
 
 
 def _marks(count: int) -> str:

@@ -1,104 +1,145 @@
 """One SQLite database, in a file or in memory: opening it, transactions and errors."""
 
 import logging
-import os
 import sqlite3
 import time
-from contextlib import closing, suppress
+from collections.abc import Collection, Generator
+from contextlib import closing
+from operator import methodcaller
 from pathlib import Path
+from typing import Any
 
 from retrieval.errors import StoreError
-from retrieval.store.base import LOCK_SECONDS, NoStoreError
+from retrieval.store.base import LOCK_SECONDS, LOCKED, lock_deadline, warn_of_format_1
 from retrieval.store.connections import ConnectionPool
-from retrieval.store.schema import FORMAT_VERSION, INDEXES, TABLES, check_version
+from retrieval.store.interrupts import guarded
+from retrieval.store.schema import FORMAT_VERSION, TABLES, check_version
+from retrieval.store.sqlite import opening, slots, tables
 from retrieval.store.sqlite.connection import SqliteConnection
-from retrieval.store.sqlite.logfile import check_remains
+from retrieval.store.turns import Line, Ticket
 
 logger = logging.getLogger("memsift")
 
 SQLITE_VERSION = sqlite3.sqlite_version
-APPLICATION_ID = int.from_bytes(b"sift")
-_SCRUB_SECONDS = 10
+_OLDEST_SQLITE = (3, 24, 0)
+# One thread at a time is the usual case, and only its connection gets a large page cache.
+_FIRST_CACHE_KB, _OTHER_CACHE_KB = 8000, 256
+# SQLite's own wait cannot be interrupted, so a long one is made of many of these.
+_ATTEMPT_MS = 100
+_SCRUB_SECONDS, _OLD_READER_SECONDS = 10, 1
 _ADVICE = {
-    "SQLITE_BUSY": f"stayed locked by another writer for {LOCK_SECONDS} s",
+    "SQLITE_BUSY": LOCKED,
     "SQLITE_CANTOPEN": "cannot be opened; check its permissions and its folder's",
     "SQLITE_CORRUPT": "is damaged; restore it from a backup",
     "SQLITE_FULL": "cannot grow: the disk is full. The write was undone",
     "SQLITE_IOERR": "could not be read or written; check the disk and its free space",
-    "SQLITE_NOTADB": "is not a memsift store, or its header is damaged",
+    "SQLITE_NOTADB": opening.NOT_A_STORE,
     "SQLITE_READONLY": "is read-only; to search it, open it with read_only=True",
 }
 
 
 class SqliteDatabase:
     def __init__(self, path: Path | None, *, read_only: bool = False) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise StoreError(
+                f"This Python has SQLite {sqlite3.sqlite_version}, but a store needs "
+                f"{'.'.join(map(str, _OLDEST_SQLITE))} or later."
+            )
         self.label = str(path) if path else "The in-memory store"
         self._path = path
         self._read_only = read_only
-        self._uri = ":memory:" if path is None else self._prepare_file(path)
-        self._pool = ConnectionPool(self._connect, in_memory=path is None)
+        self._format = 0
+        self._reported: set[object] = set()
+        self._owes_scrub = False
         try:
-            self._check_or_create()
+            self._uri = ":memory:" if path is None else opening.prepare(path, read_only=read_only)
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+        self._writers = Line(f"{self.label} {LOCKED}.", limit=1)
+        self._pool = ConnectionPool(self._connect, self.label, in_memory=path is None)
+        try:
+            self._open()
         except BaseException:
             self.close()
             raise
 
-    def reading(self) -> "_Transaction":
-        return _Transaction(self, "BEGIN")
+    @guarded
+    def reading(self) -> Generator[SqliteConnection, None, None]:
+        with self._connection(lock_deadline()) as db:
+            db.execute("BEGIN")
+            if self._format != FORMAT_VERSION:
+                # Another process may have migrated the store since the last transaction.
+                self._format = db.format = tables.version(db, self.label)
+            else:
+                db.format = FORMAT_VERSION
+            yield db
 
-    def writing(self, *, alone: bool = False) -> "_Transaction":
-        # Lock first: a reader that later tries to write gets SQLITE_BUSY without waiting.
-        return _Transaction(self, "BEGIN IMMEDIATE")
+    @guarded
+    def writing(
+        self, scopes: Collection[str] = (), *, alone: bool = False
+    ) -> Generator[SqliteConnection, None, None]:
+        if self._format != FORMAT_VERSION:
+            self._bring_up_to_date()
+        with self._locked() as db:
+            # A later release may have migrated the store under this process.
+            db.format = check_version(db.rows("PRAGMA user_version")[0][0], self.label)
+            yield db
+        if self._owes_scrub:
+            self._owes_scrub = self._empty_log(patience=0) is not None
 
     def confirm(self) -> None:
         """A commit is synced before anyone can read it."""
 
     def scrub(self) -> None:
-        if self._path is None:
-            return
-        with self._connection() as db:
-            db.execute(f"PRAGMA busy_timeout = {_SCRUB_SECONDS * 1000}")
-            deadline = time.monotonic() + _SCRUB_SECONDS
+        obstacle = self._path and self._empty_log(_SCRUB_SECONDS)
+        self._owes_scrub = obstacle is not None
+        if obstacle:
+            logger.warning(
+                "The change was made, but the old text is still in the files of %s, until a later "
+                "write or the last close clears it. %s",
+                self.label,
+                obstacle,
+            )
+
+    def compact(self) -> None:
+        with self.writing() as db:
+            for name, table in TABLES.items():
+                if table.private:
+                    slots.drop_vacant(db, name)
+        with self._writers.turn(Ticket(), lock_deadline()), self._connection(lock_deadline()) as db:
+            # VACUUM builds a copy of the whole store, which may not fit in RAM.
+            db.execute("PRAGMA temp_store = FILE")
             try:
-                # Being blocked is reported in the row, and at once if another checkpoint runs.
-                while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                    if time.monotonic() > deadline:
-                        logger.warning(
-                            "Deleted data stays in %s-wal until a long-running reader finishes "
-                            "and the store is next closed or deleted from.",
-                            self.label,
-                        )
-                        return
-                    time.sleep(0.005)
+                db.execute("VACUUM")
             finally:
-                db.execute(f"PRAGMA busy_timeout = {LOCK_SECONDS * 1000}")
+                db.execute("PRAGMA temp_store = MEMORY")
+        self.scrub()
 
     def holds(self, path: Path) -> bool:
-        return any(
-            path.resolve() == own or (path.exists() and own.exists() and path.samefile(own))
-            for own in self._files()
-        )
+        return any(path.resolve() == own or _is_same_file(path, own) for own in self._files())
 
     def size(self) -> int:
-        return sum(path.stat().st_size for path in self._files() if path.exists())
+        return sum(map(opening.size_of, self._files()))
 
     def check_files(self) -> list[str]:
         try:
             with self.reading() as db:
-                found = [line for (line,) in db.execute("PRAGMA integrity_check")]
+                found = [line for (line,) in db.rows("PRAGMA integrity_check") if line != "ok"]
+                slotted = [
+                    name for name, table in TABLES.items() if table.private and db.format > 1
+                ]
+                return found or [
+                    f"{count} slot(s) of the table {name} hold data that belongs to no row."
+                    for name in slotted
+                    if (count := slots.count_strays(db, name))
+                ]
         except StoreError as error:
             return [str(error)]
-        return [] if found == ["ok"] else found
 
     def copy_to(self, path: Path) -> None:
         """Write the committed data of one moment into an empty file."""
-        with self._connection() as db, closing(sqlite3.connect(path)) as copy:
+        with self._connection(lock_deadline()) as db, closing(sqlite3.connect(path)) as copy:
             db.backup(copy)
-
-    def seal(self) -> None:
-        """Make it one file, which opens from read-only media too. Nobody else may have it open."""
-        with self._connection() as db:
-            db.execute("PRAGMA journal_mode = DELETE")
 
     def close(self) -> None:
         self._pool.close()
@@ -106,40 +147,7 @@ class SqliteDatabase:
     def _files(self) -> list[Path]:
         return [Path(f"{self._path}{end}") for end in ("", "-wal", "-shm")] if self._path else []
 
-    def _prepare_file(self, path: Path) -> str:
-        uri = f"{path.as_uri()}?mode="
-        log = path.with_name(path.name + "-wal")
-        try:
-            if path.is_dir():
-                raise StoreError(f"{path} is a folder. A store is one file, such as memory.db.")
-            has_log = log.exists() and log.stat().st_size > 0
-            if has_log and (not path.exists() or not path.stat().st_size):
-                raise StoreError(f"{path} is missing or empty, but its log {log.name} is not.")
-            if has_log:
-                check_remains(path, log)
-            if self._read_only:
-                if not path.exists():
-                    raise NoStoreError(f"There is no store at {path}.")
-                if log.exists():
-                    return f"{uri}ro"
-                # WAL needs files beside the store, which a read-only folder cannot take, and
-                # which only a connection that could write removes again.
-                return f"{uri}rw" if os.access(path.parent, os.W_OK) else f"{uri}ro&immutable=1"
-            if not path.exists():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                # Memories are private, and SQLite gives its own files the same mode.
-                with suppress(FileExistsError):
-                    path.touch(0o600, exist_ok=False)
-            elif 0 < path.stat().st_size < 512:
-                # SQLite would take a one-byte file for a new database, and overwrite it.
-                raise StoreError(f"{path} {_ADVICE['SQLITE_NOTADB']}.")
-        except OSError as error:
-            raise StoreError(f"{path} cannot be opened: {error.strerror}.") from error
-        except sqlite3.Error as error:
-            raise self._explain(error) from error
-        return f"{uri}rw"
-
-    def _connect(self) -> SqliteConnection:
+    def _connect(self, number: int) -> SqliteConnection:
         db = sqlite3.connect(
             self._uri,
             LOCK_SECONDS,
@@ -149,100 +157,132 @@ class SqliteDatabase:
             check_same_thread=False,
         )
         try:
+            db.reported = self._reported
+            # By default, one damaged byte fails the whole statement, and the error quotes the text.
+            db.text_factory = methodcaller("decode", "utf-8", "surrogateescape")
             db.executescript(
                 "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;"
                 "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216;"
-                f"PRAGMA cache_size = -8000; PRAGMA query_only = {self._read_only};"
+                f"PRAGMA cache_size = -{_OTHER_CACHE_KB if number else _FIRST_CACHE_KB};"
+                f"PRAGMA query_only = {self._read_only};"
             )
         except BaseException:
             db.close()
             raise
         return db
 
-    def _check_or_create(self) -> None:
-        with self.reading() as db:
-            is_new = self._is_new(db)
+    def _open(self) -> None:
+        with self.reading():
+            is_new = self._format == 0
         if self._read_only:
             if is_new:
                 raise StoreError(f"{self.label} is empty, not a memsift store.")
             return
         if is_new:
-            with self.writing() as db:
-                if self._is_new(db):
-                    for name, table in TABLES.items():
-                        layout = " WITHOUT ROWID" if table.is_narrow else ""
-                        db.execute(f"CREATE TABLE {name} {table.definition}{layout}")
-                    for statement in INDEXES:
-                        db.execute(statement)
-                    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                    db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+            self._bring_up_to_date()
         if self._path is not None:
-            self._use_wal()
+            with self._connection(deadline := lock_deadline()) as db:
+                _persist(db, "PRAGMA journal_mode = WAL", deadline)
+        if self._format != FORMAT_VERSION:
+            try:
+                self._bring_up_to_date()
+            except StoreError as error:
+                warn_of_format_1(error)
 
-    def _is_new(self, db: sqlite3.Connection) -> bool:
-        owner = db.execute("PRAGMA application_id").fetchone()[0]
-        version = db.execute("PRAGMA user_version").fetchone()[0]
-        has_tables = db.execute("SELECT 1 FROM sqlite_master").fetchone()
-        if not (owner or version or has_tables):
-            return True
-        if owner != APPLICATION_ID:
-            raise StoreError(f"{self.label} is another program's database, not a memsift store.")
-        check_version(version, self.label)
-        return False
+    def _bring_up_to_date(self) -> None:
+        with self._locked() as db:
+            found = tables.version(db, self.label)
+            if found == 0:
+                tables.create(db)
+            elif found == 1:
+                tables.migrate(db)
+        self._format = FORMAT_VERSION
+        if found == 1:
+            self.scrub()
 
-    def _use_wal(self) -> None:
-        deadline = time.monotonic() + LOCK_SECONDS
-        with self._connection() as db:
+    @guarded
+    def _locked(self) -> Generator[SqliteConnection, None, None]:
+        deadline = lock_deadline()
+        with self._writers.turn(Ticket(), deadline), self._connection(deadline) as db:
+            # Lock first: a reader that later tries to write gets SQLITE_BUSY without waiting.
+            _persist(db, "BEGIN IMMEDIATE", deadline)
+            yield db
+            db.execute("COMMIT")
+
+    @guarded
+    def _connection(self, deadline: float) -> Generator[SqliteConnection, None, None]:
+        """Lends a connection, and turns SQLite's errors into ours."""
+        try:
+            with self._pool.lend(deadline) as db:
+                yield db
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
+    def _empty_log(self, patience: float) -> str | None:
+        """Copy the log into the file, and cut it to nothing. Returns what prevented that."""
+        began, needed = time.monotonic(), None
+        try:
             while True:
-                try:
-                    db.execute("PRAGMA journal_mode = WAL").fetchone()
-                    return
-                except sqlite3.OperationalError as error:
-                    # The switch ignores the busy timeout.
-                    if _kind(error) != "SQLITE_BUSY" or time.monotonic() > deadline:
-                        raise
-                    time.sleep(0.01)
+                # A passive checkpoint holds up nobody. It stops short of an old reader's pages.
+                with self._connection(lock_deadline()) as db:
+                    [(is_busy, frames, copied)] = db.rows("PRAGMA wal_checkpoint(PASSIVE)")
+                if not is_busy:
+                    needed = frames if needed is None else min(needed, frames)
+                has_old_reader = not is_busy and copied < needed
+                if not (is_busy or has_old_reader) and self._truncate_log(began + patience):
+                    return None
+                waited = time.monotonic() - began
+                if waited >= min(patience, _OLD_READER_SECONDS if has_old_reader else patience):
+                    return "Another reader or writer is still using the log."
+                # The longer it takes, the more of the time is left to other writers.
+                time.sleep(min(0.002 + waited / 2, 0.2))
+        except StoreError as error:
+            return str(error)
 
-    def _connection(self) -> "_Transaction":
-        return _Transaction(self, None)
+    def _truncate_log(self, deadline: float) -> bool:
+        """This holds the write lock while it waits for readers, so it waits only briefly."""
+        with self._writers.turn(Ticket(), deadline), self._connection(deadline) as db:
+            return not _briefly(db, "PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
 
     def _explain(self, error: sqlite3.Error) -> StoreError:
         return StoreError(f"{self.label} {_ADVICE.get(_kind(error), 'failed')} ({error}).")
 
 
-class _Transaction:
-    """Lends a connection for a block, and turns SQLite's errors into ours."""
+def seal(path: Path) -> None:
+    """Make a store one file, which opens from read-only media too. Nobody may have it open."""
+    try:
+        with closing(sqlite3.connect(path)) as db:
+            db.execute("PRAGMA journal_mode = DELETE")
+    except sqlite3.Error as error:
+        raise StoreError(f"{path} {_ADVICE.get(_kind(error), 'failed')} ({error}).") from error
 
-    def __init__(self, database: SqliteDatabase, begin: str | None) -> None:
-        self._database = database
-        self._begin = begin
 
-    def __enter__(self) -> SqliteConnection:
-        try:
-            self._db = self._database._pool.take()
-        except sqlite3.Error as error:
-            raise self._database._explain(error) from error
-        try:
-            if self._begin:
-                self._db.execute(self._begin)
-        except BaseException as error:
-            self.__exit__(type(error), error, None)
-            raise
-        return self._db
+def _briefly(db: SqliteConnection, sql: str) -> list[Any]:
+    try:
+        db.execute(f"PRAGMA busy_timeout = {_ATTEMPT_MS}")
+        return db.rows(sql)
+    finally:
+        db.execute(f"PRAGMA busy_timeout = {LOCK_SECONDS * 1000}")
 
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+
+def _persist(db: SqliteConnection, sql: str, deadline: float) -> None:
+    """Run a statement that needs a lock, waiting for it until the deadline."""
+    while True:
         try:
-            if error is None and self._begin:
-                self._db.execute("COMMIT")
-        except sqlite3.Error as failed:
-            error = failed
-        finally:
-            if self._db.in_transaction:
-                with suppress(sqlite3.Error):
-                    self._db.execute("ROLLBACK")
-            self._database._pool.give_back(self._db)
-        if isinstance(error, sqlite3.Error):
-            raise self._database._explain(error) from error
+            _briefly(db, sql)
+            return
+        except sqlite3.OperationalError as error:
+            if _kind(error) != "SQLITE_BUSY" or time.monotonic() > deadline:
+                raise
+            # The switch to WAL fails at once, whatever the busy timeout.
+            time.sleep(0.002)
+
+
+def _is_same_file(one: Path, other: Path) -> bool:
+    try:
+        return one.samefile(other)
+    except OSError:
+        return False
 
 
 def _kind(error: sqlite3.Error) -> str:

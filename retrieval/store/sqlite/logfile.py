@@ -63,6 +63,7 @@ def _recorded_frames(path: Path, salt: bytes) -> int:
     index = path.with_name(f"{path.name}-shm")
     if not (hasattr(os, "pread") and index.exists()):
         return 0
+    # If another process removes it meanwhile, the log has gone too, which the caller allows for.
     status = index.stat()
     if (identity := (status.st_dev, status.st_ino)) not in _never_closed:
         _never_closed[identity] = os.open(index, os.O_RDONLY)

@@ -1,0 +1,50 @@
+"""Give the memories of an earlier release all that this one derives from a memory."""
+
+from tqdm import tqdm
+
+from retrieval import read
+from retrieval.admin.filling import Filler
+from retrieval.embed.backends import OBJECT_PREFIX
+from retrieval.embed.base import DEFAULT_MODEL
+from retrieval.open_store import OpenStore
+from retrieval.store import catalog, generations
+from retrieval.store.schema import FORMAT_VERSION
+from retrieval.write.writer import Writer
+
+
+def upgrade(store: OpenStore, progress: bool = False) -> int:
+    """Returns how many memories got token data. An interrupted run is resumed."""
+    writer, database = Writer(store), store.database
+    # Opening only warns if it cannot migrate the store. A write raises.
+    with database.writing() as db:
+        record = catalog.active_embedder(db)
+    # Snapshots come first, because they take seconds and every search gains by them.
+    for name in read.scopes(store):
+        writer.save_snapshots(name)
+    if record is None or record.name is None:
+        return 0
+    with database.reading() as db:
+        total = generations.count_lacking(db, "tokens", record.generation)
+    # An embedder object gives no token data, and could not be loaded by its name anyway.
+    if not total or record.name.startswith(OBJECT_PREFIX):
+        return 0
+    record, encoder = store.embedder.refresh(database)
+    if encoder is None or not encoder.model.gives_tokens:
+        return 0
+    filler = Filler(database, encoder, record.generation, "tokens")
+    with tqdm(
+        desc="embedding", total=total, disable=None if progress else True, leave=False
+    ) as bar:
+        return sum(filler.fill(name, bar.update) for name in read.scopes(store))
+
+
+def why_due(store: OpenStore) -> str | None:
+    """Why the store should be upgraded, or None. No model is loaded to find out."""
+    with store.database.reading() as db:
+        if db.format < FORMAT_VERSION:
+            return f"it has format {db.format}, whose files may still hold deleted text"
+        record = catalog.active_embedder(db)
+        if record is None or not (record.name == DEFAULT_MODEL or generations.has_tokens(db)):
+            return None
+        lacking = generations.count_lacking(db, "tokens", record.generation)
+    return f"{lacking:,} of its memories have no token data" if lacking else None
