@@ -157,11 +157,13 @@ class Relay:
     def __init__(self, port):
         self._target, self._listener = port, socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
-        self.marker = None
+        self.marker = self._then = None
         threading.Thread(target=self._accept, daemon=True).start()
 
-    def break_at(self, marker, *, delivered, for_good=False):
+    def break_at(self, marker, *, delivered, for_good=False, then=None):
+        """`then` is called after the break, before the client's next connection is let through."""
         self.marker, self._delivered, self._for_good = marker, delivered, for_good
+        self._then = then
 
     def close(self):
         with suppress(OSError):
@@ -172,6 +174,9 @@ class Relay:
         with suppress(OSError):
             while True:
                 client = self._listener.accept()[0]
+                if self._then and not self.marker:
+                    then, self._then = self._then, None
+                    then()
                 server = socket.create_connection(("127.0.0.1", self._target))
                 for ends in ((client, server, True), (server, client, False)):
                     threading.Thread(target=self._pass, args=ends, daemon=True).start()

@@ -1,5 +1,6 @@
 """Lost connections, restarts and failover."""
 
+import secrets
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from servers import PgBouncer, Postgres, Relay, url, wait_until
-from support import WordEmbedder, serving, texts
+from support import WordEmbedder, serving, sql, texts
 
 from retrieval import Retriever, StoreError
 from retrieval.store import retries
@@ -47,6 +48,33 @@ def test_a_write_that_loses_its_connection_happens_once(relayed, marker, deliver
     assert texts(store.search("changed", mode="lexical")) == ["changed"]
     assert broken(store.delete, [name, "first"]) == 2
     assert broken(store.erase, "default") == 20
+
+
+@pytest.mark.parametrize("call", ["add", "update", "erase"])
+def test_a_lost_answer_never_undoes_what_another_client_did_since(relayed, database, call):
+    (store, relay), other = relayed, open_store(database)
+
+    def meanwhile():
+        wait_until(lambda: texts(other.memories()) != ["first note"])
+        other.erase("default")
+        other.add("written since", id="first")
+
+    relay.break_at(b"; COMMIT", delivered=True, then=meanwhile)
+    {
+        "add": lambda: store.add("erased since"),
+        "update": lambda: store.update("first", text="overwritten since"),
+        "erase": lambda: store.erase("default"),
+    }[call]()
+    assert (relay.marker, texts(store.memories())) == (None, ["written since"])
+
+
+def test_old_receipts_are_cleared(database, monkeypatch):
+    store = open_store(database)
+    sql(database, "INSERT INTO receipts VALUES ('old', true, now() - interval '1 hour')")
+    sql(database, "INSERT INTO receipts VALUES ('recent', true, now() - interval '1 minute')")
+    monkeypatch.setattr(secrets, "token_hex", lambda size: "0" * size)
+    store.add("a note")
+    assert sql(database, "SELECT token FROM receipts WHERE length(token) < 9") == [("recent",)]
 
 
 def test_a_bulk_load_is_a_copy_and_survives_a_break(relayed):
@@ -148,10 +176,11 @@ def test_a_failover_under_load_loses_no_acknowledged_write(memsift, pair):
 
 
 @pytest.mark.parametrize("how", ["pg_cancel_backend", "pg_terminate_backend"])
-def test_a_write_that_no_standby_has_is_not_acknowledged(pair, how):
+def test_a_write_that_no_standby_has_is_not_acknowledged(pair, monkeypatch, how):
     primary, standby = pair
     primary.wait_for_standbys()
-    store = open_store(url(primary.port))
+    # The server's only sign of a cancelled wait is a warning, which this setting would hide.
+    store = open_store(f"{url(primary.port)}?options=-cclient_min_messages%3Derror")
     standby.stop()
     with ThreadPoolExecutor() as pool:
         write = pool.submit(store.add, "a note")
@@ -164,6 +193,12 @@ def test_a_write_that_no_standby_has_is_not_acknowledged(pair, how):
         finally:
             standby.start()
         assert [one.id for one in store.memories()] == [write.result()]
+    if how == "pg_cancel_backend":
+        # A standby that stays away ends the wait too, and the caller is told what that means.
+        monkeypatch.setattr(retries, "OUTAGE_SECONDS", 0.3)
+        standby.stop()
+        with pytest.raises(StoreError, match=r"standbys\. The write may or may not"):
+            store.add("another note")
 
 
 def test_writes_lost_with_an_asynchronous_standby_leave_no_stale_index(pair):
@@ -179,6 +214,8 @@ def test_writes_lost_with_an_asynchronous_standby_leave_no_stale_index(pair):
     assert len(reader.search("note")) == 2
     primary.kill()
     standby.start()
+    with Retriever(store=url(primary.port, standby.port), embedder=False, read_only=True) as viewer:
+        assert texts(viewer.memories()) == ["note kept"]
     standby.promote()
     store.add("note later")
     assert texts(reader.search("later", mode="lexical")) == ["note later"]

@@ -6,6 +6,7 @@ from retrieval import read
 from retrieval.admin.filling import Filler
 from retrieval.embed.backends import OBJECT_PREFIX
 from retrieval.embed.base import DEFAULT_MODEL
+from retrieval.errors import EmbedderError
 from retrieval.open_store import OpenStore
 from retrieval.store import catalog, generations
 from retrieval.store.schema import FORMAT_VERSION
@@ -25,10 +26,15 @@ def upgrade(store: OpenStore, progress: bool = False) -> int:
         return 0
     with database.reading() as db:
         total = generations.count_lacking(db, "tokens", record.generation)
-    # An embedder object gives no token data, and could not be loaded by its name anyway.
-    if not total or record.name.startswith(OBJECT_PREFIX):
+    if not total:
         return 0
-    record, encoder = store.embedder.refresh(database)
+    try:
+        record, encoder = store.embedder.refresh(database)
+    except EmbedderError:
+        # A user's own object cannot be loaded by its name, and gives no token data anyway.
+        if (record.name or "").startswith(OBJECT_PREFIX):
+            return 0
+        raise
     if encoder is None or not encoder.model.gives_tokens:
         return 0
     filler = Filler(database, encoder, record.generation, "tokens")

@@ -12,7 +12,7 @@ class Table(NamedTuple):
     types: dict[str, str]
     key: str
     is_narrow: bool = True
-    """Without its private columns, its rows are small enough to be kept in the key's own tree."""
+    """SQLite keeps its rows, less their private columns, in the key's own tree."""
     private: tuple[str, ...] = ()
     """The columns that erasure must leave no trace of. The first is never NULL.
 
@@ -90,6 +90,8 @@ TABLES = {
             "text": _TEXT,
         },
         "scope, serial",
+        # Kept in the key's tree, its rows would look cheaper to scan than to find by an index.
+        is_narrow=False,
         # The text is last, so that reading the others never walks its overflow pages.
         private=(
             "checksum",
