@@ -18,7 +18,7 @@ from retrieval.where import Condition, parse_where
 @retried
 def scopes(store: OpenStore, prefix: str = "") -> list[str]:
     with store.database.reading() as db:
-        return [name for name in catalog.scope_names(db) if name.startswith(prefix)]
+        return catalog.scope_names(db, prefix)
 
 
 @retried

@@ -1,3 +1,4 @@
+from datetime import datetime
 from typing import TypedDict
 
 import pytest
@@ -16,6 +17,7 @@ from support import NOW, UNRELATED, WordEmbedder
 from retrieval import Retriever
 from retrieval.integrations.langchain import MemsiftVectorStore
 from retrieval.integrations.langgraph import MemsiftStore
+from retrieval.store import catalog
 
 
 class TestLangChainVectorStore(VectorStoreIntegrationTests):
@@ -128,3 +130,50 @@ async def test_the_langgraph_store_works_in_a_graph():
     ]
     assert [one["recalled"] for one in answers] == [["I am allergic to peanuts"], []]
     assert store.search(("users",), query="release day")[0].key == "Deploys go out on Thursday"
+
+
+def test_langchain_takes_the_documents_that_loaders_make():
+    store = MemsiftVectorStore(Retriever(embedder=WordEmbedder()))
+    store.add_texts(["an old page"], ids=["blank"])
+    metadata = {"made": datetime(2026, 1, 5, 9, 30), "cells": [float("nan"), 1.5]}
+    pages = [("a", "first kettle"), ("blank", " \n"), ("a", "last kettle"), ("b", "a stove")]
+    names = store.add_documents(
+        [Document(text, id=name, metadata=metadata) for name, text in pages]
+    )
+    assert names == ["a", "blank", "a", "b"]
+    first, _ = store.get_by_ids(["a", "blank", "b"])
+    assert first.page_content == "last kettle"
+    assert first.metadata == {"made": "2026-01-05T09:30:00", "cells": [None, 1.5]}
+    scored = store.similarity_search_with_score(
+        "kettle", fetch_k=20, filter={"made": metadata["made"]}
+    )
+    assert len(scored) == 2
+    assert store.similarity_search("kettle", score_threshold=scored[0][1] * 0.99) == [first]
+
+
+def test_a_dotted_langgraph_filter_is_a_key_or_else_a_path():
+    store = MemsiftStore(Retriever(embedder=False))
+    values = [
+        {"user": {"name": "Ann"}},
+        {"user.name": "Ann"},
+        {"user.name": "Bo", "user": {"name": "Ann"}},
+        {"user": 1},
+    ]
+    for key, value in enumerate(values):
+        store.put(("a",), str(key), value)
+    assert [one.key for one in store.search(("a",), filter={"user.name": "Ann"})] == ["0", "1"]
+
+
+def test_a_langgraph_search_lists_only_the_scopes_under_its_prefix(monkeypatch):
+    retriever, listed = Retriever(embedder=False), []
+    retriever.add_many({"text": "x", "scope": f"langgraph.users.u{n:03}"} for n in range(200))
+    store, scope_names = MemsiftStore(retriever), catalog.scope_names
+
+    def counting(*given):
+        listed.extend(names := scope_names(*given))
+        return names
+
+    monkeypatch.setattr(catalog, "scope_names", counting)
+    assert len(store.search(("users", "u007"), query="x")) == 1
+    assert store.list_namespaces(prefix=("users", "u008")) == [("users", "u008")]
+    assert len(listed) == 2

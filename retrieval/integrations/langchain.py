@@ -1,6 +1,10 @@
 """A LangChain VectorStore over one scope of a Retriever."""
 
+import math
+import numbers
+import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date, time
 from typing import Any, Self
 
 from langchain_core.documents import Document
@@ -10,6 +14,7 @@ from langchain_core.vectorstores import VectorStore
 from retrieval.api import MemoryApi, choose_scope
 from retrieval.memory import Memory
 from retrieval.retriever import Retriever
+from retrieval.validation import MAX_NESTING
 
 __all__ = ["MemsiftVectorStore"]
 
@@ -59,22 +64,29 @@ class MemsiftVectorStore(VectorStore):
         ids: list[str] | None = None,
         **kwargs: Any,
     ) -> list[str]:
+        """Returns an id for each text. Blank ones are skipped. Of a repeated id, the last wins."""
         if isinstance(texts, str):
             raise TypeError("texts must be a list of strings, not one string.")
         listed = list(texts)
         for name, given in (("metadatas", metadatas), ("ids", ids)):
             if given and len(given) != len(listed):
                 raise ValueError(f"There are {len(listed)} texts, but {len(given)} {name}.")
-        items = []
-        for at, text in enumerate(listed):
-            metadata = metadatas[at] if metadatas else {}
+        names = [(ids and ids[at]) or secrets.token_hex(8) for at in range(len(listed))]
+        items, blank = [], []
+        for name, at in {name: at for at, name in enumerate(names)}.items():
+            if isinstance(listed[at], str) and not listed[at].strip():
+                blank.append(name)
+                continue
+            metadata = _as_json((metadatas and metadatas[at]) or {})
             fields = {
                 field: metadata[key] for field, key in self._fields.items() if key in metadata
             }
-            items.append(
-                {"text": text, "id": ids[at] if ids else None, "metadata": metadata, **fields}
-            )
-        return self._retriever.add_many(items, scope=self._scope)
+            items.append({"text": listed[at], "id": name, "metadata": metadata, **fields})
+        self._retriever.add_many(items, scope=self._scope)
+        if ids and blank:
+            # A page that has become blank must not go on being found by its old text.
+            self._retriever.delete(blank, scope=self._scope)
+        return names
 
     def delete(self, ids: list[str] | None = None, **kwargs: Any) -> bool:
         if ids is None:
@@ -97,6 +109,10 @@ class MemsiftVectorStore(VectorStore):
             one for one in (kwargs.pop("where", None), filter and _on_metadata(filter)) if one
         ]
         where = {"$and": clauses} if clauses else None
+        # It sizes another store's pool of candidates. Ours is filtered before it is chosen.
+        kwargs.pop("fetch_k", None)
+        if (least := kwargs.pop("score_threshold", None)) is not None:
+            kwargs["min_relevance"] = max(least, kwargs.get("min_relevance") or 0)
         hits = self._retriever.search(query, k, scope=self._scope, where=where, **kwargs)
         return [(_document(hit.memory), hit.relevance) for hit in hits]
 
@@ -108,8 +124,25 @@ def _document(memory: Memory) -> Document:
     return Document(memory.text, id=memory.id, metadata=memory.metadata)
 
 
+def _as_json(value: Any, depth: int = 0) -> Any:
+    """Loaders put times and NaN into metadata. Times become ISO text, and NaN becomes null."""
+    if depth > MAX_NESTING:
+        return value  # The Retriever refuses it, with its own error.
+    if isinstance(value, Mapping):
+        return {key: _as_json(inner, depth + 1) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(inner, depth + 1) for inner in value]
+    if isinstance(value, date | time):
+        # pandas marks a missing time with a datetime that is not equal to itself.
+        return value.isoformat() if value == value else None
+    is_float = isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral)
+    return None if is_float and not math.isfinite(value) else value
+
+
 def _on_metadata(clause: Any) -> dict[str, Any]:
     if not isinstance(clause, Mapping):
         raise TypeError(f"filter must be a mapping of metadata keys, not {type(clause).__name__}.")
     joined = {key: list(map(_on_metadata, clause[key])) for key in ("$and", "$or") if key in clause}
-    return joined | {f"metadata.{key}": test for key, test in clause.items() if key not in joined}
+    return joined | {
+        f"metadata.{key}": _as_json(test) for key, test in clause.items() if key not in joined
+    }

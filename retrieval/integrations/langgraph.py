@@ -5,6 +5,7 @@ import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from heapq import merge
+from itertools import takewhile
 from typing import Any
 
 from langgraph.store.base import (
@@ -23,7 +24,7 @@ from langgraph.store.base import (
 
 from retrieval.api import MemoryApi
 from retrieval.memory import Memory
-from retrieval.validation import check_name
+from retrieval.validation import MAX_NAME_CHARACTERS, check_name
 
 __all__ = ["MemsiftStore"]
 
@@ -74,9 +75,12 @@ class MemsiftStore(BaseStore):
             )
         return ".".join([self._prefix, *namespace])
 
-    def _namespaces(self) -> list[_Namespace]:
-        parts = (tuple(scope.split(".")) for scope in self._retriever.scopes())
-        return sorted(one[1:] for one in parts if one[0] == self._prefix and all(one))
+    def _namespaces(self, prefix: _Namespace) -> list[_Namespace]:
+        """Those under `prefix`. Only scopes that start like it are listed, however many exist."""
+        wanted = (self._prefix, *prefix)
+        start = ".".join(map(str, wanted))[:MAX_NAME_CHARACTERS]
+        parts = (tuple(scope.split(".")) for scope in self._retriever.scopes(prefix=start))
+        return sorted(one[1:] for one in parts if one[: len(wanted)] == wanted and all(one))
 
     def _memory(self, op: PutOp) -> dict[str, Any]:
         scope, value, now = self._scope(op.namespace), dict(op.value or {}), datetime.now(UTC)
@@ -108,11 +112,10 @@ class MemsiftStore(BaseStore):
                 for namespace, memory, score in found
             ]
         if isinstance(op, ListNamespacesOp):
-            fitting = (
-                one
-                for one in self._namespaces()
-                if all(_fits(one, c) for c in op.match_conditions or ())
-            )
+            conditions = op.match_conditions or ()
+            path = next((one.path for one in conditions if one.match_type == "prefix"), ())
+            under = self._namespaces(tuple(takewhile(lambda label: label != "*", path)))
+            fitting = (one for one in under if all(_fits(one, c) for c in conditions))
             return sorted({one[: op.max_depth] for one in fitting})[
                 op.offset : op.offset + op.limit
             ]
@@ -123,7 +126,7 @@ class MemsiftStore(BaseStore):
         prefix, wanted = tuple(op.namespace_prefix), max(op.offset + op.limit, 1)
         rankings: list[list[_Scored]] = []
         unranked: list[_Scored] = []
-        for namespace in (one for one in self._namespaces() if one[: len(prefix)] == prefix):
+        for namespace in self._namespaces(prefix):
             scope, where = self._scope(namespace), dict[str, Any]()
             if op.filter:
                 stored = self._retriever.memories(scope=scope)
@@ -183,13 +186,22 @@ def _passes(value: Any, test: Any) -> bool:
         return all(_compares(value, name, bound) for name, bound in test.items())
     if isinstance(test, Mapping):
         return isinstance(value, dict) and all(
-            _passes(value.get(key), one) for key, one in test.items()
+            _passes(_at(value, key), one) for key, one in test.items()
         )
     if isinstance(test, list | tuple):
         return (
             isinstance(value, list) and len(value) == len(test) and all(map(_passes, value, test))
         )
     return bool(value == test)
+
+
+def _at(value: Any, key: str) -> Any:
+    """LangGraph's stores disagree about "user.name". It is tried as one key, then as a path."""
+    if key in value:
+        return value[key]
+    for step in key.split("."):
+        value = value.get(step) if isinstance(value, dict) else None
+    return value
 
 
 def _compares(value: Any, name: str, bound: Any) -> bool:
