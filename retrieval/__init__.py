@@ -1,7 +1,9 @@
 """memsift finds the right memory for an AI agent: locally, on a CPU, with no LLM."""
 
+from retrieval import shadows as _shadows  # noqa: F401
 from retrieval.agent.blend import ClassicBlend
 from retrieval.agent.memory import AgentMemory
+from retrieval.client.client import connect
 from retrieval.errors import EmbedderError, RetrievalError, StoreError, UnknownMemoryError
 from retrieval.memory import Memory
 from retrieval.results import Explanation, Hit, Remembered, Results
@@ -20,4 +22,5 @@ __all__ = [
     "Retriever",
     "StoreError",
     "UnknownMemoryError",
+    "connect",
 ]

@@ -14,6 +14,10 @@ from retrieval.validation import check_name, suggest
 Mode = Literal["memory", "rrf", "dense", "lexical"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 MAX_SCOPES = 100
+MAX_PAGE = 1000
+"""How many memories one HTTP request lists."""
+MAX_QUERIES = 100
+"""How many searches one HTTP request runs."""
 Item = str | Mapping[str, Any] | Memory
 Where = Mapping[str, Any] | None
 

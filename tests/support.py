@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 import textwrap
+import threading
 import time
 import zlib
 from contextlib import closing, contextmanager, suppress
@@ -135,6 +136,29 @@ def serving(*arguments, **environment):
     finally:
         process.terminate()
         process.wait(60)
+
+
+@contextmanager
+def served(retriever, tokens=None, max_bytes=16 << 20):
+    """Serves a Retriever from a thread, and gives the address. The Retriever is then closed."""
+    import uvicorn
+
+    from retrieval.serve.access import digest
+    from retrieval.serve.http import build_app, uvicorn_settings
+
+    grants = {digest(token): scopes for token, scopes in (tokens or {}).items()}
+    app = build_app(retriever, grants, max_bytes)
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, **uvicorn_settings()))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        # Without this, each answer on a socket that was made here waits 40 ms.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join(60)
 
 
 def example(page, language, containing):

@@ -1,13 +1,16 @@
 """Every surface offers the calls and the search options that retrieval/api.py declares."""
 
 import inspect
+import re
 
 import pytest
 
 from retrieval import Retriever
 from retrieval.api import MemoryApi, SearchOptions
-from retrieval.cli.search import explain_command, search_command
+from retrieval.cli.search import context_command, explain_command, search_command
+from retrieval.client.client import Client
 from retrieval.serve import bodies
+from retrieval.serve.http import build_app
 
 OPTIONS = set(SearchOptions.__annotations__)
 
@@ -17,17 +20,22 @@ def test_search_spells_out_the_declared_options():
     assert {one.name for one in parameters if one.kind == one.KEYWORD_ONLY} == OPTIONS
 
 
-@pytest.mark.parametrize("body", [bodies.Search, bodies.SearchMany, bodies.Explain])
+@pytest.mark.parametrize(
+    "body", [bodies.Search, bodies.SearchMany, bodies.Explain, bodies.Related, bodies.Context]
+)
 def test_http_bodies_have_the_declared_options_and_their_defaults(body):
-    assert set(body.model_fields) - {"query", "queries", "id", "k"} == OPTIONS
+    assert set(body.model_fields) - {"query", "queries", "id", "k", "budget"} == OPTIONS
     declared = inspect.signature(Retriever.search).parameters
-    for name in (OPTIONS | {"k"}) - {"scope"}:
+    for name in OPTIONS - {"scope"}:
         assert body.model_fields[name].default == declared[name].default, name
+    call = getattr(Retriever, re.sub("(?<=.)([A-Z])", r"_\1", body.__name__).lower())
+    for name in body.model_fields.keys() & {"k", "budget"}:
+        assert body.model_fields[name].default == inspect.signature(call).parameters[name].default
 
 
-@pytest.mark.parametrize("command", [search_command, explain_command])
+@pytest.mark.parametrize("command", [search_command, explain_command, context_command])
 def test_commands_have_a_flag_for_each_declared_option(command):
-    others = {"query", "memory_id", "k", "store", "embedder", "as_json"}
+    others = {"query", "memory_id", "k", "store", "embedder", "as_json", "budget", "tag", "pin"}
     assert {one.name for one in command.params} - others == OPTIONS
 
 
@@ -37,6 +45,14 @@ def test_a_retriever_adds_only_whole_store_work_to_the_protocol():
 
     assert isinstance(Retriever(embedder=False), MemoryApi)
     assert public(Retriever) - public(MemoryApi) == {"reembed"}
+    assert public(Client) == public(MemoryApi)
+
+
+def test_every_call_has_a_route():
+    paths = build_app(Retriever(embedder=False), {}, 1).openapi()["paths"]
+    calls = {name for name, one in vars(MemoryApi).items() if inspect.isfunction(one)}
+    without = {name for name in calls if f"/v1/{name}" not in paths and not name.startswith("_")}
+    assert without == {"add_many", "warmup", "close"}
 
 
 def test_visible_leaves_out_what_is_hidden_or_gone(store):

@@ -1,9 +1,13 @@
+import io
 import json
 import shutil
+from contextlib import ExitStack
 
 import pytest
+from support import chat, served
 
 from rerank.checkpoint import SHIPPED_SHA256, shipped_folder
+from retrieval import Retriever
 
 
 @pytest.fixture
@@ -99,3 +103,62 @@ def test_doctor_reports_a_problem(memsift, monkeypatch):
 def test_the_demo_runs(memsift):
     printed = memsift("demo").out
     assert all(part in printed for part in ("peanut", "nothing relevant", "memory+rerank"))
+
+
+@pytest.fixture(params=["file", "server"])
+def notes(request, memsift, path, monkeypatch):
+    """A few memories in two scopes, written and then read through a file or through a server."""
+    with ExitStack() as stack:
+        store = stack.enter_context(Retriever(store=path, embedder=False, timezone="UTC"))
+        store.add("The staging port is 6543", id="t", scope="team", timestamp="2026-01-02")
+        if request.param == "server":
+            token = "a-token-0123456789"
+            monkeypatch.setenv("MEMSIFT_STORE", stack.enter_context(served(store, {token: None})))
+            monkeypatch.setenv("MEMSIFT_TOKEN", token)
+        day = ("--timestamp", "2026-01-01")
+        memsift("add", "Answer in French", "--id", "a", "--pin", "--tag", "style", *day)
+        memsift("add", "My local port is 5432", "--id", "b", "--tag", "db", "--tag", "local")
+        yield
+
+
+def test_tags_pins_and_several_scopes(memsift, notes):
+    def listed(*arguments):
+        [found, *_] = json.loads(memsift(*arguments, "--json").out).values()
+        return "".join(one["id"] for one in found)
+
+    assert (listed("list", "--pin"), listed("list", "--newest-first")) == ("a", "ba")
+    assert listed("list", "--tag", "db", "--tag", "style") == ""
+    both = ("search", "port", "--scope", "default", "--scope", "team")
+    assert sorted(listed(*both)) == ["b", "t"] and "scope team" in memsift(*both).out
+    assert listed(*both, "--tag", "db", "--where", '{"pinned": false}') == "b"
+    for command in (["add", "x"], ["list"], ["delete", "a"], ["mcp"]):
+        assert "only once" in memsift(*command, "--scope", "a", "--scope", "b", status=2).err
+    memsift("update", "a", "--no-pin", "--tag", "language")
+    assert listed("list", "--no-pin", "--tag", "language") == "a"
+    assert "empty" in memsift("erase", "default", "--where", "{}", "--yes", status=1).err
+    assert "Erased 1" in memsift("erase", "default", "--tag", "db", "--yes").err
+    assert listed("list") == "a"
+
+
+def test_context_reads_what_a_hook_is_given(memsift, notes, monkeypatch):
+    def piped(given, status=0):
+        text = given if isinstance(given, str) else json.dumps(given)
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+        printed = memsift("context", "--scope", "team", status=status)
+        return printed.err if status else printed.out
+
+    line, messages = "- [2026-01-02, id t] The staging port is 6543\n", chat("the staging port?")
+    for given in (
+        "[urgent] staging port",
+        "6543",
+        messages,
+        {"messages": messages},
+        {"prompt": "staging port", "cwd": "/"},
+    ):
+        assert piped(given) == line, given
+    assert piped("") == piped({"prompt": "thanks"}) == ""
+    assert "not JSON" in piped(json.dumps(messages)[:-3], status=1)
+    assert '"prompt"' in piped({"text": "x"}, status=1)
+    assert "no content" in piped([{"role": "user"}], status=1)
+    assert memsift("context", "thanks").out == "- [2026-01-01, id a] Answer in French\n"
+    assert json.loads(memsift("context", "port", "--budget", 5, "--json").out) == {"text": ""}

@@ -134,9 +134,13 @@ def test_a_token_gets_nothing_of_another_scope_by_any_route(guarded):
         "query": "locker",
         "queries": ["locker"],
         "memories": ["x"],
+        "text": "The locker code",
+        "messages": [{"role": "user", "content": "locker"}],
+        "session": "s",
+        "where": {"id": "secret"},
     }
     routes = {name[4:]: one["post"] for name, one in schema["paths"].items() if "post" in one}
-    assert len(routes) == 11
+    assert len(routes) == 22
     for route, operation in routes.items():
         model = operation["requestBody"]["content"]["application/json"]["schema"]["$ref"].split(
             "/"
@@ -150,6 +154,20 @@ def test_a_token_gets_nothing_of_another_scope_by_any_route(guarded):
         own = guarded.post(f"/v1/{route}", json=body | {"scope": "ann"}, headers=bearer(ANN))
         assert own.status_code in (200, 404) and "5531" not in own.text
     post(guarded, "add", 422, bearer(ANN), scope="ann", memories=[{"text": "x", "scope": "bo"}])
+    items = [{"text": "x", "scope": "ann"}, {"text": "x", "scope": "bo"}]
+    post(guarded, "add", 403, bearer(ANN), memories=items)
+    post(guarded, "add", 403, bearer(ANN), memories=[items[0], "for the default scope"])
+    observed = {"messages": values["messages"], "session": "other", "facts": items[1:]}
+    post(guarded, "observe", 422, bearer(ANN), scope="ann", **observed)
+    for route, name in [
+        ("search", "query"),
+        ("search_many", "queries"),
+        ("context", "query"),
+        ("related", "id"),
+    ]:
+        post(guarded, route, 403, bearer(ANN), scope=["ann", "bo"], **{name: values[name]})
+    post(guarded, "pins", 403, bearer(ANN), scope=["ann", "bo"])
+    post(guarded, "pins", 422, bearer(ANN), scope=[])
     post(guarded, "count", 403, bearer(ANN))
     post(guarded, "add", 200, bearer(ANN), scope="ann", memories=["mine"])
     assert guarded.get("/v1/scopes", headers=bearer(ANN)).json() == {"scopes": ["ann"]}
@@ -237,7 +255,7 @@ def test_schemathesis_finds_no_server_error(tmp_path):
             text=True,
             env=os.environ | {"no_proxy": "*"},
         )
-    assert done.returncode == 0 and "Tested: 14" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 0 and "Tested: 26" in done.stdout, done.stdout + done.stderr
 
 
 def test_a_read_only_server_refuses_writes(path):

@@ -8,11 +8,11 @@ import pytest
 from support import ROOT, run_python
 
 LAYERS = [
-    ["retrieval.cli"],
+    ["retrieval.cli", "retrieval.alias"],
     ["retrieval.eval"],
     ["retrieval.serve", "retrieval.integrations", "retrieval.formats"],
     ["retrieval.agent"],
-    ["retrieval.retriever"],
+    ["retrieval.retriever", "retrieval.client"],
     ["retrieval.admin", "retrieval.context"],
     ["retrieval.search", "retrieval.write", "retrieval.read"],
     ["retrieval.open_store"],
@@ -96,6 +96,7 @@ def test_callers_of_the_protocol_never_reach_the_store():
     ("library", "home"),
     [
         ("faiss", "retrieval.index.dense"),
+        ("httpx", "retrieval.client.connection"),
         ("sqlite3", "retrieval.store.sqlite"),
         ("psycopg", "retrieval.store.postgres"),
         ("onnxruntime", "rerank.runtime"),
@@ -116,4 +117,5 @@ def test_only_the_store_has_sql():
 
 def test_the_wheel_lists_every_package():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    assert set(listed) == {name.rpartition(".")[0] for name in MODULES} | {"rerank.checkpoints"}
+    found = {name.rpartition(".")[0].replace("retrieval.alias", "memsift") for name in MODULES}
+    assert set(listed) == found | {"rerank.checkpoints"}

@@ -7,12 +7,13 @@ import click
 
 from retrieval.cli import options
 from retrieval.cli.output import counted, note, print_json, printable
-from retrieval.retriever import Retriever
+from retrieval.cli.stores import open_existing, open_memories
+from retrieval.where import parse_restriction
 
 
 @click.command("add")
 @click.argument("text")
-@options.store
+@options.store_or_server
 @options.scope
 @click.option("--id", help="Replaces the memory with this id, if there is one.")
 @options.memory_fields
@@ -26,8 +27,7 @@ def add_command(
 
     With - as TEXT, read it from standard input. Without --timestamp, it happened now.
     """
-    model = options.embedder_choice(embedder)
-    with Retriever(store=store, timezone=timezone, embedder=model, rerank=False) as retriever:
+    with open_memories(store, timezone=timezone, embedder=embedder, rerank=False) as retriever:
         name = retriever.add(_text(text), **_given(fields))
     if as_json:
         print_json({"id": name})
@@ -45,15 +45,9 @@ def _given(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value not in (None, ())}
 
 
-def _writer(store: str) -> Retriever:
-    # Opened to read first, so that a misspelt path is an error and not a new, empty store.
-    Retriever(store=store, read_only=True, rerank=False).close()
-    return Retriever(store=store, rerank=False)
-
-
 @click.command("update")
 @click.argument("memory_id", metavar="ID")
-@options.store
+@options.store_or_server
 @options.scope
 @click.option("--text", help="With -, read it from standard input.")
 @options.memory_fields
@@ -75,7 +69,7 @@ def update_command(
         )
     if "text" in changes:
         changes["text"] = _text(changes["text"])
-    with _writer(store) as retriever:
+    with open_existing(store) as retriever:
         memory = retriever.update(memory_id, scope=scope, **changes, **cleared)
     if as_json:
         print_json(memory)
@@ -85,11 +79,11 @@ def update_command(
 
 @click.command("delete")
 @click.argument("ids", nargs=-1, required=True)
-@options.store
+@options.store_or_server
 @options.scope
 def delete_command(ids: tuple[str, ...], store: str, scope: str) -> int:
     """Erase memories, and all that is derived from them. Exits with 1 if none of IDS exists."""
-    with _writer(store) as retriever:
+    with open_existing(store) as retriever:
         count = retriever.delete(ids, scope=scope)
     note(f"Erased {counted(count)} from scope {scope!r}.")
     return int(not count)
@@ -97,15 +91,23 @@ def delete_command(ids: tuple[str, ...], store: str, scope: str) -> int:
 
 @click.command("erase")
 @click.argument("scope")
-@options.store
+@options.store_or_server
+@options.filters
 @click.option("--yes", is_flag=True, help="Do not ask.")
-def erase_command(scope: str, store: str, yes: bool) -> None:
-    """Erase a whole SCOPE. Earlier backups and exports still hold it."""
-    with _writer(store) as retriever:
-        if not (count := retriever.count(scope=scope)):
-            raise ValueError(options.empty_scope(scope))
+def erase_command(scope: str, store: str, yes: bool, **filters: Any) -> None:
+    """Erase a whole SCOPE, or with a filter the part of it that passes.
+
+    Earlier backups and exports still hold what is erased.
+    """
+    where = options.take_filter(filters)
+    with open_existing(store) as retriever:
+        if where is not None:
+            parse_restriction(where, retriever.timezone)
+        if not (count := retriever.count(where, scope=scope)):
+            passes_none = f"No memory of scope {scope!r} passes the filter."
+            raise ValueError(passes_none if where else options.empty_scope(scope))
         if not yes:
-            click.confirm(
-                printable(f"Erase the {counted(count)} of {scope!r}?"), abort=True, err=True
-            )
-        note(f"Erased {counted(retriever.erase(scope))}.")
+            question = f"Erase {'' if where else 'the '}{counted(count)} of {scope!r}?"
+            click.confirm(printable(question), abort=True, err=True)
+        erased = retriever.delete_where(where, scope=scope) if where else retriever.erase(scope)
+        note(f"Erased {counted(erased)}.")

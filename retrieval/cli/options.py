@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -30,6 +30,27 @@ JSON_OBJECT = _JsonObject()
 PATH = click.Path(path_type=Path)
 
 
+class Repeatable(click.Option):
+    """An option with one default, whose value is a tuple of all that were given."""
+
+    def __init__(self, names: Sequence[str], default: str | None = None, **settings: Any) -> None:
+        super().__init__(names, multiple=True, **settings)
+        self.default = default
+
+    def get_default(self, ctx: click.Context, call: bool = True) -> Any:
+        return () if self.default is None else (self.default,)
+
+
+class Once(Repeatable):
+    """An option that is refused when it is repeated. click would silently keep only the last."""
+
+    def process_value(self, ctx: click.Context, value: Any) -> Any:
+        first, *others = super().process_value(ctx, value) or [None]
+        if any(other != first for other in others):
+            raise click.UsageError(f"This command takes {self.opts[0]} only once.")
+        return first
+
+
 def _together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     def apply(function: F) -> F:
         for decorator in reversed(decorators):
@@ -49,12 +70,28 @@ def empty_scope(scope: str) -> str:
     return f"Scope {scope!r} holds no memories. `memsift stats` lists the scopes."
 
 
+def take_filter(given: dict[str, Any]) -> dict[str, Any] | None:
+    """Take the options of `filters` out of `given`, and join them into one `where`."""
+    where, tags, pin = given.pop("where"), given.pop("tag"), given.pop("pin")
+    clauses = [where, tags and {"tags": {"$all": tags}}, pin is not None and {"pinned": pin}]
+    return {"$and": [one for one in clauses if one]} if any(clauses) else where
+
+
 def embedder_choice(name: str | None) -> str | Literal[False] | None:
     return False if name == "none" else name
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
-scope = click.option("--scope", default="default", show_default=True, help="Whose memories.")
+scope = click.option(
+    "--scope", cls=Once, default="default", show_default=True, help="Whose memories."
+)
+scopes = click.option(
+    "--scope",
+    cls=Repeatable,
+    default="default",
+    show_default=True,
+    help="Whose memories. Repeat it to read several.",
+)
 store = click.option(
     "--store",
     envvar="MEMSIFT_STORE",
@@ -62,28 +99,46 @@ store = click.option(
     required=True,
     help="A file or a postgresql:// URL.",
 )
+store_or_server = click.option(
+    "--store",
+    envvar="MEMSIFT_STORE",
+    show_envvar=True,
+    required=True,
+    help="A file, a postgresql:// URL, or the http:// address of `memsift serve`.",
+)
 embedder = click.option("--embedder", help="A hub id or folder, or 'none' for keywords only.")
 timezone = click.option("--timezone", help="The IANA zone of naive times. A new store saves it.")
 top_k = click.option("-k", "--k", type=int, default=10, show_default=True, help="How many results.")
 seed = click.option("--seed", type=int, default=0, show_default=True, help="For splits and order.")
-where = click.option("--where", type=JSON_OBJECT, help='A filter, such as {"type": "semantic"}.')
+filters = _together(
+    click.option(
+        "--where", cls=Once, type=JSON_OBJECT, help='A filter, such as {"type": "semantic"}.'
+    ),
+    click.option(
+        "--tag", multiple=True, help="Only memories with this tag. Repeat it to ask for several."
+    ),
+    click.option("--pin/--no-pin", default=None, help="Only pinned memories, or only the others."),
+)
 memory_fields = _together(
     click.option("--timestamp", metavar="TIME", help="When it happened, as in 2026-01-05T09:30."),
     click.option("--speaker"),
     click.option("--session", help="Its conversation or document."),
     click.option("--type", type=click.Choice(MEMORY_TYPES)),
     click.option("--importance", type=float, help="From 0 to 1."),
-    click.option("--metadata", type=JSON_OBJECT),
+    click.option("--metadata", cls=Once, type=JSON_OBJECT),
     click.option("--expires-at", metavar="TIME"),
-    click.option("--supersedes", metavar="ID", help="The memory that this one makes outdated."),
+    click.option(
+        "--supersedes", cls=Once, metavar="ID", help="The memory that this one makes outdated."
+    ),
     click.option("--derived-from", metavar="ID", multiple=True),
+    click.option("--tag", "tags", multiple=True, help="Repeat it to give several."),
+    click.option("--pin/--no-pin", "pinned", default=None, help="A pin is in every context."),
 )
 searching = _together(
-    store,
-    scope,
-    top_k,
+    store_or_server,
+    scopes,
     click.option("--mode", type=click.Choice(MODES), default="memory", show_default=True),
-    where,
+    filters,
     click.option("--now", metavar="TIME", help="The clock for 'yesterday', recency and expiry."),
     click.option("--as-of", metavar="TIME", help="Search the memories as they stood then."),
     click.option("--timezone", help="An IANA zone, in place of the store's."),

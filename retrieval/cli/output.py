@@ -21,6 +21,11 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], line)
 
 
+def without_controls(text: str) -> str:
+    """Its lines and its length stay as they are, so a budget still holds."""
+    return _CONTROL.sub(lambda match: match[0] if match[0] == "\n" else "\ufffd", text)
+
+
 def counted(count: int, one: str = "memory", many: str = "memories") -> str:
     return f"{count:,} {one if count == 1 else many}"
 
@@ -51,9 +56,9 @@ def print_table(
     click.echo()
 
 
-def print_hits(results: Results, zone: tzinfo) -> None:
+def print_hits(results: Results, zone: tzinfo, *, with_scope: bool = False) -> None:
     for rank, hit in enumerate(results, 1):
-        facts = [f"relevance {hit.relevance:.2f}"]
+        facts = [f"scope {hit.memory.scope}"] * with_scope + [f"relevance {hit.relevance:.2f}"]
         if hit.id in results.rerank.added:
             facts.append("added by the reranker")
         _print_memory(rank, hit.memory, hit.passage, facts, zone)
@@ -75,4 +80,5 @@ def _print_memory(
         f"{number:2}. " + printable(f"{memory.speaker}: {shown}" if memory.speaker else shown)
     )
     when = [f"{memory.timestamp.astimezone(zone):%Y-%m-%d %H:%M}"] if memory.timestamp else []
-    click.secho("    " + printable(", ".join([f"id {memory.id}", *when, *facts])), dim=True)
+    marks = ["pinned"] * memory.pinned + [f"#{tag}" for tag in memory.tags]
+    click.secho("    " + printable(", ".join([f"id {memory.id}", *when, *marks, *facts])), dim=True)

@@ -1,27 +1,43 @@
-"""`memsift search`, `explain` and `list`."""
+"""`memsift search`, `context`, `explain` and `list`."""
 
+import json
+import re
+import sys
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
+from retrieval.api import MemoryApi
 from retrieval.cli import options
-from retrieval.cli.output import counted, note, print_hits, print_json, print_memories
+from retrieval.cli.output import (
+    counted,
+    note,
+    print_hits,
+    print_json,
+    print_memories,
+    without_controls,
+)
+from retrieval.cli.stores import open_memories
+from retrieval.client.client import Client
 from retrieval.instants import find_zone
+from retrieval.query.messages import QueryLike
 from retrieval.rank.relevance import THRESHOLD
 from retrieval.retriever import Retriever
 
+_MAX_INPUT_MB = 64
+_LOOKS_LIKE_MESSAGES = re.compile(r'\s*\[\s*\{\s*"(role|content)"')
 
-def _reader(store: str, embedder: str | None, search: dict[str, Any]) -> Retriever:
-    return Retriever(
-        store=store,
-        read_only=True,
-        embedder=options.embedder_choice(embedder),
-        rerank=search.pop("rerank"),
-    )
+
+def _reader(store: str, embedder: str | None, search: dict[str, Any]) -> Retriever | Client:
+    """Leaves only the options of a search in `search`."""
+    search["where"] = options.take_filter(search)
+    return open_memories(store, embedder=embedder, read_only=True, rerank=search["rerank"])
 
 
 @click.command("search")
 @click.argument("query")
+@options.top_k
 @options.searching
 def search_command(
     query: str, store: str, embedder: str | None, as_json: bool, **search: Any
@@ -32,16 +48,65 @@ def search_command(
         if as_json:
             print_json(results)
             return
-        print_hits(results, find_zone(search["timezone"] or retriever.timezone))
+        zone = find_zone(search["timezone"] or retriever.timezone)
+        print_hits(results, zone, with_scope=len(search["scope"]) > 1)
         if not results:
             _note_nothing(retriever, search["scope"], "No hits")
         elif search["min_relevance"] is None and all(hit.relevance < THRESHOLD for hit in results):
             note(f"These may all be unrelated: none has a relevance of {THRESHOLD}.")
 
 
+@click.command("context")
+@click.argument("query", default="-")
+@click.option(
+    "--budget", type=click.IntRange(0), default=2000, show_default=True, help="The most characters."
+)
+@options.searching
+def context_command(
+    query: str, budget: int, store: str, embedder: str | None, as_json: bool, **search: Any
+) -> None:
+    """Print dated lines for a prompt, or nothing if no memory bears on QUERY.
+
+    Without QUERY, read standard input: a text, a JSON list of messages, or a JSON object with
+    "messages" or "prompt", as a coding agent's hook is given.
+    """
+    asked = _read_query() if query == "-" else query
+    with _reader(store, embedder, search) as retriever:
+        text = retriever.context(asked, budget, **search)
+    if as_json:
+        print_json({"text": text})
+    elif text:
+        # A hook's pipe has no encoding of its own, and its reader expects UTF-8.
+        click.echo(without_controls(text).encode())
+
+
+def _read_query() -> QueryLike:
+    if sys.stdin.isatty():
+        raise click.UsageError("Give QUERY, or pipe a text or JSON messages to this command.")
+    data = sys.stdin.buffer.read((_MAX_INPUT_MB << 20) + 1)
+    if len(data) > _MAX_INPUT_MB << 20:
+        raise ValueError(f"The input has more than {_MAX_INPUT_MB} MB. Send the last few messages.")
+    text = data.decode("utf-8-sig", "replace").strip()
+    try:
+        given = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        if _LOOKS_LIKE_MESSAGES.match(text):
+            raise ValueError(f"The input looks like messages, but is not JSON ({error}).") from None
+        return text
+    if not isinstance(given, dict):
+        return given if isinstance(given, list | str) else text
+    for name in ("messages", "prompt"):
+        if isinstance(asked := given.get(name), list | str):
+            return asked
+    if "role" in given:
+        return [given]
+    raise ValueError('The input is a JSON object, so it must have "messages" or "prompt".')
+
+
 @click.command("explain")
 @click.argument("query")
 @click.argument("memory_id", metavar="ID")
+@options.top_k
 @options.searching
 def explain_command(
     query: str, memory_id: str, store: str, embedder: str | None, as_json: bool, **search: Any
@@ -56,30 +121,39 @@ def explain_command(
 
 
 @click.command("list")
-@options.store
+@options.store_or_server
 @options.scope
-@options.where
+@options.filters
 @click.option("--limit", type=click.IntRange(1), default=50, show_default=True)
 @click.option("--offset", type=click.IntRange(0), default=0, help="Skip the first so many.")
+@click.option("--newest-first", is_flag=True, help="Order by timestamp, with the undated last.")
 @options.as_json
 def list_command(
-    store: str, scope: str, where: dict[str, Any] | None, limit: int, offset: int, as_json: bool
+    store: str,
+    scope: str,
+    limit: int,
+    offset: int,
+    newest_first: bool,
+    as_json: bool,
+    **filters: Any,
 ) -> None:
     """Print what is stored, hidden memories too, oldest write first."""
-    with Retriever(store=store, scope=scope, read_only=True, rerank=False) as retriever:
-        memories = retriever.memories(where, limit, offset)
+    where = options.take_filter(filters)
+    with open_memories(store, scope, read_only=True, rerank=False) as retriever:
+        memories = retriever.memories(where, limit, offset, newest_first=newest_first)
         if as_json:
             print_json({"memories": memories})
             return
         print_memories(memories, offset + 1, retriever.timezone)
         if not memories:
-            _note_nothing(retriever, scope, "Nothing to list")
+            _note_nothing(retriever, [scope], "Nothing to list")
         elif (left := retriever.count(where) - (end := offset + len(memories))) > 0:
             note(f"{left:,} more, from --offset {end}.")
 
 
-def _note_nothing(retriever: Retriever, scope: str, nothing: str) -> None:
-    if held := retriever.count(scope=scope):
-        note(f"{nothing} among the {counted(held)} of scope {scope!r}.")
-    else:
-        note(options.empty_scope(scope))
+def _note_nothing(retriever: MemoryApi, scopes: Sequence[str], nothing: str) -> None:
+    for scope in scopes:
+        if held := retriever.count(scope=scope):
+            note(f"{nothing} among the {counted(held)} of scope {scope!r}.")
+        else:
+            note(options.empty_scope(scope))

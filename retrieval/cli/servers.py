@@ -6,11 +6,13 @@ from typing import Any
 
 import click
 
+from retrieval.addresses import is_loopback
 from retrieval.cli import options
+from retrieval.cli.stores import open_memories
 from retrieval.libraries import require_extra
 from retrieval.open_store import DEFAULT_BUDGET_MB
 from retrieval.retriever import Retriever
-from retrieval.serve.access import is_loopback, read_tokens
+from retrieval.serve.access import read_tokens
 
 
 @click.command("serve")
@@ -49,8 +51,10 @@ def serve_command(
 
 
 @click.command("mcp")
-@options.store
+@options.store_or_server
 @options.scope
+@click.option("--also-read", metavar="SCOPE", multiple=True, help="Another scope to recall from.")
+@click.option("--read-only", is_flag=True, help="Offer no tool that writes.")
 @click.option(
     "--budget",
     type=click.IntRange(1000),
@@ -60,12 +64,20 @@ def serve_command(
 )
 @options.embedder
 @options.timezone
-def mcp_command(budget: int, embedder: str | None, **opening: Any) -> None:
-    """Give an MCP host one scope, over stdio. Its tools: remember, recall, update and forget."""
-    require_extra("mcp", "This command")
-    from retrieval.serve.mcp import build_server, warm_up_meanwhile
+def mcp_command(budget: int, also_read: tuple[str, ...], **opening: Any) -> None:
+    """Give an MCP host one scope, over stdio.
 
-    with Retriever(embedder=options.embedder_choice(embedder), **opening) as retriever:
-        server = build_server(retriever, budget)
-        warm_up_meanwhile(retriever)
-        server.run()
+    Its tools are remember, recall, recent, update and forget.
+    """
+    require_extra("mcp", "This command")
+    from retrieval.serve.lifetime import Lifetime
+    from retrieval.serve.mcp import build_server
+
+    retriever = open_memories(**opening)
+    # Neither the handshake nor, with luck, the first call waits for a model.
+    lifetime, status = Lifetime(retriever, retriever.warmup), 1
+    try:
+        build_server(retriever, budget, also_read, read_only=opening["read_only"]).run()
+        status = 0
+    finally:
+        lifetime.end(status=status)

@@ -49,14 +49,16 @@ def build_context(
     turn, recent = read_conversation(query).turn, recent_messages(query)
 
     asked = what_to_search(query, turn, recent)
-    hits = [] if asked is None else search(asked, thresholds.MOST_HITS + len(recent), **options)
+    # The recent messages may have been stored, and would then take the first places.
+    count = max(thresholds.MOST_HITS, limit or 0) + len(recent)
+    hits = [] if asked is None else search(asked, count, **options)
     findings = find(api, hits, recent, options)
     pins = [Excerpt.opening(one) for one in api.pins(**view_of(options))]
     order = [*pins, *(one for found in findings for one in (*found.exchange, *found.later))]
     prompt = Prompt(order, budget, measure, zone=zone, own_scope=scopes[0], query=turn)
 
     share = thresholds.PINS_SHARE if findings else 1
-    if sum(map(prompt.size, pins)) > share * budget:
+    if prompt.size(pins) > share * budget:
         where = narrowed(options, {"pinned": True}) | {"min_relevance": None, "rerank": False}
         pins = _closest_first(pins, [] if asked is None else search(asked, _RANKED_PINS, **where))
     for pin in pins:
@@ -100,7 +102,7 @@ def _add_findings(
         # A good hit is not cut for the sake of one that is most likely unrelated.
         worthy = [one.hit for one in sure[at + 1 :] if one.relevance >= thresholds.WORTH_A_LINE]
         waiting = [one for one in (finding.question, finding.reply, *worthy) if one]
-        add([finding.hit], sum(prompt.size(one, thresholds.USEFUL_WORDS) for one in waiting))
+        add([finding.hit], prompt.least_size(waiting))
     add_exchanges(sure)
     for finding in sure:
         if finding.hit in prompt:

@@ -56,7 +56,7 @@ def find(
         rank += 1
         if is_judged or rank <= thresholds.SURE_HITS or hit.relevance >= thresholds.WORTH_A_LINE:
             findings.setdefault(_what_it_says(finding), finding)
-    found = list(findings.values())[: thresholds.MOST_HITS]
+    found = list(findings.values())
     if not is_judged and all(one.relevance < thresholds.ON_TOPIC for one in found):
         return []
     for at, finding in enumerate(found[: thresholds.FOLLOWED_HITS]):

@@ -77,10 +77,14 @@ class Prompt:
     def __len__(self) -> int:
         return len(self._lines)
 
-    def size(self, excerpt: Excerpt, words: int | None = None) -> int:
-        """What it would add to the prompt, whole or cut to so many words."""
-        text = "".join(_WORD.findall(excerpt.passage)[:words]) if words else excerpt.memory.text
-        return 0 if excerpt in self else self._measure(self._line(excerpt, text) + "\n")
+    def size(self, excerpts: Iterable[Excerpt]) -> int:
+        """What these would add to the prompt, whole."""
+        return sum(self._added(one, one.memory.text) for one in excerpts)
+
+    def least_size(self, excerpts: Iterable[Excerpt]) -> int:
+        """What these would add, each cut as far as it stays useful."""
+        cut = ((one, "".join(_WORD.findall(one.passage)[:USEFUL_WORDS])) for one in excerpts)
+        return sum(self._added(one, text) for one, text in cut)
 
     def add(self, excerpt: Excerpt, *, within: float = 1, sparing: float = 0) -> bool:
         """Write as much of a memory as fits. Returns whether it is now in the prompt.
@@ -126,6 +130,9 @@ class Prompt:
             count = most_words(limit)
         is_enough = count >= min(LEAST_WORDS, len(words))
         return line(count) if is_enough and self._fits(excerpt, line(count), limit) else None
+
+    def _added(self, excerpt: Excerpt, text: str) -> int:
+        return 0 if excerpt in self else self._measure(self._line(excerpt, text) + "\n")
 
     def _fits(self, excerpt: Excerpt, line: str, limit: float) -> bool:
         return self._measure(self._joined(self._lines | {excerpt.key: line})) <= limit

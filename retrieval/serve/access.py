@@ -1,12 +1,13 @@
 """Who may call the HTTP API, and for which scopes."""
 
-import ipaddress
 import json
 import re
 from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
+
+from retrieval.addresses import is_loopback
 
 Scopes = list[str] | None
 """None is every scope."""
@@ -36,13 +37,6 @@ def read_tokens(token: str | None, file: Path | None) -> dict[str, Scopes]:
 
 def digest(token: str) -> str:
     return sha256(token.encode()).hexdigest()
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def why_foreign(headers: Mapping[str, str], *, has_tokens: bool) -> str | None:

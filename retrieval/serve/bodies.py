@@ -1,29 +1,39 @@
 """The HTTP API's requests and answers. Values are checked by the Retriever, as for any caller."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from rerank import RerankReport
-from retrieval.api import Mode
+from retrieval.api import MAX_PAGE, MAX_QUERIES, Mode, choose_scopes
 from retrieval.memory import Memory, MemoryType
 from retrieval.results import Hit
-
-MAX_PAGE = 1000
-MAX_QUERIES = 100
+from retrieval.search.request import MAX_K
 
 _Time = str | int | float | None
 _Object = dict[str, Any] | None
+# Every checked list stops at its first bad item. Describing half a million would take seconds.
+_Names = Annotated[list[str], Field(fail_fast=True)]
+_Messages = Annotated[list[dict[str, Any]], Field(fail_fast=True)]
+_Query = str | _Messages
 
 
-class _Body(BaseModel):
+class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _one_unknown_name_is_enough(cls, given: Any) -> Any:
+        if isinstance(given, dict) and len(given) > 2 * len(known := cls.model_fields):
+            unknown = next(name for name in given if name not in known)
+            return {name: given[name] for name in (*known, unknown) if name in given}
+        return given
+
     def given(self) -> dict[str, Any]:
-        return self.model_dump(exclude_unset=True, exclude={"scope"})
+        return {name: getattr(self, name) for name in self.model_fields_set}
 
 
-class _Fields(_Body):
+class _Fields(_Strict):
     timestamp: _Time = None
     speaker: str | None = None
     session: str | None = None
@@ -32,24 +42,67 @@ class _Fields(_Body):
     metadata: _Object = None
     expires_at: _Time = None
     supersedes: str | None = None
-    derived_from: list[str] | None = None
+    derived_from: _Names | None = None
+    tags: _Names | None = None
+    pinned: bool | None = None
 
 
 class NewMemory(_Fields):
     text: str
     id: str | None = None
+    scope: str | None = None
 
 
-class InScope(_Body):
+_Items = Annotated[list[NewMemory | str], Field(fail_fast=True)]
+
+
+class Body(_Strict):
+    scope: Any
+
+    def scopes(self) -> tuple[str, ...]:
+        """All that the request would read or write. The caller's token must allow each."""
+        return choose_scopes(self.scope, None)
+
+    def given(self) -> dict[str, Any]:
+        return super().given() | {"scope": self.scope}
+
+
+class InScope(Body):
     scope: str = "default"
 
 
-class Erase(_Body):
+class Erase(Body):
     scope: str
 
 
 class Add(InScope):
-    memories: list[NewMemory | str]
+    memories: _Items
+
+    def scopes(self) -> tuple[str, ...]:
+        if "scope" in self.model_fields_set or not self.memories:
+            return super().scopes()
+        return tuple(dict.fromkeys(item["scope"] for item in self.placed()))
+
+    def placed(self) -> list[dict[str, Any]]:
+        """The memories, each with its own scope or else the body's."""
+        given = ({"text": one} if isinstance(one, str) else one.given() for one in self.memories)
+        return [
+            one if one.get("scope") is not None else one | {"scope": self.scope} for one in given
+        ]
+
+
+class Remember(InScope, _Fields):
+    text: str
+    id: str | None = None
+
+
+class Transcript(InScope):
+    messages: _Messages
+    session: str
+
+
+class Observe(Transcript):
+    facts: _Items = Field(default_factory=list)
 
 
 class ById(InScope):
@@ -60,8 +113,20 @@ class Update(ById, _Fields):
     text: str | None = None
 
 
-class Delete(InScope):
-    ids: list[str]
+class ByIds(InScope):
+    ids: _Names
+
+
+class Delete(ByIds):
+    pass
+
+
+class DeleteWhere(InScope):
+    where: dict[str, Any]
+
+
+class Clusters(InScope):
+    exclude: _Names = Field(default_factory=list)
 
 
 class Count(InScope):
@@ -74,27 +139,50 @@ class Listing(Count):
     order: Literal["insertion", "newest"] = "insertion"
 
 
-class _Options(Count):
-    k: int = Field(10, ge=1, le=MAX_PAGE)
+class View(Body):
+    scope: str | _Names = "default"
+    where: _Object = None
     now: _Time = None
     as_of: _Time = None
     timezone: str | None = None
+
+
+class Beside(View):
+    scope: str = "default"
+    ids: _Names
+
+
+class _Options(View):
     min_relevance: float | None = None
     mode: Mode = "memory"
     exact: bool = False
     rerank: bool | None = None
 
 
-class Search(_Options):
-    query: str
+class _Ranked(_Options):
+    k: int = Field(10, ge=1, le=MAX_K)
 
 
-class SearchMany(_Options):
-    queries: list[str] = Field(max_length=MAX_QUERIES)
+class Search(_Ranked):
+    query: _Query
+
+
+class SearchMany(_Ranked):
+    queries: Annotated[list[_Query], Field(fail_fast=True)] = Field(max_length=MAX_QUERIES)
 
 
 class Explain(Search):
     id: str
+
+
+class Related(_Options):
+    id: str
+    k: int = Field(5, ge=1, le=MAX_K)
+
+
+class Context(_Options):
+    query: _Query
+    budget: int = Field(2000, ge=0)
 
 
 class Ids(BaseModel):
@@ -109,8 +197,31 @@ class Scopes(BaseModel):
     scopes: list[str]
 
 
+class Settings(BaseModel):
+    timezone: str
+    read_only: bool
+
+
 class Memories(BaseModel):
     memories: list[Memory]
+
+
+class Neighbours(BaseModel):
+    neighbours: dict[str, list[Memory | None]]
+
+
+class Groups(BaseModel):
+    clusters: list[list[Memory]]
+
+
+class Remembered(BaseModel):
+    id: str
+    is_new: bool
+    related: list[Hit]
+
+
+class Prompt(BaseModel):
+    text: str
 
 
 class Found(BaseModel):
@@ -125,3 +236,10 @@ class ManyFound(BaseModel):
 
 class Status(BaseModel):
     detail: str
+
+
+class Refusal(Status):
+    error: str | None = Field(None, description="The exception that the library raised, if any.")
+    missing: list[str] | None = Field(
+        None, description="Of an unknown memory: its id, its scope, and the field that named it."
+    )

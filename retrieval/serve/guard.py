@@ -1,14 +1,15 @@
 """What every HTTP request passes before any route sees it."""
 
-import json
+import asyncio
 from collections.abc import Mapping
 
 from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from retrieval.results import for_json
 from retrieval.serve.access import Scopes, digest, why_foreign
+from retrieval.serve.answers import refusal
 
 _PROTECTED = ("/v1/", "/metrics")
 _HEADERS = [
@@ -17,14 +18,6 @@ _HEADERS = [
     (b"x-content-type-options", b"nosniff"),
     (b"cache-control", b"no-store"),
 ]
-
-
-def as_json(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(json.dumps(value, default=for_json), status, headers, "application/json")
-
-
-def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
-    return as_json({"detail": message[:1000]}, status, headers)
 
 
 class Guard:
@@ -40,11 +33,25 @@ class Guard:
             await self._app(scope, receive, send)
             return
 
+        has_answered = False
+
         async def send_safely(message: Message) -> None:
+            nonlocal has_answered
             if message["type"] == "http.response.start":
-                message["headers"] = [*message["headers"], *_HEADERS]
+                has_answered, message["headers"] = True, [*message["headers"], *_HEADERS]
             await send(message)
 
+        try:
+            await self._pass_on(scope, receive, send_safely)
+        except ClientDisconnect:
+            pass
+        except asyncio.CancelledError:
+            # uvicorn cancels the requests that outlast its shutdown, and would log each as a crash.
+            if not has_answered:
+                stopping = refusal(503, "The server stopped before it had finished this request.")
+                await stopping(scope, receive, send_safely)
+
+    async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
         answer: ASGIApp | None = self._refuse(scope)
         body = b"" if answer else await self._read(receive)
         if body is None:
@@ -54,7 +61,7 @@ class Guard:
         async def receive_again() -> Message:
             return unread.pop() if unread else await receive()
 
-        await (answer or self._app)(scope, receive_again, send_safely)
+        await (answer or self._app)(scope, receive_again, send)
 
     def _refuse(self, scope: Scope) -> Response | None:
         headers = Headers(scope=scope)
@@ -82,6 +89,8 @@ class Guard:
         body = bytearray()
         while len(body) <= self._max_bytes:
             message = await receive()
+            if message["type"] == "http.disconnect":
+                raise ClientDisconnect
             body += message.get("body", b"")
             if not message.get("more_body") and len(body) <= self._max_bytes:
                 return bytes(body)

@@ -1,5 +1,6 @@
 """Assemble the HTTP application, and run it in one or several workers."""
 
+import asyncio
 import json
 import logging
 import os
@@ -19,16 +20,22 @@ from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from retrieval.api import MemoryApi
-from retrieval.errors import RetrievalError, UnknownMemoryError
+from retrieval.errors import EmbedderError, RetrievalError, StoreError, UnknownMemoryError
 from retrieval.retriever import Retriever
 from retrieval.serve.access import Scopes
+from retrieval.serve.answers import as_json, refusal
 from retrieval.serve.bodies import Status
-from retrieval.serve.guard import Guard, as_json, refusal
+from retrieval.serve.guard import Guard
+from retrieval.serve.lanes import Lane
+from retrieval.serve.lifetime import Lifetime, leave_despite_threads
 from retrieval.serve.metrics import FOLDER_VARIABLE, Metrics, Timed
 from retrieval.serve.routes import build_routes
+from retrieval.serve.stalls import WatchedProtocol
 
 # How the command hands its settings to the workers.
 _SETTINGS = "_MEMSIFT_SERVE_SETTINGS"
+GRACE_SECONDS = 10
+"""How long requests get to finish once the server is told to stop."""
 _INSPECTOR = Path(__file__).with_name("inspector")
 
 
@@ -44,9 +51,19 @@ def run(host: str, port: int, workers: int, **settings: Any) -> None:
             host=host,
             port=port,
             workers=workers,
-            access_log=False,
-            server_header=False,
+            **uvicorn_settings(),
         )
+    leave_despite_threads()
+
+
+def uvicorn_settings() -> dict[str, Any]:
+    return {
+        "http": WatchedProtocol,
+        "ws": "none",
+        "timeout_graceful_shutdown": GRACE_SECONDS,
+        "access_log": False,
+        "server_header": False,
+    }
 
 
 def _worker() -> FastAPI:
@@ -56,12 +73,13 @@ def _worker() -> FastAPI:
 
 def build_app(retriever: MemoryApi, tokens: Mapping[str, Scopes], max_bytes: int) -> FastAPI:
     metrics, readiness = Metrics(), _Readiness(retriever)
+    probing, counting = Lane(4), Lane(2)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        threading.Thread(target=readiness.problem, daemon=True).start()
+        lifetime = Lifetime(retriever, readiness.problem)
         yield
-        retriever.close()
+        await asyncio.to_thread(lifetime.end)
 
     # FastAPI's own documentation pages load scripts from other hosts.
     app = FastAPI(
@@ -83,16 +101,16 @@ def build_app(retriever: MemoryApi, tokens: Mapping[str, Scopes], max_bytes: int
         return as_json({"detail": "alive"})
 
     @app.get("/ready", response_model=Status, responses={503: {"model": Status}})
-    def ready() -> Response:
+    async def ready() -> Response:
         """The store answers and the models are loaded."""
-        problem = readiness.problem()
+        problem = await probing.run(readiness.problem)
         return refusal(503, problem) if problem else as_json({"detail": "ready"})
 
     @app.get("/metrics", include_in_schema=False)
-    def prometheus(request: Request) -> Response:
+    async def prometheus(request: Request) -> Response:
         if request.state.allowed is not None:
             raise HTTPException(403, "Metrics need a token for all scopes.")
-        return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
+        return Response(await counting.run(metrics.text), media_type=CONTENT_TYPE_LATEST)
 
     app.get("/", include_in_schema=False)(lambda: FileResponse(_INSPECTOR / "index.html"))
     app.mount("/inspector", StaticFiles(directory=_INSPECTOR))
@@ -123,7 +141,8 @@ class _Readiness:
 
 def _refuse(_: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
-        first = error.errors()[0]
+        # A value that may have several types fails once for each. The deepest failure says most.
+        first = max(error.errors(), key=lambda one: len(one["loc"]))
         place = ".".join(str(step) for step in first["loc"][1:]) or "The body"
         return (
             refusal(400, "The body is not JSON.")
@@ -131,5 +150,8 @@ def _refuse(_: Request, error: Exception) -> Response:
             else refusal(422, f"{place}: {first['msg']}.")
         )
     if isinstance(error, UnknownMemoryError):
-        return refusal(404, str(error))
-    return refusal(503 if isinstance(error, RetrievalError) else 422, str(error))
+        return refusal(404, str(error), error="UnknownMemoryError", missing=list(error.args))
+    kinds = (EmbedderError, TypeError, ValueError)
+    kind = next((one for one in kinds if isinstance(error, one)), StoreError)
+    status = 503 if isinstance(error, RetrievalError) else 422
+    return refusal(status, str(error), error=kind.__name__)

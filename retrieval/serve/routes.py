@@ -1,6 +1,7 @@
 """A route for each call of the Retriever. Scopes and ids are in the body, so any name is safe."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response, Security
@@ -9,13 +10,15 @@ from fastapi.security import HTTPBearer
 from retrieval.api import MemoryApi
 from retrieval.errors import UnknownMemoryError
 from retrieval.memory import Memory
+from retrieval.query.messages import read_conversation
 from retrieval.results import Explanation
 from retrieval.serve import bodies
-from retrieval.serve.guard import as_json
+from retrieval.serve.answers import as_json
+from retrieval.serve.lanes import Lane
 from retrieval.serve.metrics import Metrics
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
-    status: {"model": bodies.Status, "description": description}
+    status: {"model": bodies.Refusal, "description": description}
     for status, description in {
         400: "The body is not JSON",
         401: "No valid token",
@@ -24,27 +27,36 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
         413: "The body is too large",
         415: "The body is not marked as JSON",
         422: "A bad argument",
-        503: "The store or the embedder failed",
+        503: "The store or the embedder failed, or the server is too busy",
     }.items()
 }
-_Call = Callable[[Any, str], object]
+_THREADS = 40
+_HITS_A_BATCH = 100
+_Call = Callable[[Any], object]
 
 
 def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
     # The guard checks tokens. This only tells OpenAPI of them.
     bearer = Security(HTTPBearer(auto_error=False))
     router = APIRouter(prefix="/v1", responses=_REFUSALS, dependencies=[bearer])
+    reading, writing = Lane(_THREADS), Lane(_THREADS)
 
     def route(answer: type, *, writes: bool = False) -> Callable[[_Call], None]:
         """Every route with a scope goes through here, so that none can forget to check it."""
 
         def register(call: _Call) -> None:
-            def endpoint(body: Any, request: Request) -> Response:
-                if (allowed := request.state.allowed) is not None and body.scope not in allowed:
-                    raise HTTPException(403, f"This token is not for the scope {body.scope!r}.")
-                if writes and retriever.read_only:
+            async def endpoint(body: Any, request: Request) -> Response:
+                scopes, allowed = body.scopes(), request.state.allowed
+                for scope in scopes if allowed is not None else ():
+                    if scope not in allowed:
+                        raise HTTPException(
+                            403, f"This token is not for the scope {scope[:512]!r}."
+                        )
+                if not writes:
+                    return await reading.run(lambda: as_json(call(body)))
+                if retriever.read_only:
                     raise HTTPException(403, "This server is read-only.")
-                return as_json(call(body, body.scope))
+                return await writing.run(lambda: as_json(call(body)), scopes)
 
             endpoint.__annotations__["body"] = call.__annotations__["body"]
             name, about = call.__name__, call.__doc__
@@ -55,72 +67,150 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
         return register
 
     @router.get("/scopes", operation_id="scopes", response_model=bodies.Scopes)
-    def scopes(request: Request) -> Response:
+    async def scopes(request: Request, prefix: str = "") -> Response:
         """The scopes that hold a memory, among those that the token is for."""
         allowed = request.state.allowed
-        return as_json(
-            {"scopes": [one for one in retriever.scopes() if allowed is None or one in allowed]}
-        )
+        found = await reading.run(lambda: retriever.scopes(prefix=prefix))
+        return as_json({"scopes": [one for one in found if allowed is None or one in allowed]})
+
+    @router.get("/settings", operation_id="settings", response_model=bodies.Settings)
+    async def settings() -> Response:
+        """The zone of naive times, and whether writes are refused."""
+        return as_json({"timezone": retriever.timezone.key, "read_only": retriever.read_only})
 
     @route(bodies.Ids, writes=True)
-    def add(body: bodies.Add, scope: str) -> object:
-        """Store memories, all or none. An omitted timestamp is now; an existing id is replaced."""
-        return {"ids": retriever.add_many(body.given()["memories"], scope=scope)}
+    def add(body: bodies.Add) -> object:
+        """Store memories, all or none. An omitted timestamp is now; an existing id is replaced.
+
+        Memories may name their own scopes, unless the body names one.
+        """
+        named = body.scope if "scope" in body.model_fields_set else None
+        return {"ids": retriever.add_many(body.placed(), scope=named)}
+
+    @route(bodies.Remembered, writes=True)
+    def remember(body: bodies.Remember) -> object:
+        """Store a memory unless it is there already, and show what it may repeat or replace."""
+        return retriever.remember(**body.given())._asdict()
+
+    @route(bodies.Ids, writes=True)
+    def observe(body: bodies.Observe) -> object:
+        """Store the turns of a conversation that are new, and any facts drawn from them."""
+        facts = [one if isinstance(one, str) else one.given() for one in body.facts]
+        ids = retriever.observe(body.messages, session=body.session, scope=body.scope, facts=facts)
+        return {"ids": ids}
+
+    @route(bodies.Memories)
+    def new_turns(body: bodies.Transcript) -> object:
+        """The turns that observe would store."""
+        return {"memories": retriever.new_turns(**body.given())}
 
     @route(Memory, writes=True)
-    def update(body: bodies.Update, scope: str) -> object:
+    def update(body: bodies.Update) -> object:
         """Correct a memory in place. An omitted field is unchanged, and null clears one."""
-        return retriever.update(scope=scope, **body.given())
+        return retriever.update(**body.given())
+
+    @route(bodies.Status, writes=True)
+    def record_access(body: bodies.ByIds) -> object:
+        """Count these memories as used once more."""
+        retriever.record_access(**body.given())
+        return {"detail": "recorded"}
 
     @route(bodies.Counted, writes=True)
-    def delete(body: bodies.Delete, scope: str) -> object:
+    def delete(body: bodies.Delete) -> object:
         """Erase memories, and all that is derived from them."""
-        return {"count": retriever.delete(body.ids, scope=scope)}
+        return {"count": retriever.delete(**body.given())}
 
     @route(bodies.Counted, writes=True)
-    def erase(body: bodies.Erase, scope: str) -> object:
+    def delete_where(body: bodies.DeleteWhere) -> object:
+        """Erase all that pass a filter, which must not be empty."""
+        return {"count": retriever.delete_where(**body.given())}
+
+    @route(bodies.Counted, writes=True)
+    def erase(body: bodies.Erase) -> object:
         """Erase a whole scope."""
-        return {"count": retriever.erase(scope)}
+        return {"count": retriever.erase(body.scope)}
 
     @route(Memory)
-    def get(body: bodies.ById, scope: str) -> object:
+    def get(body: bodies.ById) -> object:
         """One memory, even if it is superseded or expired."""
-        if (memory := retriever.get(body.id, scope=scope)) is None:
-            raise UnknownMemoryError(body.id, scope)
+        if (memory := retriever.get(**body.given())) is None:
+            raise UnknownMemoryError(body.id, body.scope)
         return memory
 
     @route(bodies.Memories)
-    def history(body: bodies.ById, scope: str) -> object:
-        """A memory's chain of supersession, oldest first."""
-        return {"memories": retriever.history(body.id, scope=scope)}
+    def visible(body: bodies.ByIds) -> object:
+        """Those of these memories that exist and are neither superseded nor expired."""
+        return {"memories": retriever.visible(**body.given())}
 
     @route(bodies.Memories)
-    def memories(body: bodies.Listing, scope: str) -> object:
+    def history(body: bodies.ById) -> object:
+        """A memory's chain of supersession, oldest first."""
+        return {"memories": retriever.history(**body.given())}
+
+    @route(bodies.Memories)
+    def memories(body: bodies.Listing) -> object:
         """A page of what is stored, hidden memories too."""
         found = retriever.memories(
-            body.where, body.limit, body.offset, scope=scope, newest_first=body.order == "newest"
+            body.where,
+            body.limit,
+            body.offset,
+            scope=body.scope,
+            newest_first=body.order == "newest",
         )
         return {"memories": found}
 
+    @route(bodies.Memories)
+    def pins(body: bodies.View) -> object:
+        """The pinned memories that a search could see."""
+        return {"memories": retriever.pins(**body.given())}
+
+    @route(bodies.Neighbours)
+    def neighbours(body: bodies.Beside) -> object:
+        """The turns before and after each of these memories in its session."""
+        return {"neighbours": retriever.neighbours(**body.given())}
+
     @route(bodies.Counted)
-    def count(body: bodies.Count, scope: str) -> object:
+    def count(body: bodies.Count) -> object:
         """How many memories pass a filter."""
-        return {"count": retriever.count(body.where, scope=scope)}
+        return {"count": retriever.count(**body.given())}
+
+    @route(bodies.Prompt)
+    def context(body: bodies.Context) -> object:
+        """Dated lines for a prompt, within a budget of characters."""
+        return {"text": retriever.context(**body.given())}
 
     @route(bodies.Found)
-    def search(body: bodies.Search, scope: str) -> object:
+    def search(body: bodies.Search) -> object:
         """The k best memories. The order of the hits is the ranking."""
-        return metrics.searched(retriever.search(scope=scope, **body.given()))
+        return metrics.searched(retriever.search(**body.given()))
 
     @route(bodies.ManyFound)
-    def search_many(body: bodies.SearchMany, scope: str) -> object:
+    def search_many(body: bodies.SearchMany) -> object:
         """One search for each query."""
-        found = retriever.search_many(scope=scope, **body.given())
-        return {"results": [metrics.searched(results) for results in found]}
+        options = body.given()
+        queries, step = options.pop("queries"), max(_HITS_A_BATCH // body.k, 1)
+        # Searches run as the answer is sent. By then it is too late to refuse a bad query.
+        for query in queries:
+            read_conversation(query)
+        if body.now is None and body.as_of is None:
+            options["now"] = datetime.now(UTC)
+        batches = (queries[at : at + step] for at in range(0, len(queries) or 1, step))
+        found = (one for batch in batches for one in retriever.search_many(batch, **options))
+        return {"results": map(metrics.searched, found)}
 
     @route(Explanation)
-    def explain(body: bodies.Explain, scope: str) -> object:
+    def explain(body: bodies.Explain) -> object:
         """Why a search does or does not return one memory."""
-        return retriever.explain(scope=scope, **body.given())
+        return retriever.explain(**body.given())
+
+    @route(bodies.Found)
+    def related(body: bodies.Related) -> object:
+        """The memories nearest to a stored one."""
+        return retriever.related(**body.given())
+
+    @route(bodies.Groups)
+    def clusters(body: bodies.Clusters) -> object:
+        """Groups of memories that are close in meaning."""
+        return {"clusters": retriever.clusters(**body.given())}
 
     return router

@@ -1,0 +1,3 @@
+"""`memsift.formats` has the same names as `retrieval.formats`."""
+
+from retrieval.formats import *  # noqa: F403

@@ -1,0 +1,1 @@
+"""Adapters for frameworks, as in `retrieval.integrations`."""

@@ -1,0 +1,3 @@
+"""`memsift.integrations.langchain` has the same names as `retrieval.integrations.langchain`."""
+
+from retrieval.integrations.langchain import *  # noqa: F403

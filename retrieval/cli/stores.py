@@ -1,0 +1,35 @@
+"""Open what `--store` names: a file, a database, or the address of `memsift serve`."""
+
+import os
+from typing import Any
+
+import click
+
+from retrieval.addresses import is_http
+from retrieval.cli.options import embedder_choice
+from retrieval.client.client import Client, connect
+from retrieval.retriever import Retriever
+
+
+def open_memories(
+    store: str,
+    scope: str = "default",
+    *,
+    embedder: str | None = None,
+    timezone: str | None = None,
+    **opening: Any,
+) -> Retriever | Client:
+    """`opening` are further arguments of a Retriever. A server's token is MEMSIFT_TOKEN."""
+    if not is_http(store):
+        model = embedder_choice(embedder)
+        return Retriever(store=store, scope=scope, embedder=model, timezone=timezone, **opening)
+    if embedder or timezone:
+        raise click.UsageError("A server has its own --embedder and --timezone. Leave them out.")
+    return connect(store, os.environ.get("MEMSIFT_TOKEN") or None, scope=scope)
+
+
+def open_existing(store: str) -> Retriever | Client:
+    """For writing. A misspelt path is an error, and not a new, empty store."""
+    if not is_http(store):
+        Retriever(store=store, read_only=True, rerank=False).close()
+    return open_memories(store, rerank=False)

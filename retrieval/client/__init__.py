@@ -1,0 +1,1 @@
+"""The Retriever's calls on memories, answered by `memsift serve`."""

@@ -1,0 +1,116 @@
+"""Arguments as the HTTP API takes them, and its answers as the library's own objects.
+
+Arguments are checked here by the code that the Retriever uses, so that the errors are the same.
+"""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from datetime import datetime, tzinfo
+from typing import Any, TypeVar
+
+from rerank import RerankReport, RerankSettings
+from retrieval.api import Item, SearchOptions, choose_scopes
+from retrieval.context.turns import recent_messages
+from retrieval.instants import BEGINNING, to_datetime
+from retrieval.memory import Memory
+from retrieval.query.messages import MAX_QUERY_CHARACTERS, QueryLike, read_conversation
+from retrieval.results import Hit, Results
+from retrieval.search.request import read_request
+from retrieval.search.rescorers import RerankChoice
+from retrieval.validation import check_fields, check_name
+from retrieval.write.entries import read_items
+from retrieval.write.transcripts import read_transcript
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+
+def send_fields(given: Mapping[str, Any], zone: tzinfo) -> Json:
+    return {name: _sent(name, value) for name, value in check_fields(given, zone).items()}
+
+
+def send_items(
+    items: Iterable[Item], scope: str | None, default: str | None, zone: tzinfo
+) -> list[Json]:
+    # BEGINNING stands in for "now", which the server's clock decides.
+    return [
+        {"scope": entry.scope}
+        | {
+            name: _sent(name, value)
+            for name, value in entry.record._asdict().items()
+            if (value != BEGINNING if name == "timestamp" else value is not None)
+        }
+        for entry in read_items(items, scope, default, zone, BEGINNING)
+    ]
+
+
+def _sent(name: str, value: Any) -> Any:
+    if value is not None and name in ("timestamp", "expires_at"):
+        return to_datetime(value).isoformat()
+    return json.loads(value) if value and name in ("metadata", "derived_from", "tags") else value
+
+
+def send_query(query: QueryLike) -> str | list[Json]:
+    """Only the messages that a search reads."""
+    read_conversation(query)
+    if isinstance(query, str):
+        return query
+    recent = reversed(recent_messages(query))
+    return [{"role": role, "content": text[:MAX_QUERY_CHARACTERS]} for role, text in recent]
+
+
+def send_transcript(messages: Any, session: str) -> Json:
+    session = check_name(session, "session")
+    turns = [{"role": role, "content": text} for role, text in read_transcript(messages)]
+    return {"messages": turns, "session": session}
+
+
+def send_options(k: int | None, options: SearchOptions, scope: str | None, zone: tzinfo) -> Json:
+    scopes, rerank = choose_scopes(options.get("scope"), scope), options.get("rerank")
+    if isinstance(rerank, RerankSettings):
+        raise TypeError("A server has its own reranker's settings. Give rerank=True or False.")
+    if not isinstance(rerank, bool | None):
+        RerankChoice(rerank)  # It raises the Retriever's error.
+    request = read_request(1 if k is None else k, options, scopes, zone, None)
+    checked = {
+        "where": options.get("where"),
+        "now": to_datetime(request.now),
+        "as_of": None if request.as_of is None else to_datetime(request.as_of),
+        "timezone": str(request.zone),
+        "min_relevance": request.min_relevance,
+        "mode": request.mode,
+        "exact": request.exact,
+        "rerank": rerank,
+    }
+    given = {name: value for name, value in checked.items() if options.get(name) is not None}
+    return given | {"scope": scopes} | ({} if k is None else {"k": request.k})
+
+
+def read_as(kind: type[T], answer: Json, **changes: Any) -> T:
+    """A later release's server may send more fields, which are left out."""
+    known = {field.name for field in fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: value for name, value in answer.items() if name in known} | changes)
+
+
+def read_memory(answer: Json) -> Memory:
+    times = ("timestamp", "expires_at", "last_accessed")
+    return read_as(
+        Memory,
+        answer,
+        **{name: answer[name] and datetime.fromisoformat(answer[name]) for name in times},
+        **{name: tuple(answer[name]) for name in ("derived_from", "tags")},
+    )
+
+
+def read_memories(answer: Json) -> list[Memory]:
+    return [read_memory(one) for one in answer["memories"]]
+
+
+def read_hit(answer: Json) -> Hit:
+    return read_as(Hit, answer, memory=read_memory(answer["memory"]))
+
+
+def read_results(answer: Json) -> Results:
+    hits = [read_hit(one) for one in answer["hits"]]
+    return Results(hits, answer["pool"], read_as(RerankReport, answer["rerank"]))
