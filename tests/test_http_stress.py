@@ -124,6 +124,16 @@ def test_a_stalled_client_is_dropped_and_a_slow_or_waiting_one_is_not(monkeypatc
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
 
 
+def test_with_too_many_connections_the_longest_stalled_gives_way(monkeypatch):
+    monkeypatch.setattr(stalls, "most_connections", lambda: 2)
+    monkeypatch.setattr(stalls, "STALL_SECONDS", 600)
+    with served(Retriever(embedder=False)) as url, dial(url) as first, dial(url) as second:
+        with http(url) as client:
+            assert client.get("/health").is_success and is_dropped(first)
+        second.sendall(HEAD + b"Content-Length: 2\r\n\r\n{}")
+        assert second.recv(100).startswith(b"HTTP/1.1 200")
+
+
 @pytest.fixture
 def large():
     store = Retriever([f"kettle {n} " + "x" * 100_000 for n in range(5)], embedder=False)

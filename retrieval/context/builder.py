@@ -16,6 +16,7 @@ from retrieval.validation import check_count
 
 Search = Callable[..., Sequence[Hit]]
 _RANKED_PINS = 200
+_MOST_MISSES = 20
 
 
 class Context(NamedTuple):
@@ -58,15 +59,13 @@ def build_context(
     prompt = Prompt(order, budget, measure, zone=zone, own_scope=scopes[0], query=turn)
 
     share = thresholds.PINS_SHARE if findings else 1
-    if prompt.size(pins) > share * budget:
+    if not prompt.has_room(pins, share):
         where = narrowed(options, {"pinned": True}) | {"min_relevance": None, "rerank": False}
         pins = _closest_first(pins, [] if asked is None else search(asked, _RANKED_PINS, **where))
-    for pin in pins:
-        prompt.add(pin, within=share)
+    _add_pins(prompt, pins, share)
     _add_findings(prompt, findings, limit)
     if findings and all(one.hit in prompt for one in findings[:limit]):
-        for pin in pins:
-            prompt.add(pin)
+        _add_pins(prompt, pins, 1)
     return Context(prompt.text, prompt.memories)
 
 
@@ -78,6 +77,15 @@ def _closest_first(pins: Sequence[Excerpt], hits: Sequence[Hit]) -> list[Excerpt
     return [one for one in ranked if one.key in known] + [
         pin for pin in reversed(pins) if pin.key not in keys
     ]
+
+
+def _add_pins(prompt: Prompt, pins: Sequence[Excerpt], share: float) -> None:
+    """A pin that does not fit is passed over, until so many have been that the share is full."""
+    misses = 0
+    for pin in pins:
+        misses += not prompt.add(pin, within=share)
+        if misses == _MOST_MISSES:
+            return
 
 
 def _add_findings(

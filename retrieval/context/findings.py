@@ -13,6 +13,8 @@ from retrieval.query.messages import Message
 from retrieval.results import Hit, Neighbours
 from retrieval.text.sameness import statement
 
+_TIDIED_CHARACTERS = 10_000
+
 
 class Finding(NamedTuple):
     hit: Excerpt
@@ -37,10 +39,10 @@ def find(
     `recent` are the conversation's last messages. If they were stored they match best of all,
     but the model has them already.
     """
-    said = {(role, statement(text)) for role, text in recent}
+    said = {(role, _wording(text)) for role, text in recent}
 
     def is_echo(memory: Memory) -> bool:
-        return memory.speaker is not None and (memory.speaker, statement(memory.text)) in said
+        return memory.speaker is not None and (memory.speaker, _wording(memory.text)) in said
 
     # A caller who gives `min_relevance` has chosen the threshold, and the search has applied it.
     is_judged = options.get("min_relevance") is not None
@@ -103,8 +105,13 @@ def _with_exchange(hit: Hit, neighbours: dict[Key, Neighbours]) -> Finding:
 def _what_it_says(finding: Finding) -> object:
     """Two findings are one if the same people said the same in the same minute."""
     when = finding.hit.memory.timestamp
-    words = tuple((one.memory.speaker, statement(one.memory.text)) for one in finding.exchange)
+    words = tuple((one.memory.speaker, _wording(one.memory.text)) for one in finding.exchange)
     return when and when.replace(second=0, microsecond=0), words
+
+
+def _wording(text: str) -> str:
+    """A long text is compared as it is, because tidying it would slow down every turn."""
+    return statement(text) if len(text) <= _TIDIED_CHARACTERS else text
 
 
 def _later_versions(api: MemoryApi, memory: Memory, options: SearchOptions) -> list[Excerpt]:
@@ -117,5 +124,4 @@ def _later_versions(api: MemoryApi, memory: Memory, options: SearchOptions) -> l
         )
     except UnknownMemoryError:  # Another writer has deleted it since the search.
         return []
-    own = statement(memory.text)
-    return [Excerpt(hit.memory, hit.passage) for hit in hits if statement(hit.text) != own]
+    return [Excerpt(hit.memory, hit.passage) for hit in hits]

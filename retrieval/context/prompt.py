@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import tzinfo
+from itertools import accumulate
 from typing import NamedTuple
 
 from retrieval.context.thresholds import LARGEST_SHARE, LEAST_WORDS, USEFUL_WORDS
@@ -17,6 +18,7 @@ Measure = Callable[[str], int]
 _CUT = "[cut] "
 _WORD = re.compile(r"[\u3040-\u9fff]\s*|[^\s\u3040-\u9fff]{1,40}\s*")
 _PASSAGE_CHARACTERS = 800
+_MEASURED_CHARACTERS = 50_000
 
 
 class Excerpt(NamedTuple):
@@ -77,9 +79,10 @@ class Prompt:
     def __len__(self) -> int:
         return len(self._lines)
 
-    def size(self, excerpts: Iterable[Excerpt]) -> int:
-        """What these would add to the prompt, whole."""
-        return sum(self._added(one, one.memory.text) for one in excerpts)
+    def has_room(self, excerpts: Iterable[Excerpt], within: float) -> bool:
+        """Whether all of these, whole, take no more than that share of the budget."""
+        sizes = (self._added(one, self._enough_of(one)) for one in excerpts)
+        return all(total <= within * self._budget for total in accumulate(sizes))
 
     def least_size(self, excerpts: Iterable[Excerpt]) -> int:
         """What these would add, each cut as far as it stays useful."""
@@ -93,7 +96,7 @@ class Prompt:
         sparing: how much room to leave for others, if cutting a long memory can make it.
         """
         limit = within * self._budget
-        whole = self._line(excerpt, excerpt.memory.text)
+        whole = self._line(excerpt, self._enough_of(excerpt))
         is_modest = (
             excerpt.passage == excerpt.memory.text
             or len(self._places) == 1
@@ -131,6 +134,13 @@ class Prompt:
         is_enough = count >= min(LEAST_WORDS, len(words))
         return line(count) if is_enough and self._fits(excerpt, line(count), limit) else None
 
+    def _enough_of(self, excerpt: Excerpt) -> str:
+        """Its text, or an opening that is already over the budget. Measuring a book is slow."""
+        text = excerpt.memory.text
+        opening = text[:_MEASURED_CHARACTERS]
+        is_over = opening != text and self._measure(" ".join(opening.split())) > self._budget
+        return opening if is_over else text
+
     def _added(self, excerpt: Excerpt, text: str) -> int:
         return 0 if excerpt in self else self._measure(self._line(excerpt, text) + "\n")
 
@@ -144,7 +154,7 @@ class Prompt:
         """Always one line, so that no memory can pass for two."""
         memory = excerpt.memory
         origin = f"from {memory.scope}, " if memory.scope != self._own_scope else ""
-        cut = _CUT if text.strip() != memory.text.strip() else ""
+        cut = _CUT if text is not memory.text and text.strip() != memory.text.strip() else ""
         speaker = f"{memory.speaker}: " if memory.speaker else ""
         heading = f"- [{self._dates[excerpt.key]}, {origin}id {memory.id}]"
         return " ".join(f"{heading} {cut}{speaker}{text}".split())

@@ -22,8 +22,8 @@ PINS_SHARE = 0.5
 LARGEST_SHARE = 0.5
 """A memory that would take more of the budget shows only its passage, unless it is alone."""
 
-SHORT_TURN_WORDS = 6
-"""A turn of no more words makes little sense without the one before it."""
+SHORT_TURN_CHARACTERS = 40
+"""A turn this short makes little sense without the one before it."""
 USEFUL_WORDS = 30
 """A memory is not cut to fewer words, unless the prompt would otherwise be empty."""
 LEAST_WORDS = 4

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import islice
 
-from retrieval.context.thresholds import SHORT_TURN_WORDS
+from retrieval.context.thresholds import SHORT_TURN_CHARACTERS
 from retrieval.memory import Memory
 from retrieval.query.messages import (
     EARLIER_MESSAGES,
@@ -46,7 +46,7 @@ def belong_together(first: Memory, second: Memory) -> bool:
     """Whether `second`, the next turn in a session, is a reply that needs `first` beside it."""
     if first.speaker and first.speaker == second.speaker:
         return False
-    is_brief = len(second.text.split()) <= SHORT_TURN_WORDS and not is_small_talk(second.text)
+    is_brief = len(second.text) <= SHORT_TURN_CHARACTERS and not is_small_talk(second.text)
     return _asks(first.text) or bool(is_brief and second.speaker and not _asks(second.text))
 
 

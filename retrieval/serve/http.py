@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import os
+import re
 import threading
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -36,6 +37,8 @@ from retrieval.serve.stalls import WatchedProtocol
 _SETTINGS = "_MEMSIFT_SERVE_SETTINGS"
 GRACE_SECONDS = 10
 """How long requests get to finish once the server is told to stop."""
+# Where a value may have several types, pydantic puts the one that it tried into an error's path.
+_TYPE_NAME = re.compile(r"str|NewMemory|list\[.*")
 _INSPECTOR = Path(__file__).with_name("inspector")
 
 
@@ -143,7 +146,8 @@ def _refuse(_: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         # A value that may have several types fails once for each. The deepest failure says most.
         first = max(error.errors(), key=lambda one: len(one["loc"]))
-        place = ".".join(str(step) for step in first["loc"][1:]) or "The body"
+        steps = (str(step) for step in first["loc"][1:])
+        place = ".".join(step for step in steps if not _TYPE_NAME.fullmatch(step)) or "The body"
         return (
             refusal(400, "The body is not JSON.")
             if first["type"] == "json_invalid"
