@@ -20,6 +20,7 @@ _COMMANDS = {
     "add": "memories",
     "search": "search",
     "explain": "search",
+    "context": "search",
     "list": "search",
     "update": "memories",
     "delete": "memories",

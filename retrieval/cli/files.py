@@ -22,7 +22,9 @@ _SCOPES_SHOWN = 10
 @click.command("import")
 @click.argument("path", type=click.Path(exists=True, path_type=Path))
 @options.store
-@click.option("--scope", help="Put everything there. Default: an item's own, or 'default'.")
+@click.option(
+    "--scope", cls=options.Once, help="Put everything there. Default: an item's own, or 'default'."
+)
 @click.option("--column", "columns", multiple=True, metavar="FIELD=NAME", help="As in text=Body.")
 @click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read 03/04/2025.")
 @click.option("--encoding", help="For text that is neither UTF-8 nor UTF-16, such as cp1252.")
@@ -96,7 +98,7 @@ def _print_summary(summary: ImportSummary, dry_run: bool) -> None:
 @click.command("export")
 @click.argument("path", default="-", type=click.Path(allow_dash=True))
 @options.store
-@click.option("--scope", help="Only this one. Default: all.")
+@click.option("--scope", cls=options.Once, help="Only this one. Default: all.")
 @click.option("--format", type=click.Choice(["jsonl", "csv"]), help="Default: by PATH's ending.")
 def export_command(path: str, store: str, scope: str | None, format: Format | None) -> None:
     """Write the memories to PATH, or to standard output. JSON Lines imports back without loss."""

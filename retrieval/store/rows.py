@@ -18,7 +18,9 @@ PARTS = ("text", "metadata", "tags", "fields")
 _SIZE = 4
 _GIVEN = len(Record._fields)
 _PINNED = Record._fields.index("pinned")
-_UNREADABLE = (ValueError, TypeError, AttributeError, RecursionError)
+_UNREADABLE = (ValueError, TypeError, AttributeError, OverflowError, RecursionError)
+# The years 1 and 9999, in microseconds.
+_FIRST_TIME, _LAST_TIME = -62_135_596_800 * 10**6, 253_402_300_799 * 10**6
 
 
 def session_key(session: str) -> int:
@@ -32,9 +34,6 @@ def row_of(stored: Stored) -> tuple[Any, ...]:
     values = [*record, *stored[1:-1]]
     values[_PINNED] = int(record.pinned)
     if stored.damage:
-        values = [
-            one.encode(errors="replace").decode() if isinstance(one, str) else one for one in values
-        ]
         checksum = b"".join(
             bytes(_SIZE) if part in stored.damage else _digest(_part(stored, part))
             for part in PARTS
@@ -59,7 +58,7 @@ def read(row: Sequence[Any], format: int) -> Stored:
     except _UNREADABLE:
         pass
     damage = tuple(part for part in PARTS if not _is_sound(stored, part, checksum, format))
-    return stored._replace(damage=damage) if damage else stored
+    return _salvaged(stored, damage) if damage else stored
 
 
 def holds(part: str, value: Any, checksum: Any, format: int) -> bool:
@@ -73,10 +72,30 @@ def holds(part: str, value: Any, checksum: Any, format: int) -> bool:
         return False
 
 
+def _salvaged(stored: Stored, damage: tuple[str, ...]) -> Stored:
+    """With values that a statement can take, so that it can be migrated, replaced or deleted."""
+    record = Record._make(map(_writable, stored.record))
+    if not _is_time(record.timestamp):
+        record = record._replace(timestamp=None)
+    salvaged = Stored._make([record, *map(_writable, stored[1:-1]), damage])
+    return salvaged if _is_time(stored.last_accessed) else salvaged._replace(last_accessed=None)
+
+
+def _writable(value: Any) -> Any:
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+
+
+def _is_time(value: Any) -> bool:
+    return value is None or (isinstance(value, int) and _FIRST_TIME <= value <= _LAST_TIME)
+
+
 def _is_sound(stored: Stored, part: str, checksum: Any, format: int) -> bool:
     try:
-        if part == "fields" and not (stored.spans and isinstance(stored.record.sources, tuple)):
-            return False
+        if part == "fields":
+            # This raises if a field cannot be read as what it stands for.
+            stored._replace(record=stored.record._replace(metadata=None, tags=None)).to_memory("")
+            if not stored.spans:
+                return False
         return holds(part, _part(stored, part), checksum, format)
     except _UNREADABLE:
         return False
@@ -97,8 +116,15 @@ def _part(stored: Stored, part: str) -> Any:
 
 
 def _fields(stored: Stored) -> str:
-    """All else that is written once. Links of supersession and counts of access change in place."""
+    """All else that is written once. Links of supersession and counts of access change in place.
+
+    No checksum can cover those, so this raises if they are not even plausible.
+    """
     record = stored.record
+    if record.supersedes is not None:
+        record.supersedes.encode()
+    if not (_is_time(stored.last_accessed) and isinstance(stored.access_count, int)):
+        raise ValueError
     # Adding 0.0 turns -0.0 into 0.0, as SQLite does.
     importance = None if record.importance is None else record.importance + 0.0
     return "\0".join(

@@ -85,15 +85,13 @@ class SqliteDatabase:
             db.format = check_version(db.rows("PRAGMA user_version")[0][0], self.label)
             yield db
         if self._owes_scrub:
-            self._owes_scrub = self._empty_log(patience=0) is not None
+            self._empty_log(patience=0)
 
     def confirm(self) -> None:
         """A commit is synced before anyone can read it."""
 
     def scrub(self) -> None:
-        obstacle = self._path and self._empty_log(_SCRUB_SECONDS)
-        self._owes_scrub = obstacle is not None
-        if obstacle:
+        if self._path and (obstacle := self._empty_log(_SCRUB_SECONDS)):
             logger.warning(
                 "The change was made, but the old text is still in the files of %s, until a later "
                 "write or the last close clears it. %s",
@@ -220,6 +218,8 @@ class SqliteDatabase:
 
     def _empty_log(self, patience: float) -> str | None:
         """Copy the log into the file, and cut it to nothing. Returns what prevented that."""
+        # If this fails or is interrupted, the next write tries again.
+        self._owes_scrub = True
         began, needed = time.monotonic(), None
         try:
             while True:
@@ -242,7 +242,10 @@ class SqliteDatabase:
     def _truncate_log(self, deadline: float) -> bool:
         """This holds the write lock while it waits for readers, so it waits only briefly."""
         with self._writers.turn(Ticket(), deadline), self._connection(deadline) as db:
-            return not _briefly(db, "PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+            [(is_blocked, _, _)] = _briefly(db, "PRAGMA wal_checkpoint(TRUNCATE)")
+            if not is_blocked:
+                self._owes_scrub = False
+            return not is_blocked
 
     def _explain(self, error: sqlite3.Error) -> StoreError:
         return StoreError(f"{self.label} {_ADVICE.get(_kind(error), 'failed')} ({error}).")
