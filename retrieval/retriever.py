@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from typing import Any, Self, Unpack, cast
 from zoneinfo import ZoneInfo
 
@@ -19,13 +18,13 @@ from retrieval.api import (
     choose_scopes,
 )
 from retrieval.context.builder import build_context
-from retrieval.errors import UnknownMemoryError
+from retrieval.context.hints import hints_for
 from retrieval.index.filters import matching_ids
 from retrieval.instants import TimeLike, current_instant
 from retrieval.memory import Memory
 from retrieval.open_store import DEFAULT_BUDGET_MB, OpenStore
 from retrieval.query.messages import QueryLike
-from retrieval.results import Explanation, Hit, Neighbours, Remembered, Results
+from retrieval.results import Explanation, Neighbours, Remembered, Results
 from retrieval.search import pipeline
 from retrieval.search.clusters import find_clusters
 from retrieval.search.request import Request, read_request
@@ -43,8 +42,6 @@ from retrieval.write.entries import new_entry, read_items
 from retrieval.write.observe import observe, unseen_turns
 from retrieval.write.remember import remember
 from retrieval.write.writer import Writer
-
-_HINTS = 3
 
 
 class Retriever:
@@ -140,11 +137,9 @@ class Retriever:
         tags and metadata that are given, and takes the given type, importance, expiry, pin and
         `supersedes`. To mark a hint in `related` as outdated, call `update(id, supersedes=...)`.
         """
-        name, is_new = remember(self._store, self._in(scope), fields | {"text": text})
-        hints: list[Hit] = []
-        with suppress(UnknownMemoryError):  # Another writer has deleted it already.
-            hints = [hit for hit in self.related(name, _HINTS, scope=scope) if hit.relevance > 0]
-        return Remembered(name, is_new, hints)
+        own = self._in(scope)
+        name, is_new = remember(self._store, own, fields | {"text": text})
+        return Remembered(name, is_new, hints_for(self, name, own))
 
     def observe(
         self,

@@ -10,7 +10,8 @@ from support import ROOT
 
 PROGRAM = """
 import doctest, importlib.util, sys
-from retrieval import Retriever
+from memsift import Retriever
+from memsift.formats import import_file
 assert importlib.util.find_spec("torch") is None
 assert Retriever([f"kettle {n}" for n in range(30)]).search("kettle").rerank.scores
 outcome = doctest.testfile(sys.argv[1], module_relative=False)

@@ -54,6 +54,8 @@ class AgentMemory:
         self._extractor = extractor
         self._scope = choose_scope(scope, retriever.scope)
         others = [also_read] if isinstance(also_read, str) else also_read
+        if not isinstance(others, Iterable):
+            raise TypeError(f"also_read must be a list of scopes, not {type(others).__name__}.")
         self._readable = choose_scopes([self._scope, *others], None)
         self._blend = blend
         self._capacity = check_count(working_capacity, "working_capacity", 0)
@@ -107,7 +109,9 @@ class AgentMemory:
                 return []
             related = await asyncio.to_thread(memories_near, api, scope, turns)
             drawn = await asyncio.to_thread(self._extractor, list(turns), related)
-            facts = read_facts(await drawn if inspect.isawaitable(drawn) else drawn, turns)
+            drawn = await drawn if inspect.isawaitable(drawn) else drawn
+            # An extractor that is a generator does its work only now.
+            facts = await asyncio.to_thread(read_facts, drawn, turns)
 
         def work() -> list[str]:
             ids = api.observe(messages, session=session, scope=scope, facts=facts)

@@ -9,6 +9,10 @@ WORTH_A_LINE = 0.03
 """The relevance that a hit needs if it is not among the `SURE_HITS`."""
 SAME_SUBJECT = 0.1
 """The relevance that a later memory needs to a hit, to be shown as what may have replaced it."""
+WORTH_A_HINT = 0.05
+"""The relevance that a memory needs to a new one, to be among the hints of `remember`."""
+EVENT_WEIGHT = 0.85
+"""Among the hints, an event's nearness counts for so much of a state's."""
 
 SURE_HITS = 5
 """These are shown whatever their relevance, and long ones are cut so that all fit."""

@@ -55,8 +55,8 @@ def _asks(text: str) -> bool:
 
 
 def _has_subject(turn: str) -> bool:
-    """False for "yes please, go ahead" and for "and that one?"."""
-    if len(turn) > _LONGEST_BARE_TURN:
+    """False for "yes please, go ahead" and for "and that one?", but not for "who am I?"."""
+    if len(turn) > _LONGEST_BARE_TURN or read_traits(turn).first_person:
         return True
     rest = turn
     while found := _ASSENT.match(rest):
