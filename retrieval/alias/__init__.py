@@ -6,12 +6,12 @@ This folder is installed as the package `memsift`. It has the same names as `ret
 
 def _check_not_hidden() -> None:
     """`retrieval` cannot make this check itself: when it is hidden, none of its code runs."""
+    from importlib.machinery import PathFinder
     from importlib.util import find_spec
-    from pathlib import Path
 
     spec = find_spec("retrieval")
     folders = list(spec.submodule_search_locations or ()) if spec else []
-    if spec and not any(Path(folder, "store_embedder.py").is_file() for folder in folders):
+    if spec and not PathFinder.find_spec("retrieval.store_embedder", folders):
         raise ImportError(
             f"{spec.origin or folders[0]} hides memsift's own package `retrieval`. Rename it."
         )
