@@ -11,15 +11,19 @@ from pathlib import Path
 
 import pytest
 from servers import PASSWORD, PgBouncer, program, url, wait_until
+from stores import TokenEmbedder
 from support import WordEmbedder, free_port, ids, serving, sql, texts
 
 from retrieval import Retriever, StoreError
+from retrieval.retriever import store_of
+from retrieval.store import catalog
 from retrieval.store.postgres.database import CONNECTIONS
+from retrieval.store.reader import ScopeReader
 from retrieval.write.writer import Writer
 
 
 def open_store(address, **options):
-    return Retriever(store=address, embedder=WordEmbedder(), **options)
+    return Retriever(store=address, embedder=TokenEmbedder(), **options)
 
 
 def test_every_table_of_memories_is_partitioned_and_keyed_by_scope(database):
@@ -267,12 +271,22 @@ def test_a_scope_that_the_planner_has_not_seen_is_not_scanned_for_each_lookup(da
         for (name,) in sql(database, partitions):
             sql(database, f"ALTER TABLE {name} SET (autovacuum_enabled = off)")
         sql(database, "ANALYZE")
-        retriever.add_many({"id": str(n), "text": f"note {n}", "scope": "new"} for n in range(size))
+        retriever.add("the first", scope="new", session="short", pinned=True)
+        retriever.add_many(
+            {"id": str(n), "text": f"note {n}", "scope": "new", "session": "long"}
+            for n in range(size)
+        )
     before = rows_read()
     with open_store(database) as retriever:
         for number in range(0, size, size // 10):
             assert retriever.get(str(number), scope="new").text == f"note {number}"
             assert len(retriever.history(str(number), scope="new")) == 1
+        with store_of(retriever).database.reading() as db:
+            scope = ScopeReader(db, "new")
+            assert scope.pinned() == scope.in_session("short", 5) == scope.by_serial([0])
+            assert [one.record.id for one in scope.in_session("long", 2)] == ["4998", "4999"]
+            assert all(scope.tokens([(serial, 0) for serial in range(0, size, 100)]))
+            assert catalog.scope_names(db, "ne") == ["new"]
     assert 0 < rows_read() - before < size
 
 
