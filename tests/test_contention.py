@@ -34,8 +34,11 @@ def held(location, scopes):
             )
 
 
-@pytest.mark.parametrize("busy", [["busy"], [f"busy{n}" for n in range(20)]], ids=["one", "many"])
-def test_waiting_writers_hold_up_no_reader_and_give_up_together(shared, monkeypatch, busy):
+@pytest.mark.parametrize(
+    ("shared", "scopes"), [("file", 1), ("database", 1), ("database", 20)], indirect=["shared"]
+)
+def test_waiting_writers_hold_up_no_reader_and_give_up_together(shared, monkeypatch, scopes):
+    busy = [f"busy{n}" for n in range(scopes)]
     store, second = open_store(shared), open_store(shared)
     store.add_many({"id": "a", "text": "note", "scope": scope} for scope in [*busy, "free"])
     store.search("note", scope="free")
@@ -43,11 +46,11 @@ def test_waiting_writers_hold_up_no_reader_and_give_up_together(shared, monkeypa
     with held(shared, busy), ThreadPoolExecutor(22) as pool:
         writers = [store] * 20 + [second] * 2
         writes = [
-            pool.submit(one.add, "more", scope=busy[n % len(busy)]) for n, one in enumerate(writers)
+            pool.submit(one.add, "more", scope=busy[n % scopes]) for n, one in enumerate(writers)
         ]
         time.sleep(0.2)
         assert ids(store.search("note", scope="free")) == ["a"]
-        if isinstance(shared, str) and len(busy) == 1:
+        if isinstance(shared, str) and scopes == 1:
             store.add("another scope's writer", scope="free")
         assert not any(write.done() for write in writes)
         # One after another, they would take more than 30 s.
