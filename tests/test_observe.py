@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from support import chat, texts
 
 from retrieval import Retriever
+from retrieval.write import transcripts
 
 TRIP = [
     "I am planning a trip to Lisbon",
@@ -55,6 +56,23 @@ def test_a_stock_reply_hides_no_new_question(store):
     for question in TRIP[::2][:3]:
         said = [question, "I have made a note of that for you."]
         assert observe(store, chat(*said)) == said
+
+
+@pytest.mark.parametrize("reply", ["Noted.", "I have made a note of that for you."])
+def test_a_stock_reply_hides_nothing_after_a_deletion_or_in_a_long_session(
+    store, reply, monkeypatch
+):
+    monkeypatch.setattr(transcripts, "_LOOK_BACK", 5)
+    for number in range(12):
+        names = store.observe(chat(f"question {number}", reply), session="s")
+        assert len(names) == 2
+        if number == 2:
+            store.delete(names[0])
+
+
+def test_a_question_whose_answer_was_deleted_can_be_asked_again(store):
+    store.delete(store.observe(chat(*TRIP), session="s")[3])
+    assert observe(store, chat(TRIP[2], "May is a good time.")) == [TRIP[2], "May is a good time."]
 
 
 def test_a_regenerated_or_edited_message_adds_only_itself(store):

@@ -128,14 +128,8 @@ class _Session:
         self, offset: int, hashes: Sequence[str], telling: Sequence[bool]
     ) -> _Overlap | None:
         """None if the turns that match at this offset may only have been said again."""
-        orders = [self._held.get(offset + at, {}).get(said, -1) for at, said in enumerate(hashes)]
-        matched = [at for at, order in enumerate(orders) if order >= 0]
-        # After an edit, the abandoned turns stay in their positions. A "yes" may match by chance.
-        end = matched[-1]
-        if end and offset + end > 0 and not telling[end] and orders[end] < orders[end - 1]:
-            end = matched[-2]
-            matched.pop()
-        conflicts, new, has_forked = 0, [], False
+        matched = self._matches(offset, hashes, telling)
+        end, conflicts, new, has_forked = matched[-1], 0, [], False
         is_at_end = offset + end in (self._latest, self._last)
         for at in sorted(set(range(len(hashes))).difference(matched)):
             position = offset + at
@@ -152,15 +146,34 @@ class _Session:
                 # Another turn in this position means that a message was edited or regenerated.
                 has_forked |= position in self._held
                 new.append(at)
+
+        passed_over = len(hashes) - len(matched) - len(new)
         is_telling = any(telling[at] for at in matched)
-        is_sure = (
-            is_at_end
-            or len(matched) >= _SURE_MATCHES
-            or (is_telling and (len(matched) > 1 or offset == 0 or not has_forked))
-            or (offset == 0 and not has_forked)
-        )
-        score = len(matched) - conflicts
-        return _Overlap(score, offset, new) if is_sure and score > 0 else None
+        if len(matched) > 1:
+            is_sure = is_at_end or is_telling or offset == 0 or len(matched) >= _SURE_MATCHES
+        elif (is_at_end and not passed_over) or (offset == 0 and len(hashes) == 1):
+            is_sure = True
+        elif len(self._positions[hashes[end]]) > 1:
+            is_sure = False  # It is a stock phrase of this conversation.
+        elif passed_over:
+            # A short reply that once followed a deleted question must not hide the next question.
+            is_sure = (is_telling or bool(new)) if is_at_end else (is_telling and offset == 0 < end)
+        else:
+            # Only a regenerated first reply has no more than one turn before it.
+            is_sure = (offset == 0 and self._last == 1) if has_forked else is_telling
+        if not is_sure or len(matched) <= conflicts:
+            return None
+        # Most transcripts go on from the session's end. Any other reading has more to explain.
+        doubts = conflicts if is_at_end else end + 1 - len(matched)
+        return _Overlap(len(matched) - doubts, offset, new)
+
+    def _matches(self, offset: int, hashes: Sequence[str], telling: Sequence[bool]) -> list[int]:
+        orders = [self._held.get(offset + at, {}).get(said, -1) for at, said in enumerate(hashes)]
+        matched = [at for at, order in enumerate(orders) if order >= 0]
+        # After an edit, the abandoned turns stay in their positions. A "yes" may match by chance.
+        end = matched[-1]
+        is_abandoned = end > 0 and offset + end > 0 and orders[end] < orders[end - 1]
+        return matched[:-1] if is_abandoned and not telling[end] else matched
 
 
 def _hash(session: str, role: str, text: str) -> str:
