@@ -24,7 +24,10 @@ class Changes(NamedTuple):
         existing = scope.by_id((one.record.id for one in planned), damaged=True)
         # Writing a memory again, even unchanged, mends its vectors and token data.
         replaced = [
-            old for one in planned if not one.only_if_new and (old := existing.get(one.record.id))
+            old
+            for one in planned
+            if not one.only_if_new and (old := existing.get(one.record.id))
+            if old.record.wording == one.record.wording
         ]
         existing |= {one.record.id: one for one in scope.with_derived_damage(replaced)}
 

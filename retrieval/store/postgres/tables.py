@@ -78,10 +78,14 @@ def _fill_new_columns(db: Connection, scope: int) -> None:
     after = -1
     while page := db.rows(f"{select} LIMIT {_MIGRATED_AT_ONCE}", [scope, after]):
         memories = [rows.read(row, 1) for row in page]
-        db.executemany(
-            "UPDATE memories SET checksum = ?, passages = ?, session_key = ? "
-            "WHERE scope = ? AND serial = ?",
-            ((*rows.row_of(one)[-3:], scope, one.serial) for one in memories),
+        values = ((one.serial, *rows.row_of(one)[-3:]) for one in memories)
+        # The range keeps the planner from joining each page with the whole scope.
+        db.execute(
+            "UPDATE memories SET checksum = new.checksum, passages = new.passages, "
+            "session_key = new.key FROM unnest(?::bigint[], ?::bytea[], ?::bigint[], ?::bigint[]) "
+            "AS new (serial, checksum, passages, key) WHERE scope = ? "
+            "AND memories.serial = new.serial AND memories.serial > ? AND memories.serial <= ?",
+            [*map(list, zip(*values, strict=True)), scope, after, memories[-1].serial],
         )
         after = memories[-1].serial
 
