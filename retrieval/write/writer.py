@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -29,6 +30,20 @@ class _OutOfDate(Exception):
     """Another writer got in between embedding and writing."""
 
 
+@dataclass
+class _Write:
+    """What lasts from one attempt at a write to the next."""
+
+    scopes: Sequence[str]
+    """Sorted, so that all writers lock them in the same order."""
+    plan: Plan
+    read_back: Callable[[ScopeReader], None] = lambda _: None
+    """Is shown each scope as the write leaves it."""
+    drafts: Drafts = field(default_factory=Drafts)
+    entries: list[Entry] = field(default_factory=list)
+    """What the latest attempt found to change."""
+
+
 class Writer:
     def __init__(self, store: OpenStore) -> None:
         store.require_writable()
@@ -43,14 +58,14 @@ class Writer:
         for entry in entries:
             by_scope[entry.scope][entry.record.id] = entry
         if entries:
-            self._write(sorted(by_scope), lambda scope: list(by_scope[scope.name].values()))
+            self._write(_Write(sorted(by_scope), lambda scope: [*by_scope[scope.name].values()]))
 
     def put_planned(self, scope: str, plan: Plan) -> list[Entry]:
         """Write what `plan` gives for the scope as it is under its lock, and return what changed.
 
         `plan` runs before embedding, and again under the lock, so it must have no side effects.
         """
-        return self._write([scope], plan)
+        return self._write(_Write([scope], plan))
 
     def update(self, scope: str, memory_id: str, changes: Mapping[str, Any]) -> Stored:
         def plan(reader: ScopeReader) -> list[Entry]:
@@ -66,7 +81,7 @@ class Writer:
 
         # It is read in the write's own transaction, so that nothing can fail after the commit.
         updated: dict[str, Stored] = {}
-        self._write([scope], plan, lambda reader: updated.update(reader.by_id([memory_id])))
+        self._write(_Write([scope], plan, lambda reader: updated.update(reader.by_id([memory_id]))))
         return updated[memory_id]
 
     def remove(self, scope: str, ids: Sequence[str] | None) -> int:
@@ -119,57 +134,52 @@ class Writer:
         self._tidy({writer: due})
         return count
 
-    def _write(
-        self,
-        scopes: Sequence[str],
-        plan: Plan,
-        read_back: Callable[[ScopeReader], None] = lambda _: None,
-    ) -> list[Entry]:
-        """Embed what has changed, then commit it. Start again if another writer got in between.
-
-        `read_back` is shown each scope as the write leaves it.
-        """
-        drafts = Drafts()
-        written: list[Entry] = []
-
-        def attempt(is_last: bool) -> None:
-            with self._database.reading() as db:
-                pending = [Changes.of(ScopeReader(db, name), plan) for name in scopes]
-                written[:] = (entry for one in pending for entry in one.entries)
-                for one in () if written else pending:
-                    read_back(one.scope)
-            if not written:
-                self._database.confirm()
-                return
-            if is_last or any(one.reworded for one in pending):
-                drafts.bind(self._embedder.refresh(self._database))
-                drafts.prepare([entry for one in pending for entry in one.reworded])
-            due = {}
-            with self._database.writing(scopes) as db:
-                _claim(db, drafts)
-                written.clear()
-                for name in scopes:
-                    changes = Changes.of(writer := ScopeWriter(db, name, create=True), plan)
-                    if is_last:
-                        # The rest is embedded under the lock, so others cannot keep winning.
-                        drafts.prepare(changes.reworded)
-                    if not drafts.cover(changes):
-                        raise _OutOfDate
-                    writer.put(drafts.of(changes), changes.existing)
-                    written.extend(changes.entries)
-                    read_back(writer)
-                    due[writer] = self._due(writer)
-            self._tidy(due)
-
+    def _write(self, write: _Write) -> list[Entry]:
+        """Returns what changed. It starts again if another writer gets in while it embeds."""
         for number in range(1, _ATTEMPTS + 1):
             try:
-                retrying(partial(attempt, number == _ATTEMPTS))
-                return written
+                retrying(partial(self._attempt, write, is_last=number == _ATTEMPTS))
+                return write.entries
             except _OutOfDate:
                 continue
             except InDoubt as error:
-                raise InDoubt(f"{error} {_how_to_tell(written)}".strip()) from None
+                raise InDoubt(f"{error} {_how_to_tell(write.entries)}".strip()) from None
         raise EmbedderError("The store keeps changing its embedder, so nothing was written.")
+
+    def _attempt(self, write: _Write, *, is_last: bool) -> None:
+        with self._database.reading() as db:
+            pending = [Changes.of(ScopeReader(db, name), write.plan) for name in write.scopes]
+            write.entries = [entry for changes in pending for entry in changes.entries]
+            if not write.entries:
+                for changes in pending:
+                    write.read_back(changes.scope)
+        if not write.entries:
+            self._database.confirm()
+            return
+        reworded = [entry for changes in pending for entry in changes.reworded]
+        if reworded or is_last:
+            write.drafts.bind(self._embedder.refresh(self._database))
+            write.drafts.prepare(reworded)
+        self._commit(write, may_embed=is_last)
+
+    def _commit(self, write: _Write, *, may_embed: bool) -> None:
+        """With `may_embed`, what is lacking is embedded under the lock, where nobody can get in."""
+        due, drafts = {}, write.drafts
+        with self._database.writing(write.scopes) as db:
+            _claim(db, drafts)
+            write.entries = []
+            for name in write.scopes:
+                writer = ScopeWriter(db, name, create=True)
+                changes = Changes.of(writer, write.plan)
+                if may_embed:
+                    drafts.prepare(changes.reworded)
+                if not drafts.cover(changes):
+                    raise _OutOfDate
+                writer.put(drafts.of(changes), changes.existing)
+                write.entries += changes.entries
+                write.read_back(writer)
+                due[writer] = self._due(writer)
+        self._tidy(due)
 
     def _due(self, writer: ScopeWriter) -> list[int]:
         blocks = {*snapshots.blocks_of(writer.new_serials), *(one.block for one in writer.dropped)}

@@ -1,15 +1,19 @@
 """A SQLite connection with the few calls that differ between databases."""
 
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+from retrieval.store.base import LOCK_SECONDS
 from retrieval.store.schema import FORMAT_VERSION, TABLES
 from retrieval.store.sqlite import slots
+from retrieval.store.sqlite.failures import kind_of
 
 # Before 3.32, SQLite takes at most 999 parameters.
 _VALUES_PER_STATEMENT = 480
+_BRIEF_MS = 100
 
 
 class SqliteConnection(sqlite3.Connection):
@@ -53,6 +57,29 @@ class SqliteConnection(sqlite3.Connection):
         else:
             sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({_marks(len(columns))})"
             self.executemany(sql, rows)
+
+    def try_briefly(self, sql: str) -> list[Any]:
+        """The rows of a statement that waits only a moment for its locks."""
+        try:
+            self.execute(f"PRAGMA busy_timeout = {_BRIEF_MS}")
+            return self.rows(sql)
+        finally:
+            self.execute(f"PRAGMA busy_timeout = {LOCK_SECONDS * 1000}")
+
+    def lock(self, sql: str, deadline: float) -> None:
+        """Run a statement that takes the write lock, and wait for that until the deadline.
+
+        Ctrl-C cannot stop SQLite's own wait, so this one is made of many brief ones.
+        """
+        while True:
+            try:
+                self.try_briefly(sql)
+                return
+            except sqlite3.OperationalError as error:
+                if kind_of(error) != "SQLITE_BUSY" or time.monotonic() > deadline:
+                    raise
+                # The switch to WAL fails at once, whatever the busy timeout.
+                time.sleep(0.002)
 
     def end(self) -> None:
         if self.in_transaction:

@@ -7,7 +7,6 @@ from collections.abc import Collection, Generator
 from contextlib import closing
 from operator import methodcaller
 from pathlib import Path
-from typing import Any
 
 from retrieval.errors import StoreError
 from retrieval.store.base import LOCK_SECONDS, LOCKED, lock_deadline, warn_of_format_1
@@ -16,6 +15,7 @@ from retrieval.store.interrupts import guarded
 from retrieval.store.schema import FORMAT_VERSION, TABLES, check_version
 from retrieval.store.sqlite import opening, slots, tables
 from retrieval.store.sqlite.connection import SqliteConnection
+from retrieval.store.sqlite.failures import explain
 from retrieval.store.turns import Line, Ticket
 
 logger = logging.getLogger("memsift")
@@ -24,18 +24,7 @@ SQLITE_VERSION = sqlite3.sqlite_version
 _OLDEST_SQLITE = (3, 24, 0)
 # One thread at a time is the usual case, and only its connection gets a large page cache.
 _FIRST_CACHE_KB, _OTHER_CACHE_KB = 8000, 256
-# SQLite's own wait cannot be interrupted, so a long one is made of many of these.
-_ATTEMPT_MS = 100
 _SCRUB_SECONDS, _OLD_READER_SECONDS = 10, 1
-_ADVICE = {
-    "SQLITE_BUSY": LOCKED,
-    "SQLITE_CANTOPEN": "cannot be opened; check its permissions and its folder's",
-    "SQLITE_CORRUPT": "is damaged; restore it from a backup",
-    "SQLITE_FULL": "cannot grow: the disk is full. The write was undone",
-    "SQLITE_IOERR": "could not be read or written; check the disk and its free space",
-    "SQLITE_NOTADB": opening.NOT_A_STORE,
-    "SQLITE_READONLY": "is read-only; to search it, open it with read_only=True",
-}
 
 
 class SqliteDatabase:
@@ -54,7 +43,7 @@ class SqliteDatabase:
         try:
             self._uri = ":memory:" if path is None else opening.prepare(path, read_only=read_only)
         except sqlite3.Error as error:
-            raise self._explain(error) from error
+            raise explain(error, self.label) from error
         self._writers = Line(f"{self.label} {LOCKED}.", limit=1)
         self._pool = ConnectionPool(self._connect, self.label, in_memory=path is None)
         try:
@@ -180,7 +169,7 @@ class SqliteDatabase:
             self._bring_up_to_date()
         if self._path is not None:
             with self._connection(deadline := lock_deadline()) as db:
-                _persist(db, "PRAGMA journal_mode = WAL", deadline)
+                db.lock("PRAGMA journal_mode = WAL", deadline)
         if self._format != FORMAT_VERSION:
             try:
                 self._bring_up_to_date()
@@ -203,7 +192,7 @@ class SqliteDatabase:
         deadline = lock_deadline()
         with self._writers.turn(Ticket(), deadline), self._connection(deadline) as db:
             # Lock first: a reader that later tries to write gets SQLITE_BUSY without waiting.
-            _persist(db, "BEGIN IMMEDIATE", deadline)
+            db.lock("BEGIN IMMEDIATE", deadline)
             yield db
             db.execute("COMMIT")
 
@@ -214,7 +203,7 @@ class SqliteDatabase:
             with self._pool.lend(deadline) as db:
                 yield db
         except sqlite3.Error as error:
-            raise self._explain(error) from error
+            raise explain(error, self.label) from error
 
     def _empty_log(self, patience: float) -> str | None:
         """Copy the log into the file, and cut it to nothing. Returns what prevented that."""
@@ -242,13 +231,10 @@ class SqliteDatabase:
     def _truncate_log(self, deadline: float) -> bool:
         """This holds the write lock while it waits for readers, so it waits only briefly."""
         with self._writers.turn(Ticket(), deadline), self._connection(deadline) as db:
-            [(is_blocked, _, _)] = _briefly(db, "PRAGMA wal_checkpoint(TRUNCATE)")
+            [(is_blocked, _, _)] = db.try_briefly("PRAGMA wal_checkpoint(TRUNCATE)")
             if not is_blocked:
                 self._owes_scrub = False
             return not is_blocked
-
-    def _explain(self, error: sqlite3.Error) -> StoreError:
-        return StoreError(f"{self.label} {_ADVICE.get(_kind(error), 'failed')} ({error}).")
 
 
 def seal(path: Path) -> None:
@@ -257,28 +243,7 @@ def seal(path: Path) -> None:
         with closing(sqlite3.connect(path)) as db:
             db.execute("PRAGMA journal_mode = DELETE")
     except sqlite3.Error as error:
-        raise StoreError(f"{path} {_ADVICE.get(_kind(error), 'failed')} ({error}).") from error
-
-
-def _briefly(db: SqliteConnection, sql: str) -> list[Any]:
-    try:
-        db.execute(f"PRAGMA busy_timeout = {_ATTEMPT_MS}")
-        return db.rows(sql)
-    finally:
-        db.execute(f"PRAGMA busy_timeout = {LOCK_SECONDS * 1000}")
-
-
-def _persist(db: SqliteConnection, sql: str, deadline: float) -> None:
-    """Run a statement that needs a lock, waiting for it until the deadline."""
-    while True:
-        try:
-            _briefly(db, sql)
-            return
-        except sqlite3.OperationalError as error:
-            if _kind(error) != "SQLITE_BUSY" or time.monotonic() > deadline:
-                raise
-            # The switch to WAL fails at once, whatever the busy timeout.
-            time.sleep(0.002)
+        raise explain(error, str(path)) from error
 
 
 def _is_same_file(one: Path, other: Path) -> bool:
@@ -286,7 +251,3 @@ def _is_same_file(one: Path, other: Path) -> bool:
         return one.samefile(other)
     except OSError:
         return False
-
-
-def _kind(error: sqlite3.Error) -> str:
-    return "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])

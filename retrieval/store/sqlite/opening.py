@@ -6,9 +6,8 @@ from pathlib import Path
 
 from retrieval.errors import StoreError
 from retrieval.store.base import NoStoreError
+from retrieval.store.sqlite.failures import NOT_A_STORE
 from retrieval.store.sqlite.logfile import check_remains
-
-NOT_A_STORE = "is not a memsift store, or its header is damaged"
 
 
 def prepare(path: Path, *, read_only: bool) -> str:
