@@ -10,17 +10,17 @@ from typing import NamedTuple, cast
 from retrieval.eval.configuration import CLASSIC, PLAIN, Configuration
 from retrieval.eval.datasets.model import Question
 from retrieval.eval.plain import PlainHybrid
-from retrieval.eval.workbench import Workbench, ask, request_for
+from retrieval.eval.workbench import Workbench, ask, options_for, request_for
 
 from rerank import RerankReport
 from rerank.settings import DEFAULT_POOL
-from retrieval import read
 from retrieval.agent.blend import ClassicBlend, rank_classically
 from retrieval.api import Mode
+from retrieval.context.builder import Context, build_context
 from retrieval.instants import to_datetime
-from retrieval.open_store import OpenStore
 from retrieval.rank.weights import Weights
 from retrieval.results import Results
+from retrieval.retriever import Retriever, store_of
 from retrieval.search.first_stage import DEPTH
 
 
@@ -30,9 +30,12 @@ class Answer(NamedTuple):
     """The top k, then the rest of the pool."""
     pool: list[str]
     """In the first stage's order."""
-    best_relevance: float | None
+    relevance: dict[str, float] | None
+    """Of each of the top k. None for a baseline that has no such thing."""
     rerank: RerankReport
     milliseconds: float
+    prompt: Context | None = None
+    """What `context` gives at its default budget. Only for the default mode."""
 
 
 @dataclass
@@ -52,7 +55,8 @@ def run(bench: Workbench, configurations: Sequence[Configuration], k: int = 10) 
     }
     for model, sharing in by_model.items():
         own_weights = None
-        for store, questions in bench.scopes(*model):
+        for retriever, questions in bench.scopes(*model):
+            store = store_of(retriever)
             own_weights = own_weights or store.weights
             plain: PlainHybrid | None = None
             for question in questions:
@@ -60,35 +64,37 @@ def run(bench: Workbench, configurations: Sequence[Configuration], k: int = 10) 
                     configuration = one.configuration
                     store.weights = files.get(configuration.weights or "", own_weights)
                     if configuration.mode == PLAIN:
-                        plain = plain or PlainHybrid(
-                            read.memories(store, question.scope, None, None, 0, newest_first=False)
-                        )
-                        one.answers.append(_ask_plain(store, plain, question, k))
+                        plain = plain or PlainHybrid(retriever.memories(scope=question.scope))
+                        one.answers.append(_ask_plain(retriever, plain, question, k))
                     elif configuration.mode == CLASSIC:
-                        one.answers.append(_ask_classic(store, question, k))
+                        one.answers.append(_ask_classic(retriever, question, k))
                     else:
-                        one.answers.append(_ask(store, configuration, question, k))
+                        one.answers.append(_ask(retriever, configuration, question, k))
     return runs
 
 
-def _ask(store: OpenStore, configuration: Configuration, question: Question, k: int) -> Answer:
-    results = ask(store, question, k, cast(Mode, configuration.mode), configuration.rerank)
+def _ask(retriever: Retriever, configuration: Configuration, question: Question, k: int) -> Answer:
+    mode = cast(Mode, configuration.mode)
+    results = ask(retriever, question, k, mode=mode, rerank=configuration.rerank or False)
     ranking = list(dict.fromkeys([*(hit.id for hit in results), *results.pool]))
     if results.rerank.status == "reordered":
         ranking.sort(key=lambda name: -results.rerank.scores[name])
-    best = max((hit.relevance for hit in results), default=0.0)
-    return Answer(question, ranking, results.pool, best, results.rerank, _milliseconds(results))
+    relevance, prompt = {hit.id: hit.relevance for hit in results}, None
+    if configuration.mode == "memory" and not configuration.rerank:
+        prompt = build_context(retriever, question.query, options=options_for(question))
+    milliseconds = _milliseconds(results)
+    return Answer(question, ranking, results.pool, relevance, results.rerank, milliseconds, prompt)
 
 
-def _ask_classic(store: OpenStore, question: Question, k: int) -> Answer:
-    nearest = ask(store, question, max(k, DEFAULT_POOL), "dense")
-    now = to_datetime(request_for(store, question).now)
+def _ask_classic(retriever: Retriever, question: Question, k: int) -> Answer:
+    nearest = ask(retriever, question, max(k, DEFAULT_POOL), mode="dense")
+    now = to_datetime(request_for(retriever, question).now)
     ranking = [hit.id for hit in rank_classically(nearest, ClassicBlend(), now)]
     return Answer(question, ranking, ranking, None, RerankReport(), _milliseconds(nearest))
 
 
-def _ask_plain(store: OpenStore, plain: PlainHybrid, question: Question, k: int) -> Answer:
-    nearest, started = ask(store, question, DEPTH, "dense"), time.perf_counter()
+def _ask_plain(retriever: Retriever, plain: PlainHybrid, question: Question, k: int) -> Answer:
+    nearest, started = ask(retriever, question, DEPTH, mode="dense"), time.perf_counter()
     ranking = plain.search(question.text, nearest.pool, max(k, DEFAULT_POOL))
     milliseconds = _milliseconds(nearest) + 1000 * (time.perf_counter() - started)
     return Answer(question, ranking, ranking, None, RerankReport(), milliseconds)

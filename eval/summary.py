@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from math import inf
 from statistics import fmean
 from typing import Any
 
@@ -64,6 +65,8 @@ def _run(run: Run, baseline: Run | None, k: int) -> Json:
         "comparison": _comparison(answers, measured, baseline, k) if baseline else None,
         "misses": _misses(answers, k),
         "threshold": _threshold(run.answers),
+        "stale": _stale(answers),
+        "context": _prompts(run.answers),
         "margin_sweep": _sweep(run, answers, k) if reranked else None,
     }
 
@@ -112,14 +115,52 @@ def _misses(answers: Sequence[Answer], k: int) -> Json:
 
 
 def _threshold(answers: Sequence[Answer]) -> Json | None:
-    """Where some questions have no answer: how well the relevance threshold tells them apart."""
-    passed: dict[bool, list[bool]] = {True: [], False: []}
-    for answer in answers:
-        if answer.best_relevance is not None:
-            passed[bool(answer.question.evidence)].append(answer.best_relevance >= THRESHOLD)
-    if not passed[False]:
+    """Where some questions have no answer: how well the relevance threshold tells them apart.
+
+    `kept` counts the answerable questions that keep any hit, and `answer_kept` those that keep a
+    right one.
+    """
+    kept, answer_kept, rejected = [], [], []
+    for answer in (one for one in answers if one.relevance is not None):
+        passing = {name for name, value in (answer.relevance or {}).items() if value >= THRESHOLD}
+        if answer.question.evidence:
+            kept.append(bool(passing))
+            answer_kept.append(not passing.isdisjoint(answer.question.evidence))
+        else:
+            rejected.append(not passing)
+    if not rejected:
         return None
-    return {"at": THRESHOLD, "kept": fmean(passed[True]), "rejected": 1 - fmean(passed[False])}
+    shares = {"kept": kept, "answer_kept": answer_kept, "rejected": rejected}
+    return {"at": THRESHOLD} | {name: fmean(own) for name, own in shares.items()}
+
+
+def _stale(answers: Sequence[Answer]) -> Json | None:
+    """Where a fact has changed: how often the new one ranks above all that it replaced."""
+    above = [
+        (first_rank(one.ranking, one.question.evidence) or inf)
+        < (first_rank(one.ranking, dict.fromkeys(one.question.stale, 1.0)) or inf)
+        for one in answers
+        if one.question.stale
+    ]
+    return {"questions": len(above), "evidence_first": fmean(above)} if above else None
+
+
+def _prompts(answers: Sequence[Answer]) -> Json | None:
+    """Pinned memories are in every prompt, so one with nothing else counts as empty."""
+    has_answer, is_empty, sizes = [], [], []
+    for question, prompt in ((one.question, one.prompt) for one in answers if one.prompt):
+        sizes.append(len(prompt.text))
+        if question.evidence:
+            has_answer.append(any(one.id in question.evidence for one in prompt.memories))
+        else:
+            is_empty.append(all(one.pinned for one in prompt.memories))
+    if not sizes:
+        return None
+    return {
+        "has_answer": fmean(has_answer),
+        "empty_if_unanswerable": fmean(is_empty) if is_empty else None,
+        "mean_characters": fmean(sizes),
+    }
 
 
 def _sweep(run: Run, answers: Sequence[Answer], k: int) -> list[Json] | None:

@@ -1,5 +1,6 @@
 """A summary as tables of text cells, for the terminal and for the HTML report."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from retrieval.eval.summary import Json
@@ -116,10 +117,27 @@ def remarks(summary: Json) -> list[str]:
     for run in summary["runs"]:
         if failed := run["fallback"]:
             lines.append(f"{run['name']}, on {failed['questions']} question(s): {failed['reason']}")
-        if (threshold := run["threshold"]) and run["mode"] == "memory" and not run["reranked"]:
-            lines.append(
-                f"{run['name']}: min_relevance={threshold['at']} keeps {threshold['kept']:.0%} of "
-                f"the answerable questions, and rejects {threshold['rejected']:.0%} of the "
-                f"{summary['unanswerable']} without evidence."
-            )
+        if run["mode"] == "memory" and not run["reranked"]:
+            lines += (f"{run['name']}: {line}" for line in _agent_remarks(run, summary))
     return lines
+
+
+def _agent_remarks(run: Json, summary: Json) -> Iterator[str]:
+    without = f"of the {summary['unanswerable']} without evidence"
+    if threshold := run["threshold"]:
+        yield (
+            f"min_relevance={threshold['at']} keeps the answer for {threshold['answer_kept']:.0%} "
+            f"of the questions, and rejects {threshold['rejected']:.0%} {without}."
+        )
+    if context := run["context"]:
+        empty = context["empty_if_unanswerable"]
+        yield (
+            f"the prompt from context() holds the answer for {context['has_answer']:.1%} of the "
+            f"questions, in {context['mean_characters']:,.0f} characters on average."
+            + ("" if empty is None else f" It is empty for {empty:.0%} {without}.")
+        )
+    if stale := run["stale"]:
+        yield (
+            f"a changed fact ranks above the one that it replaced for "
+            f"{stale['evidence_first']:.0%} of {stale['questions']} questions."
+        )

@@ -1,12 +1,14 @@
-"""Keep document vectors between runs, so that a data set is embedded once."""
+"""Keep documents' vectors and token data between runs, so that a data set is embedded once."""
 
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from retrieval.embed.backends import canonical_name, load_embedder
 from retrieval.embed.base import Model, Vectors
+from retrieval.embed.tokens import Tokens
 from retrieval.store.sqlite.vector_file import VectorFile
 
 
@@ -17,21 +19,38 @@ class CachedEmbedder(Model):
         self.name = canonical_name(name)
         self._model = load_embedder(self.name)
         self.reads_latin_only = self._model.reads_latin_only
-        self._vectors = VectorFile(file)
-        self._prefix = f"{self.name}{_fingerprint(Path(self.name))}\0document\0"
+        self.gives_tokens = self._model.gives_tokens
+        self._file = VectorFile(file)
+        self._prefix = f"{self.name}{_fingerprint(Path(self.name))}"
 
     def embed_documents(self, texts: list[str]) -> Vectors:
-        keys = {text: sha256((self._prefix + text).encode()).digest() for text in texts}
-        found = self._vectors.get(keys.values())
-        if missing := [text for text, key in keys.items() if key not in found]:
-            vectors = np.asarray(self._model.embed_documents(missing), "<f4")
-            fresh = {keys[text]: one.tobytes() for text, one in zip(missing, vectors, strict=True)}
-            self._vectors.put(fresh)
+        return self.embed_passages(texts)[0]
+
+    def embed_passages(self, texts: list[str]) -> tuple[Vectors, list[bytes] | None]:
+        kinds = ("document", "tokens") if self.gives_tokens else ("document",)
+        keys = {text: [self.key(kind, text) for kind in kinds] for text in texts}
+        found = self._file.get(key for own in keys.values() for key in own)
+        if missing := [text for text, own in keys.items() if not found.keys() >= set(own)]:
+            vectors, tokens = self._model.embed_passages(missing)
+            columns = [[one.tobytes() for one in np.asarray(vectors, "<f4")], tokens or []]
+            fresh = {
+                key: column[at]
+                for at, text in enumerate(missing)
+                for key, column in zip(keys[text], columns, strict=False)
+            }
+            self._file.put(fresh)
             found |= fresh
-        return np.stack([np.frombuffer(found[keys[text]], "<f4") for text in texts])
+        stacked = np.stack([np.frombuffer(found[keys[text][0]], "<f4") for text in texts])
+        return stacked, [found[keys[text][1]] for text in texts] if self.gives_tokens else None
 
     def embed_query(self, text: str) -> Vectors:
         return np.asarray(self._model.embed_query(text), np.float32)
+
+    def embed_turn(self, text: str) -> tuple[Any, Tokens | None]:
+        return self._model.embed_turn(text)
+
+    def key(self, kind: str, text: str) -> bytes:
+        return sha256(f"{self._prefix}\0{kind}\0{text}".encode()).digest()
 
 
 def _fingerprint(folder: Path) -> str:

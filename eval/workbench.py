@@ -1,10 +1,12 @@
 """Put a data set's memories where its questions can be asked of them."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Unpack
 
 from retrieval.eval.configuration import Configuration
 from retrieval.eval.datasets.model import Dataset, Question
@@ -12,16 +14,15 @@ from retrieval.eval.datasets.native import read_questions
 from retrieval.eval.vector_cache import CachedEmbedder
 from tqdm import tqdm
 
-from rerank import RerankSettings
-from retrieval.api import Mode
+from retrieval.api import Mode, SearchOptions
 from retrieval.embed.base import DEFAULT_MODEL
 from retrieval.open_store import OpenStore
+from retrieval.query.messages import read_conversation
 from retrieval.results import Results
-from retrieval.retriever import Retriever
-from retrieval.search.pipeline import search
+from retrieval.retriever import Retriever, store_of
+from retrieval.search.matches import Matches, match
 from retrieval.search.request import Request, read_request
 from retrieval.store import catalog
-from retrieval.validation import check_name
 from retrieval.write.entries import read_items
 from retrieval.write.writer import Writer
 
@@ -64,7 +65,7 @@ class Workbench:
         """Less those that need vectors, if there will be none."""
         embedder = configurations[0].embedder
         if embedder is None and self._store is not None:
-            with self._open(True, None, None) as store, store.database.reading() as db:
+            with OpenStore(self._store, read_only=True) as store, store.database.reading() as db:
                 record = catalog.active_embedder(db)
             embedder = None if record and record.name else KEYWORDS_ONLY
         if embedder != KEYWORDS_ONLY:
@@ -74,8 +75,8 @@ class Workbench:
 
     def scopes(
         self, embedder: str | None = None, dimensions: int | None = None, label: str = ""
-    ) -> Iterator[tuple[OpenStore, Iterator[Question]]]:
-        """A store that holds each scope in turn, with its questions. Shows progress."""
+    ) -> Iterator[tuple[Retriever, Iterator[Question]]]:
+        """A Retriever that holds each scope in turn, with its questions. Shows progress."""
         in_place = self._store is not None and embedder is None and dimensions is None
         name = f"{self.dataset.name} {label}".strip()
         progress = tqdm(desc=name, total=len(self.dataset.questions), disable=None, leave=False)
@@ -85,47 +86,52 @@ class Workbench:
                 yield question
                 progress.update()
 
-        with progress, self._open(in_place, embedder, dimensions) as store:
+        with progress, self._open(in_place, embedder, dimensions) as retriever:
             for scope, (memories, questions) in self.dataset.by_scope().items():
                 if not in_place:
                     progress.set_postfix_str(f"indexing {len(memories):,} memories")
-                    Writer(store).put(read_items(memories, scope, None, store.zone, None))
+                    # Unlike add_many, this leaves a missing time unknown.
+                    entries = read_items(memories, scope, None, retriever.timezone, None)
+                    Writer(store_of(retriever)).put(entries)
                     progress.set_postfix_str("")
-                yield store, counted(questions)
+                yield retriever, counted(questions)
                 if not in_place:
-                    Writer(store).remove(scope, None)
+                    retriever.erase(scope)
 
-    def _open(self, in_place: bool, embedder: str | None, dimensions: int | None) -> OpenStore:
+    def _open(self, in_place: bool, embedder: str | None, dimensions: int | None) -> Retriever:
         if in_place:
-            return OpenStore(self._store, read_only=True)
+            return Retriever(store=self._store, read_only=True, rerank=False)
         zone = "UTC"
         if self._store is not None:
-            with OpenStore(self._store, read_only=True) as original:
-                zone = original.zone.key
+            with self._open(True, None, None) as original:
+                zone = original.timezone.key
         model = embedder != KEYWORDS_ONLY and self._embedder(embedder or DEFAULT_MODEL)
-        return OpenStore(embedder=model, dimensions=dimensions, timezone=zone)
+        return Retriever(embedder=model, dimensions=dimensions, timezone=zone, rerank=False)
 
 
-def request_for(
-    store: OpenStore,
-    question: Question,
-    k: int = 10,
-    mode: Mode = "memory",
-    rerank: RerankSettings | None = None,
-) -> Request:
-    """A ranking sees a question's text, context, scope and clock, and nothing else of it."""
+def options_for(question: Question) -> SearchOptions:
+    """Besides its text and context, a ranking sees a question's scope and clock, and no more."""
+    return {"scope": question.scope, "now": question.now}
+
+
+def request_for(retriever: Retriever, question: Question, mode: Mode = "memory") -> Request:
+    """For the steps below `search`. It also names the question whose clock is at fault."""
     try:
-        scope = check_name(question.scope, "scope")
-        return read_request(k, {"now": question.now, "mode": mode}, (scope,), store.zone, rerank)
+        options = options_for(question) | {"mode": mode}
+        return read_request(10, options, (question.scope,), retriever.timezone, None)
     except (TypeError, ValueError) as error:
         raise ValueError(f"Question {question.id}: {error}") from None
 
 
 def ask(
-    store: OpenStore,
-    question: Question,
-    k: int = 10,
-    mode: Mode = "memory",
-    rerank: RerankSettings | None = None,
+    retriever: Retriever, question: Question, k: int = 10, **options: Unpack[SearchOptions]
 ) -> Results:
-    return search(store, question.query, request_for(store, question, k, mode, rerank))
+    request_for(retriever, question)
+    return retriever.search(question.query, k, **(options_for(question) | options))
+
+
+def matches_of(
+    retriever: Retriever, question: Question, mode: Mode = "memory"
+) -> AbstractContextManager[Matches]:
+    request = request_for(retriever, question, mode)
+    return match(store_of(retriever), read_conversation(question.query), request)

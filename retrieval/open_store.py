@@ -1,5 +1,6 @@
 """What one open store holds. The operations on it are in read.py, write/, search/ and admin/."""
 
+import logging
 import os
 from functools import cached_property
 from pathlib import Path
@@ -43,7 +44,7 @@ class OpenStore:
         budget = check_count(memory_budget_mb, "memory_budget_mb", 1) << 20
         own_weights = None if weights is None else Weights.from_file(Path(weights))
         self.read_only = read_only
-        self.has_warned_of_script = False
+        self._warnings: set[str] = set()
         self.threads = default_threads() if threads is None else check_count(threads, "threads", 1)
         self.embedder = StoreEmbedder(embedder, dimensions, self.threads)
         self.database = open_database(location, read_only=read_only)
@@ -61,6 +62,22 @@ class OpenStore:
         from rerank.reranker import Reranker
 
         return Reranker(self.threads, ForkSafeLock())
+
+    def weights_in_use(self) -> Weights:
+        """Tuned weights hold only for their own embedder. After a change of it, ours take over."""
+        tuned_for, name = self.weights.embedder, self.embedder.name
+        if None in (tuned_for, name) or tuned_for == name:
+            return self.weights
+        self.warn_once(
+            f"The weights were tuned for the embedder {tuned_for}, so the shipped ones are used "
+            f"with {name}. Run `memsift tune` again."
+        )
+        return Weights.shipped()
+
+    def warn_once(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.add(message)
+            logging.getLogger("memsift").warning("%s", message)
 
     def require_writable(self) -> None:
         if self.read_only:

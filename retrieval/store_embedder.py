@@ -37,6 +37,13 @@ class StoreEmbedder:
         self._bound: Bound | None = None
 
     @property
+    def name(self) -> str | None:
+        """As the store records it, or "none" for keywords only. None until it is first used."""
+        if self._bound is None:
+            return None
+        return (self._bound.encoder and self._bound.record.name) or "none"
+
+    @property
     def is_thread_safe(self) -> bool:
         """False until a model has been loaded."""
         encoder = self._bound.encoder if self._bound else None

@@ -217,3 +217,39 @@ def test_the_original_locomo_gives_the_usual_questions(datasets):
     assert sorted(q.text.strip() for q in original.questions) == sorted(
         q.text.strip() for q in prepared.questions
     )
+
+
+def test_context_stale_and_the_prompt_are_scored(memsift, tmp_path):
+    memories = [
+        {"id": "db", "text": "The staging database listens on port 6543"},
+        {"id": "mail", "text": "The mail relay listens on port 587"},
+        {"id": "old", "text": "Deploy day is Tuesday", "timestamp": "2026-01-05"},
+        {"id": "new", "text": "Deploy day is Thursday", "timestamp": "2026-06-05"},
+    ]
+    questions = [
+        {
+            "question": "which port?",
+            "evidence": [name],
+            "context": [{"role": "user", "content": said}],
+        }
+        for name, said in (
+            ("db", "I need the staging database"),
+            ("mail", "The mail relay is down"),
+        )
+    ]
+    questions += [
+        {"question": "which day do we deploy?", "evidence": ["new"], "stale": ["old"]},
+        {"question": "violin rosin brands", "evidence": []},
+    ]
+    write_lines(tmp_path / "memories.jsonl", memories)
+    write_lines(tmp_path / "questions.jsonl", questions)
+    [run] = json.loads(memsift("eval", tmp_path, "--config", "memory", "--json").out)["datasets"][
+        0
+    ]["runs"]
+    assert (run["metrics"]["hit@1"], run["stale"]) == (1, {"questions": 1, "evidence_first": 1})
+    assert (run["context"]["has_answer"], run["context"]["empty_if_unanswerable"]) == (1, 1)
+    assert 50 < run["context"]["mean_characters"] < 300 and run["threshold"]["answer_kept"] == 1
+    assert "holds the answer for 100.0%" in memsift("eval", tmp_path, "--config", "memory").err
+    questions[0]["context"] = [{"role": "user"}]
+    write_lines(tmp_path / "questions.jsonl", questions)
+    assert "line 1: Message 0 has no content" in memsift("eval", tmp_path, status=1).err

@@ -7,9 +7,10 @@ from retrieval.eval.datasets.generated import generate
 from retrieval.eval.datasets.model import Question
 from retrieval.eval.fitting.examples import assign_folds, gather
 from retrieval.eval.workbench import Workbench, ask
-from support import NOW, UNRELATED, WordEmbedder, write_lines
+from support import NOW, UNRELATED, WordEmbedder, sql, write_lines
 
 from retrieval import Retriever
+from retrieval.rank.old_weights import old_defaults
 from retrieval.rank.weights import Weights
 
 
@@ -33,7 +34,7 @@ def test_folds_keep_a_scope_together():
 
 @pytest.fixture
 def assistants_know_best(tmp_path):
-    """A store whose labels want what the shipped weights hold against: the assistant's turns."""
+    """A store whose labels want what the shipped weights do not: the assistant's turns."""
     subjects = sorted({m["text"] for m in generate("fit").memories})
     subjects = random.Random(0).sample(subjects, 40)
     memories = [
@@ -76,7 +77,7 @@ def test_tune_refuses_too_few_questions(memsift, assistants_know_best):
     [
         ('{"version": 1, "signals": {"meening": 1}}', "Did you mean 'meaning'"),
         ('{"version": 1, "signals": {"meaning": NaN}}', "must be a number"),
-        ('{"version": 2}', "version"),
+        ('{"version": 3}', "version"),
         ("[", "cannot be used"),
     ],
 )
@@ -84,3 +85,48 @@ def test_a_bad_weights_file_is_named(tmp_path, content, message):
     (tmp_path / "w.json").write_text(content)
     with pytest.raises(ValueError, match=message):
         Retriever(weights=tmp_path / "w.json", embedder=WordEmbedder())
+
+
+def version_1(**signals):
+    return json.dumps({"version": 1, "signals": signals})
+
+
+def test_the_untouched_weights_of_version_1_are_the_shipped_ones():
+    old = Weights.from_json(json.dumps(old_defaults()), "a file", strict=True)
+    assert old.signals == pytest.approx(Weights.shipped().signals)
+    assert old.relevance == Weights.shipped().relevance
+
+
+def test_what_was_changed_in_version_1_carries_over(tmp_path):
+    notes = [
+        {"text": "the kettle is in the shed", "timestamp": "2020-01-01"},
+        {"text": "we spoke of a kettle and of many other things", "timestamp": NOW},
+    ]
+
+    def first(content):
+        (tmp_path / "w.json").write_text(content)
+        store = Retriever([*UNRELATED, *notes], weights=tmp_path / "w.json")
+        return store.search("where is the kettle", now=NOW)[0].text
+
+    assert first(version_1(assistant_shared=2, meaning=0.4)) == notes[0]["text"]
+    assert first(version_1(recency=5)) == notes[1]["text"]
+
+
+def test_a_threshold_that_was_tuned_in_version_1_keeps_its_formula():
+    tuned = Weights.from_json('{"version": 1, "relevance": {"constant": -1}}', "a file").relevance
+    kept = {name: value for name, value in tuned.items() if value}
+    assert kept == old_defaults()["relevance"] | {"constant": -1}
+
+
+def test_tuned_weights_do_not_outlive_their_embedder(file, caplog):
+    class Other(WordEmbedder):
+        pass
+
+    Retriever(["a kettle"], store=file, embedder=WordEmbedder()).close()
+    tuned = {"version": 2, "embedder": "object WordEmbedder", "signals": {"keywords": 0}}
+    sql(file, f"INSERT INTO settings VALUES ('weights', '{json.dumps(tuned)}')")
+    store = Retriever(store=file, embedder=WordEmbedder())
+    assert store.search("kettle")[0].signals["keywords"] == 0
+    store.reembed(Other(salt="other"))
+    assert store.search("kettle")[0].signals["keywords"] > 0
+    assert ["memsift tune" in line for line in caplog.messages] == [True]

@@ -20,6 +20,7 @@ from retrieval import Retriever
 from retrieval.api import MODES, SearchOptions
 from retrieval.cli import memsift
 from retrieval.memory import MEMORY_TYPES
+from retrieval.rank.old_weights import old_defaults
 from retrieval.rank.weights import Weights
 from retrieval.results import Outcome
 from retrieval.serve.http import build_app
@@ -81,7 +82,11 @@ def library():
         )
         - {"bench", "dev"},
         # A file from `memsift tune` that names an unknown weight is refused.
-        "weight": [*Weights.shipped().signals, *Weights.shipped().relevance],
+        "weight": [
+            *Weights.shipped().signals,
+            *Weights.shipped().relevance,
+            *old_defaults()["signals"],
+        ],
     }
     yield from (f"{kind} {name}" for kind, names in choices.items() for name in names)
 
@@ -136,7 +141,7 @@ def test_no_other_module_exports_anything():
         for path in folder.rglob("*.py")
         if "__all__" in path.read_text("utf-8")
     }
-    assert exporting == set(MODULES)
+    assert exporting == {*MODULES, "retrieval.alias"}
 
 
 if __name__ == "__main__":

@@ -7,16 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from retrieval.eval.datasets.model import Question
 from retrieval.eval.fitting.newton import minimise
-from retrieval.eval.workbench import request_for
+from retrieval.eval.workbench import matches_of
 
 from retrieval.api import Mode
 from retrieval.arrays import Array
-from retrieval.open_store import OpenStore
-from retrieval.query.messages import read_conversation
 from retrieval.rank.relevance import THRESHOLD
+from retrieval.rank.weights import Weights
+from retrieval.retriever import Retriever
 from retrieval.search.features import read_clues
 from retrieval.search.first_stage import rank_pool
-from retrieval.search.matches import match
 
 _TOP = 10
 _MODES: tuple[Mode, ...] = ("memory", "lexical")
@@ -36,20 +35,19 @@ class Probe(NamedTuple):
         logits: Array = self.values @ np.array([weights[name] for name in self.names])
         return logits
 
-    def passes(self, weights: Mapping[str, float], threshold: float) -> bool:
-        """Whether a search with this `min_relevance` returns anything."""
-        return bool((self.logits(weights) >= np.log(threshold / (1 - threshold))).any())
+    def passing(self, weights: Mapping[str, float], threshold: float) -> Array:
+        """A mask of the hits that a search with this `min_relevance` keeps."""
+        kept: Array = self.logits(weights) >= np.log(threshold / (1 - threshold))
+        return kept
 
 
-def probe(store: OpenStore, question: Question, source: str) -> Iterator[Probe]:
+def probe(retriever: Retriever, question: Question, source: str) -> Iterator[Probe]:
     """With vectors and without, since each has its own weights."""
     for mode in _MODES:
-        with match(
-            store, read_conversation(question.query), request_for(store, question, mode=mode)
-        ) as matches:
+        with matches_of(retriever, question, mode) as matches:
             if not matches.query.has_topic:
                 return
-            rows = rank_pool(matches, _TOP, _TOP, store.weights).rows[:_TOP]
+            rows = rank_pool(matches, _TOP, _TOP, Weights.shipped()).rows[:_TOP]
             found = read_clues(matches, rows)
             right = [name in question.evidence for name in matches.view.ids(rows)]
         values = np.array([np.broadcast_to(one, len(rows)) for one in found.values()], float)
@@ -95,9 +93,8 @@ def fit_relevance(
             among = np.flatnonzero(one.right | (not one.question.evidence))
             best = among[one.logits(weights).take(among).argmax()]
             row[[names.index(name) for name in one.names]] = one.values[best]
-        fitted = minimise(
-            loss, np.array(list(prior.values())), pull, low, np.full(len(names), np.inf)
-        )
+        start, high = np.array(list(prior.values())), np.full(len(names), np.inf)
+        fitted = minimise(loss, start, pull, low, high, start)
         weights = dict(zip(names, fitted.tolist(), strict=True))
     return weights
 
@@ -105,6 +102,12 @@ def fit_relevance(
 def separation(
     probes: Sequence[Probe], weights: Mapping[str, float], threshold: float = THRESHOLD
 ) -> tuple[list[bool], list[bool]]:
-    """At the threshold: which answerable questions keep a hit, and which others get none."""
-    kept = [one.passes(weights, threshold) for one in probes if one.question.evidence]
-    return kept, [not one.passes(weights, threshold) for one in probes if not one.question.evidence]
+    """Which answerable questions keep a right hit, and which others get no hit at all.
+
+    A question whose answer is not among its hits is left out: no threshold could keep that.
+    """
+    kept = [
+        bool(one.passing(weights, threshold)[one.right].any()) for one in probes if one.right.any()
+    ]
+    others = (one for one in probes if not one.question.evidence)
+    return kept, [not one.passing(weights, threshold).any() for one in others]

@@ -6,33 +6,31 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 from retrieval.eval.datasets.model import Question
 from retrieval.eval.metrics import measure
-from retrieval.eval.workbench import request_for
+from retrieval.eval.workbench import matches_of
 
 from rerank.settings import DEFAULT_POOL
 from retrieval.arrays import Array
-from retrieval.open_store import OpenStore
-from retrieval.query.messages import read_conversation
-from retrieval.rank import signals
-from retrieval.search.features import read_features
-from retrieval.search.first_stage import rank_pool
-from retrieval.search.matches import match
+from retrieval.rank.weights import Weights
+from retrieval.retriever import Retriever
+from retrieval.search.first_stage import measure_signals, rank_pool
 from retrieval.search.proposals import in_insertion_order
 
 
 class Example(NamedTuple):
-    """The candidates never depend on the weights, so this ranks exactly as a search would."""
+    """With the shipped weights, this ranks exactly as a search would.
+
+    With others it nearly does: the candidates are the same, but a search would read the token data
+    of a slightly different 50.
+    """
 
     source: str
     question: Question
     ids: list[str]
+    right: Array
     names: list[str]
     """Empty if no weight has a say in the order, which is then that of `ids`."""
     values: Array
     """A row for each of `ids`, a column for each of `names`."""
-
-    @property
-    def right(self) -> Array:
-        return np.array([name in self.question.evidence for name in self.ids], bool)
 
     def scores(self, weights: Mapping[str, float]) -> Array:
         scores: Array = self.values @ np.array([weights.get(name, 0.0) for name in self.names])
@@ -43,16 +41,17 @@ class Example(NamedTuple):
         return measure([self.ids[at] for at in order], self.question.evidence, k)
 
 
-def gather(store: OpenStore, question: Question, source: str) -> Example:
-    with match(store, read_conversation(question.query), request_for(store, question)) as matches:
-        rows = rank_pool(matches, 10, DEFAULT_POOL, store.weights).rows
-        measured = {}
+def gather(retriever: Retriever, question: Question, source: str) -> Example:
+    with matches_of(retriever, question) as matches:
+        weights, measured = Weights.shipped(), {}
+        rows = rank_pool(matches, 10, DEFAULT_POOL, weights).rows
         if matches.query.has_topic and len(rows):
             rows = in_insertion_order(matches, rows)
-            measured = signals.measure(read_features(matches, rows))
+            measured = measure_signals(matches, rows, weights)
         ids = matches.view.ids(rows)
     values = np.array(list(measured.values()), np.float32).reshape(len(measured), len(rows))
-    return Example(source, question, ids, list(measured), values.T)
+    right = np.array([name in question.evidence for name in ids], bool)
+    return Example(source, question, ids, right, list(measured), values.T)
 
 
 class _Asked(Protocol):

@@ -8,20 +8,21 @@ from retrieval.eval.fitting.examples import Example
 from retrieval.eval.fitting.newton import minimise
 
 from retrieval.arrays import Array
+from retrieval.rank.weights import Weights
 
 # What the manual promises, whatever the labels say: the newer of two like memories comes first,
 # importance never counts against a memory, and a query gets the time and speaker that it asks for.
 _BOUNDS = {
     "recency": (0.05, np.inf),
-    "outdated": (-np.inf, -0.5),
+    "outdated": (-np.inf, -2.0),
     "importance": (0.1, np.inf),
-    "on_named_side": (1.5, np.inf),
-    "assistant_asked": (0.0, np.inf),
-    "assistant_shared": (0.0, np.inf),
-    # Labelled sets seldom want a long text or an assistant's. A clear match must still win.
-    "assistant_unasked": (-2.5, np.inf),
+    "order_asked": (1.2, np.inf),
+    "assistant_wanted": (0.0, np.inf),
+    # Labelled sets seldom want a long text. A clear match must still win.
     "passages": (-1.0, np.inf),
 }
+# Wrong candidates further down than this hardly add to the loss.
+_WRONG_CANDIDATES = 100
 
 
 def fit_signals(
@@ -31,23 +32,30 @@ def fit_signals(
 
     A source counts by the square root of its size, so that no large one decides alone.
     """
-    names = list(prior)
-    usable = [one for one in examples if one.names and one.right.any()]
+    names, shipped = list(prior), Weights.shipped().signals
+    usable = [_shortened(one, shipped) for one in examples if one.names and one.right.any()]
     if not usable:
         return dict(prior)
     sizes = Counter(one.source for one in usable)
     share = np.array([sizes[one.source] ** -0.5 for one in usable])
     loss = _Loss(usable, names, share / share.sum())
     low, high = np.array([_BOUNDS.get(name, (-np.inf, np.inf)) for name in names]).T
-    weights = minimise(loss, np.array(list(prior.values())), pull, low, high)
+    start = np.array([shipped[name] for name in names])
+    weights = minimise(loss, np.array(list(prior.values())), pull, low, high, start)
     return dict(zip(names, weights.tolist(), strict=True))
+
+
+def _shortened(example: Example, weights: Mapping[str, float]) -> Example:
+    kept = example.right.copy()
+    kept[np.argsort(-example.scores(weights))[:_WRONG_CANDIDATES]] = True
+    return example._replace(right=example.right[kept], values=example.values[kept])
 
 
 class _Loss:
     """Half for finding all of a question's evidence (recall), half for finding any (hit)."""
 
     def __init__(self, examples: Sequence[Example], names: list[str], share: Array) -> None:
-        counts = np.array([len(one.ids) for one in examples])
+        counts = np.array([len(one.right) for one in examples])
         self._starts = np.cumsum(counts) - counts
         self._owner = np.repeat(np.arange(len(examples)), counts)
         self._share = share
@@ -57,7 +65,7 @@ class _Loss:
             columns = [names.index(one.names[at]) for at in own]
             # Centred, which changes no ranking and keeps float32 sums accurate.
             values = one.values[:, own]
-            self._values[start : start + len(one.ids), columns] = values - values.mean(axis=0)
+            self._values[start : start + len(one.right), columns] = values - values.mean(axis=0)
         self._right = np.concatenate([one.right for one in examples])
         self._even = self._right / self._total(self._right.astype(float))[self._owner]
 

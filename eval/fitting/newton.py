@@ -10,11 +10,16 @@ Objective = Callable[[Array], tuple[float, Array, Array]]
 """From weights to the loss, its gradient and its Hessian."""
 
 _STEPS = 50
-_TOLERANCE = 1e-7
+_TOLERANCE = 1e-6
 
 
-def minimise(objective: Objective, prior: Array, pull: float, low: Array, high: Array) -> Array:
-    """Projected Newton steps, with a ridge of strength `pull` around `prior`."""
+def minimise(
+    objective: Objective, prior: Array, pull: float, low: Array, high: Array, start: Array
+) -> Array:
+    """Projected Newton steps, with a ridge of strength `pull` around `prior`.
+
+    A good `start` saves steps, and does not change the result.
+    """
 
     def penalised(weights: Array) -> tuple[float, Array, Array]:
         loss, gradient, hessian = objective(weights)
@@ -25,7 +30,7 @@ def minimise(objective: Objective, prior: Array, pull: float, low: Array, high: 
             hessian + pull * np.eye(len(away)),
         )
 
-    weights = prior.clip(low, high)
+    weights = start.clip(low, high)
     loss, gradient, hessian = penalised(weights)
     for _ in range(_STEPS):
         free = ~((weights <= low) & (gradient > 0) | (weights >= high) & (gradient < 0))

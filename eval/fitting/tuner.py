@@ -11,6 +11,7 @@ from retrieval.eval.metrics import interval
 from retrieval.eval.workbench import Workbench
 
 from retrieval.rank.weights import Weights
+from retrieval.retriever import store_of
 
 MIN_QUESTIONS = 20
 MIN_UNRELATED = 5
@@ -30,11 +31,15 @@ class Tuning(NamedTuple):
 def tune(benches: Iterable[Workbench], embedder: str | None, k: int, seed: int) -> Tuning:
     examples: list[Example] = []
     probes: list[Probe] = []
+    name = None
     for bench in benches:
-        for store, questions in bench.scopes(embedder):
+        for retriever, questions in bench.scopes(embedder):
             for question in questions:
-                probes += probe(store, question, bench.dataset.name)
-                examples += [gather(store, question, bench.dataset.name)] * bool(question.evidence)
+                probes += probe(retriever, question, bench.dataset.name)
+                examples += [gather(retriever, question, bench.dataset.name)] * bool(
+                    question.evidence
+                )
+            name = store_of(retriever).embedder.name
     if len(examples) < MIN_QUESTIONS:
         raise ValueError(
             f"Tuning needs at least {MIN_QUESTIONS} questions with evidence, not {len(examples)}."
@@ -48,7 +53,7 @@ def tune(benches: Iterable[Workbench], embedder: str | None, k: int, seed: int) 
     relevance = shipped.relevance
     if len({one.question.text for one in probes if not one.question.evidence}) >= MIN_UNRELATED:
         relevance, report["threshold"] = _relevance(probes), _threshold_gain(probes, seed)
-    return Tuning(Weights(_signals(examples), relevance), report)
+    return Tuning(Weights(_signals(examples), relevance, name), report)
 
 
 def _signals(examples: Sequence[Example]) -> dict[str, float]:

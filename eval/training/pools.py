@@ -10,6 +10,7 @@ from rerank import RerankSettings
 from rerank.training.pools import LabelledPool
 from retrieval.api import Mode
 from retrieval.query.messages import read_conversation
+from retrieval.retriever import store_of
 from retrieval.search.gather import gather
 
 _LEAST_POOLS = 16
@@ -25,12 +26,12 @@ Mined = list[tuple[Question, LabelledPool]]
 def mine(bench: Workbench, modes: Sequence[Mode], embedder: str | None = None) -> Mined:
     mined = []
     bench = bench.asking([question for question in bench.dataset.questions if question.evidence])
-    for store, questions in bench.scopes(embedder):
+    for retriever, questions in bench.scopes(embedder):
         for question in questions:
             for mode in modes:
-                request = request_for(store, question, mode=mode, rerank=RerankSettings())
+                request = request_for(retriever, question, mode)._replace(rerank=RerankSettings())
                 candidates = gather(
-                    store, read_conversation(question.query), request
+                    store_of(retriever), read_conversation(question.query), request
                 ).for_reranker()
                 right = [candidate.id in question.evidence for candidate in candidates]
                 pool = LabelledPool(bench.dataset.name, question.text, mode, candidates, right)

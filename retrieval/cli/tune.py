@@ -70,7 +70,7 @@ def _print_report(report: dict[str, Any]) -> None:
             for name, own in threshold.items()
         ]
         print_table(
-            f"At min_relevance={THRESHOLD}", ["", "answerable kept", "unrelated rejected"], rows
+            f"At min_relevance={THRESHOLD}", ["", "answer kept", "unrelated rejected"], rows
         )
     else:
         note(f"To tune the threshold too, add {MIN_UNRELATED} questions without evidence.")

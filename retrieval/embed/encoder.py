@@ -25,8 +25,7 @@ PROBES = (
 
 _SAME_MODEL_COSINE = 0.98
 _CACHED_QUERIES = 2048
-_CACHED_TOKENS = 64
-_QUERY_TOKENS = 32
+_CACHED_TOKENS = 256
 _LONGEST_CACHED = 2500
 
 
@@ -124,7 +123,7 @@ class Encoder:
         returned, tokens = self._call("embed_turn", text)
         vector: Vectors = self._like_probes(self._unit([returned], 1))[0]
         vector.flags.writeable = False
-        return vector, tokens and tokens.strongest(_QUERY_TOKENS)
+        return vector, tokens
 
     def _like_probes(self, vectors: Vectors) -> Vectors:
         if vectors.shape[1] != self.probes.shape[1]:

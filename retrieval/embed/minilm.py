@@ -9,7 +9,7 @@ from tokenizers import Tokenizer
 from rerank.runtime import new_session
 from retrieval.embed.base import Model, Vectors
 from retrieval.embed.hub import FETCH_COMMAND, TOKENIZER_FILE, WEIGHTS_FILE
-from retrieval.embed.tokens import Tokens
+from retrieval.embed.tokens import Offsets, Tokens, passage_bits, query_tokens
 from retrieval.errors import EmbedderError
 from retrieval.libraries import first_line
 
@@ -43,16 +43,25 @@ class MiniLM(Model):
         # One text a run: activations are quantised over the whole input, so in a batch a
         # vector would depend on its batch mates.
         if len(texts) == 1 or self._threads == 1:
-            embedded = list(map(self.embed_turn, texts))
+            embedded = list(map(self._passage, texts))
         else:
             with ThreadPoolExecutor(self._threads) as pool:
-                embedded = list(pool.map(self.embed_turn, texts))
-        return np.stack([one for one, _ in embedded]), [one.to_bits() for _, one in embedded]
+                embedded = list(pool.map(self._passage, texts))
+        return np.stack([vector for vector, _ in embedded]), [bits for _, bits in embedded]
 
     def embed_query(self, text: str) -> Vectors:
         return self.embed_turn(text)[0]
 
-    def embed_turn(self, text: str) -> tuple[Vectors, Tokens]:
+    def embed_turn(self, text: str) -> tuple[Vectors, Tokens | None]:
+        offsets, states = self._run(text)
+        return states.mean(axis=0), query_tokens(text, offsets, states)
+
+    def _passage(self, text: str) -> tuple[Vectors, bytes]:
+        offsets, states = self._run(text)
+        return states.mean(axis=0), passage_bits(text, offsets, states)
+
+    def _run(self, text: str) -> tuple[Offsets, Vectors]:
+        """Where each token lies in the text, and its vector."""
         encoding = self._tokenizer.encode(text[:_MAX_CHARACTERS])
         ids = np.array([encoding.ids], dtype=np.int64)
         inputs = {
@@ -60,5 +69,4 @@ class MiniLM(Model):
             "attention_mask": np.ones_like(ids),
             "token_type_ids": np.zeros_like(ids),
         }
-        states = self._session.run(None, inputs)[0][0]
-        return states.mean(axis=0), Tokens.of(text, encoding.offsets, states)
+        return encoding.offsets, self._session.run(None, inputs)[0][0]

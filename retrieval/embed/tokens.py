@@ -1,6 +1,11 @@
-"""A text's words with a vector each, for matching a query word by word."""
+"""What token matching needs from a model's output: sign bits for a passage, floats for a query.
+
+A token is a word or a piece of one. `offsets` say where each lies in the text, and are empty for
+the marks that a model adds.
+"""
 
 import re
+from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,32 +13,54 @@ import numpy as np
 
 from retrieval.arrays import Array
 from retrieval.text.english import STOP_WORDS
+from retrieval.text.terms import terms
 
+_PASSAGE_TOKENS = 64
+_QUERY_TOKENS = 48
 _WORD = re.compile(r"[^\W_]+")
+
+Offsets = Sequence[tuple[int, int]]
 
 
 class Tokens(NamedTuple):
-    """The words that carry meaning, in order. Punctuation and stop words are left out."""
+    """A query's tokens."""
 
-    words: list[str]
     vectors: Array
-    """A row for each word: what the model made of it in this text."""
+    strengths: Array
+    """The squared length of each vector. A longer one has more say in the text's meaning."""
+    terms: list[list[str]]
+    """The keywords of the word that each token belongs to."""
 
-    @staticmethod
-    def of(text: str, offsets: Sequence[tuple[int, int]], vectors: Array) -> "Tokens":
-        """From a model's own tokens, which may be pieces of words, and their places in `text`."""
-        kept = [
-            at
-            for at, (start, end) in enumerate(offsets)
-            if _WORD.match(word := text[start:end].lower()) and word not in STOP_WORDS
-        ]
-        return Tokens([text[slice(*offsets[at])] for at in kept], vectors.take(kept, axis=0))
 
-    def strongest(self, count: int) -> "Tokens":
-        """At most `count` of them. A longer vector has more say in the text's meaning."""
-        kept = np.sort((-np.vecdot(self.vectors, self.vectors)).argsort(kind="stable")[:count])
-        return Tokens([self.words[at] for at in kept], self.vectors.take(kept, axis=0))
+def query_tokens(text: str, offsets: Offsets, vectors: Array) -> Tokens | None:
+    strengths = np.vecdot(vectors, vectors)
+    kept = [at for at in _strongest_first(strengths) if offsets[at][1]][:_QUERY_TOKENS]
+    if not kept:
+        return None
+    words = list(_WORD.finditer(text, 0, max(end for _, end in offsets)))
+    ends, found = [word.end() for word in words], []
+    for start in (offsets[at][0] for at in kept):
+        at = bisect_right(ends, start)
+        found.append(terms(words[at][0]) if at < len(words) and words[at].start() <= start else [])
+    return Tokens(vectors.take(kept, axis=0), strengths.take(kept), found)
 
-    def to_bits(self) -> bytes:
-        """The form that is stored: only the sign of each number."""
-        return np.packbits(self.vectors > 0, axis=1).tobytes()
+
+def passage_bits(text: str, offsets: Offsets, vectors: Array) -> bytes:
+    """The sign of each number, for the tokens that carry meaning. This is what the store keeps.
+
+    Leaving out punctuation, stop words and repeats halves the size, and costs almost no quality.
+    """
+    kept: dict[tuple[str, bool], int] = {}
+    for at in _strongest_first(np.vecdot(vectors, vectors)):
+        start, end = offsets[at]
+        piece, is_inside = text[start:end].lower(), text[start - 1 : start].isalnum()
+        is_slight = piece in STOP_WORDS or (len(piece) == 1 and "a" <= piece <= "z")
+        if piece.isalnum() and (is_inside or not is_slight):
+            kept.setdefault((piece, is_inside), at)
+    chosen = list(kept.values())[:_PASSAGE_TOKENS] or [0]
+    return np.packbits(vectors.take(chosen, axis=0) > 0, axis=1).tobytes()
+
+
+def _strongest_first(strengths: Array) -> list[int]:
+    order: list[int] = (-strengths).argsort(kind="stable").tolist()
+    return order

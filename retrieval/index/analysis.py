@@ -15,7 +15,7 @@ from retrieval.text.tense import tense_around
 from retrieval.text.terms import terms
 from retrieval.text.traits import READ_CHARACTERS, Traits, read_traits
 
-ANALYSIS_VERSION = 2
+ANALYSIS_VERSION = 3
 """Raise it with any change to what a text or memory yields, so that no old snapshot is read."""
 
 COLUMNS: dict[str, Any] = {
@@ -35,6 +35,8 @@ COLUMNS: dict[str, Any] = {
     "importance": np.float32,
     "type": np.int8,
     "type_given": bool,
+    # A hash of its speaker, to tell where the speaker changes.
+    "speaker_hash": np.uint16,
     "by_assistant": bool,
     # Whom the text speaks of, as `subject_bits` gives it.
     "subjects": np.int64,
@@ -48,7 +50,9 @@ _LONG_AGO_DAYS = 240
 
 def passage_terms(stored: Stored) -> list[list[str]]:
     text, speaker = stored.record.text, stored.record.speaker
-    return [terms(with_speaker(text[start:end], speaker)) for start, end in stored.spans]
+    found = [terms(with_speaker(text[start:end], speaker)) for start, end in stored.spans]
+    found[0] += (term for tag in stored.record.tag_list for term in terms(tag))
+    return found
 
 
 def column_values(stored: Stored, passages: list[list[str]], zone: tzinfo) -> tuple[Any, ...]:
@@ -70,6 +74,7 @@ def column_values(stored: Stored, passages: list[list[str]], zone: tzinfo) -> tu
         stored.estimated_importance if record.importance is None else record.importance,
         MEMORY_TYPES.index(record.type or stored.estimated_type),
         record.type is not None,
+        xxh3_64_intdigest((record.speaker or "").encode()) & 0xFFFF,
         is_assistant(record.speaker),
         subject_bits(record.text[:READ_CHARACTERS]),
         xxh3_64_intdigest(record.id.encode()) & 0xFFFF,

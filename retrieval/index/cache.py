@@ -2,14 +2,15 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Generator, Sequence
 from datetime import tzinfo
 
 from retrieval.forks import watch
 from retrieval.index.scope import ScopeIndex
-from retrieval.store.base import Database
+from retrieval.store.base import LOCK_SECONDS, Database, lock_deadline
+from retrieval.store.interrupts import guarded
 from retrieval.store.reader import ScopeReader
+from retrieval.store.turns import Line, Ticket
 
 _OVERHEAD_BYTES = 20_000
 
@@ -18,7 +19,6 @@ Held = tuple[ScopeIndex, ScopeReader]
 
 class _Entry:
     def __init__(self) -> None:
-        self.lock = threading.Lock()
         self.index: ScopeIndex | None = None
         self.nbytes = 0
         self.stamp: object = None
@@ -33,26 +33,25 @@ class IndexCache:
         self._entries: OrderedDict[str, _Entry] = OrderedDict()
         self._nbytes = 0
         self._lock = threading.Lock()
+        self._turns = Line(f"A scope stayed busy with other searches for {LOCK_SECONDS} s.")
         watch(self)
 
-    @contextmanager
-    def current(self, name: str) -> Iterator[Held]:
+    @guarded
+    def current(self, name: str) -> Generator[Held, None, None]:
         """The scope's index and a view of the store, both at one revision, for this thread only."""
         with self.several([name]) as [held]:
             yield held
 
-    @contextmanager
-    def several(self, names: Sequence[str]) -> Iterator[list[Held]]:
+    @guarded
+    def several(self, names: Sequence[str]) -> Generator[list[Held], None, None]:
         """As `current`, for different scopes at one moment."""
         with self._lock:
             entries = {}
             for name in names:
                 entries[name] = self._entries.get(name) or self._entries.setdefault(name, _Entry())
                 self._entries.move_to_end(name)
-        # Every thread takes locks in the order of their names, so none can wait on another for
-        # ever. The transaction begins under the locks, so it is never older than an index.
-        locks = [entries[name].lock for name in sorted(names)]
-        with _all_of(locks), self._database.reading() as db:
+        # The transaction begins in this thread's turn, so it is never older than an index.
+        with self._turns.turn(Ticket(names), lock_deadline()), self._database.reading() as db:
             held = [self._catch_up(entry, ScopeReader(db, name)) for name, entry in entries.items()]
             yield held
             for (index, scope), entry in zip(held, entries.values(), strict=True):
@@ -67,6 +66,7 @@ class IndexCache:
         if index is None or not index.catch_up(scope):
             del index  # Its memory is free before its successor's is taken.
             index = ScopeIndex(scope, self._zone)
+            index.filters.room = self._budget // 2
         entry.index = index
         return index, scope
 
@@ -91,8 +91,6 @@ class IndexCache:
     def after_fork(self, *, in_child: bool) -> None:
         if in_child:
             self._lock = threading.Lock()
-            for entry in self._entries.values():
-                entry.lock = threading.Lock()
 
     def _account(self, name: str, entry: _Entry, nbytes: int) -> None:
         """Record the entry's size, and evict the least recently used others until all fit."""
@@ -104,13 +102,3 @@ class IndexCache:
             self._entries.move_to_end(name)
             while self._nbytes > self._budget and len(self._entries) > 1:
                 self._nbytes -= self._entries.popitem(last=False)[1].nbytes
-
-
-def _all_of(locks: Sequence[threading.Lock]) -> AbstractContextManager[object]:
-    """One lock is used as it is: Ctrl-C cannot come between taking it and the `with` block."""
-    if len(locks) == 1:
-        return locks[0]
-    with ExitStack() as stack:
-        for lock in locks:
-            stack.enter_context(lock)
-        return stack.pop_all()

@@ -80,6 +80,17 @@ class View:
 
         return self.listed(rows, read)
 
+    def tokens(self, rows: Array, passage_numbers: Array) -> list[bytes | None]:
+        """The token data of one passage of each row, or None where the store has none."""
+        numbers = dict(zip(rows.tolist(), passage_numbers.tolist(), strict=True))
+
+        def read(at: int, own: Array) -> list[bytes | None]:
+            serials = self.indexes[at].rows["serial"].take(own).tolist()
+            wanted = (numbers[row] for row in (own + self.starts[at]).tolist())
+            return self.scopes[at].tokens(list(zip(serials, wanted, strict=True)))
+
+        return self.listed(rows, read)
+
     def find(self, memory_id: str) -> tuple[int, Stored] | None:
         """The row and the memory with this id, from the first scope that has one."""
         for index, scope, start in zip(self.indexes, self.scopes, self.starts, strict=True):

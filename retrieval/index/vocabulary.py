@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from retrieval.text.english import STOP_WORDS
+
 _SHORTEST = 4
 _LONGEST = 30
 # A word of 5 letters may have one slip, and a word of 9 may have two.
@@ -13,7 +15,7 @@ _BYTES_A_LETTER = 12
 
 def can_be_misspelt(term: str) -> bool:
     """Codes and numbers are never corrected."""
-    return _SHORTEST <= len(term) <= _LONGEST and term.isalpha()
+    return _SHORTEST <= len(term) <= _LONGEST and term.isalpha() and term not in STOP_WORDS
 
 
 def list_words(terms: Iterable[str]) -> str:
@@ -49,6 +51,8 @@ class Vocabulary:
                 term, words, scorer=OSA.distance, score_cutoff=_LONGEST_ENDING, limit=None
             ):
                 is_slip = edits <= slips or (edits == 1 and sorted(word) == sorted(term))
+                # The slip in "meetign" kept the stemmer from cutting the ending off.
+                is_slip = is_slip or (edits > 1 and OSA.distance(term, f"{word}ing") == 1)
                 has_other_ending = min(len(word), len(term)) >= _ONE_SLIP and (
                     word.startswith(term) or term.startswith(word)
                 )

@@ -22,15 +22,16 @@ _ENGLISH = {
         "how": " (?:long|many (?:days|weeks|months|years))",
         "what which": " (?:date|day|month|year|time)",
     },
-    "name": {"who whom where which name names called": ""},
-    "first": {"first earliest originally initially oldest": "(?! name| aid| class| floor)"},
+    "first": {
+        "first earliest originally initially oldest": "(?! name| aid| class| floor|,| of all)"
+    },
     "latest": {
-        "latest newest recently lately current currently now nowadays still": "",
-        "most": " recent",
+        "latest newest": "",
+        "most": " recent(?:ly)?",
         "last": " (?:time|thing)",
-        "these": " days",
         "the my our i we": " last(?! name)",
     },
+    "present": {"recently lately current currently now nowadays still": "", "these": " days"},
     "assistant": {
         "did have had were didn": f"(?:'t)? (?:you|(?:the )?{_ASSISTANT}){_NOT_KEEPING}",
         "you": rf"(?:'ve|'d| have| had)?(?: \w+ly)?{_SAID}",
@@ -45,11 +46,6 @@ _ENGLISH = {
         "catch": " me up",
     },
     "upcoming": {"upcoming": "", "coming": " up(?! with)"},
-    "advice": {
-        "recommend recommendation recommendations suggest suggestion suggestions": "",
-        "any": " (?:tips|ideas|advice)",
-        "should": " i",
-    },
     "important": {
         "important critical crucial essential urgent vital priority priorities significant": "",
         "matter matters": "(?: the)? most",
@@ -77,25 +73,28 @@ _ENGLISH = {
 }
 _CHINESE = {
     "when": "什么时候|何时|哪天|哪一天|几月|几号|多久",
-    "name": "哪|谁|名称|名字",
     "first": "第一次|最早|最初|首次",
-    "latest": "最近|最新|最后一次|目前|现在|上次",
+    "latest": "最新|最后一次|上次",
+    "present": "最近|目前|现在",
     "assistant": "[你您](?:[之以]前|上次|刚才|曾经?)?"
     "(?:给我|跟我|向我)?(?:说|推荐|建议|提到|告诉|写)",
     "resume": "(?:聊|说|讲)到哪",
-    "advice": "推荐|建议",
+    "own": "我(?!们)",
     "important": "重要|紧急|关键",
     "procedural": "怎么做|如何|怎样|步骤",
     "episodic": "发生",
     "semantic": "喜欢|偏好",
 }
+NEWEST_FIRST = ("latest", "present", "resume")
+"""A query with one of these cues and no topic lists the newest memories first."""
 # Words about the act of remembering. A query with no others has no topic.
 _FRAME_WORDS = (
     "discuss discussion say tell mention speak chat conversation happen thing stuff remember "
     "recall remind summarize summarise summary recap memory note topic first earliest oldest last "
     "latest newest recent recently lately important critical urgent upcoming"
 )
-_FRAME_TERMS = STOP_WORDS | frozenset(terms(_FRAME_WORDS))
+# The "s" is what is left of "yesterday's" once the time is cut out.
+_FRAME_TERMS = STOP_WORDS | {"s", *terms(_FRAME_WORDS)}
 # These are about remembering only as verbs. "Did we work on" has no topic, but "at work" has one.
 _FRAME_VERBS = re.compile(
     r"(?:^\W*|\b(?:i|we|you|me|to|what|was|were|is|been|please|and|just|first|last|s) +)"
@@ -105,6 +104,11 @@ _FRAME_VERBS = re.compile(
 )
 _FRAME_CHINESE = re.compile(
     "我们?|你|到哪[里儿]?|什么|哪些|讨论|聊|说|谈|发生|做|干|事情?|最?重要|最近|[了过的是有些都吗呢在]"
+)
+# People who say "I" or "my" ask about their own affairs. "How do I" and "show me" only ask.
+_OWN = re.compile(r"\b(?:i|my|me)\b")
+_ASKING = re.compile(
+    r"\b(?:how do|can|could|should|would) i\b|\b(?:tell|show|give|remind|let|help) me\b"
 )
 _WORD = re.compile("[a-z]+")
 
@@ -128,6 +132,8 @@ def find_cues(folded: str) -> frozenset[str]:
         for cue, rest in _RULES.get(word[0], ())
         if rest.match(folded, word.end())
     }
+    if _OWN.search(_ASKING.sub("", folded)):
+        cues.add("own")
     if not folded.isascii():
         cues.update(cue for cue, pattern in _CHINESE.items() if re.search(pattern, folded))
     return frozenset(cues)
@@ -136,3 +142,8 @@ def find_cues(folded: str) -> frozenset[str]:
 def has_topic(text: str) -> bool:
     rest = _FRAME_VERBS.sub(" i ", _FRAME_VERBS.sub(" i ", fold(text)))
     return not _FRAME_TERMS.issuperset(terms(_FRAME_CHINESE.sub(" ", rest)))
+
+
+def is_elliptical(text: str) -> bool:
+    """Whether it has nothing but stop words, not even a verb such as "discuss"."""
+    return STOP_WORDS.issuperset(terms(text))

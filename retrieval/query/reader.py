@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 
 from retrieval.instants import BEGINNING, NEVER, from_datetime, to_datetime
-from retrieval.query.cues import find_cues, has_topic
+from retrieval.query.cues import NEWEST_FIRST, find_cues, has_topic, is_elliptical
 from retrieval.query.long_turns import LONG_TURN, find_point
 from retrieval.query.messages import Conversation
 from retrieval.text.dates import find_times
@@ -73,8 +73,11 @@ def read_query(conversation: Conversation, casts: Sequence[Cast], now: int, zone
     if "upcoming" in cues and not times:
         times = [Mention(0, 0, trailing(local, "month", -_UPCOMING_MONTHS))]
 
-    can_browse = bool(times) or not cues.isdisjoint(("first", "latest", "important", "resume"))
+    can_browse = bool(times) or not cues.isdisjoint(("first", "important", *NEWEST_FIRST))
     is_topical = not (can_browse or names) or has_topic(timeless)
+    if earlier and not (is_topical or cues - {"own"}) and is_elliptical(timeless):
+        # "And last week?" keeps the topic of the messages before it.
+        is_topical = True
     embedded = _as_own_words(text, names)
     if not is_topical and not can_browse:
         # "Who is Dana?" has only the name to go by.

@@ -10,6 +10,7 @@ import numpy as np
 
 from retrieval.arrays import Array
 from retrieval.instants import BEGINNING, DAY
+from retrieval.query.cues import NEWEST_FIRST
 from retrieval.query.reader import Query
 from retrieval.rank.periods import speaks_of, within
 
@@ -44,7 +45,7 @@ def browse(
         elif query.periods:
             gaps = np.min([np.abs(times - (start + end) // 2) for start, end in query.periods], 0)
             shares["near_period"] = 4.0 / (1 + gaps / _NEAR)
-    if "important" in query.cues or query.cues.isdisjoint(("first", "latest", "resume")):
+    if "important" in query.cues or query.cues.isdisjoint(("first", *NEWEST_FIRST)):
         shares["importance"] = 2.0 * columns["importance"]
         shares["length"] = np.minimum(columns["length"], _FULL_LENGTH) * (0.1 / _FULL_LENGTH)
     else:

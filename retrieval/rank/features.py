@@ -9,6 +9,25 @@ from retrieval.query.reader import Query
 Signals = Iterator[tuple[str, Array]]
 
 
+class Closeness(NamedTuple):
+    """How near in meaning the candidates are. Z-scores compare with the rest of the scope."""
+
+    z: Array
+    """A window of the cosines with the turn, as z-scores."""
+    similarity: Array
+    """The cosine on one scale for every embedder: 0 for unrelated texts, 1 for the same text."""
+    tokens: Array
+    """The token score. It is measured for the pool, and estimated for the other candidates."""
+    typicality: Array
+    """How much nearer it is to the average memory than the other candidates are."""
+    likeness: Array
+    """The similarity of each pair of leaders."""
+    earlier_z: Array | None
+    """The cosine with the messages before the turn, as a z-score."""
+    continuity: float
+    """The similarity of the turn and the messages just before it."""
+
+
 class Features(NamedTuple):
     """The last axis of each array has one value for each candidate, unless it says otherwise.
 
@@ -21,29 +40,26 @@ class Features(NamedTuple):
     columns: Mapping[str, Array]
     """Facts about each memory, by the names in index/analysis.py."""
     dated: Array
-    answers: Array
-    """The turn before it asks a question."""
-    opens_session: Array
+    in_session: Array
+    """It has a turn before or after it."""
+    replies: Array
+    """The turn before it asked a question, or was said by another person."""
     by_named_speaker: Array | None
     """None if the query names no speaker."""
-    by_assistant: Array | None
-    """None if no speaker in the scope is an assistant."""
     keywords: Array
-    """Two rows of BM25: that of the turn before, and the candidate's own."""
+    """A window of BM25, on a scale that holds for any query."""
+    earlier_keywords: Array | None
+    """BM25 with the last two messages before the turn."""
     terms: Array
     """A window of the sets of the query's terms that each turn has."""
     coverage: Array
     """Indexed by a set of terms: its share of the query's IDF."""
-    rarity: Array
-    meaning: Array | None
-    """A window of cosines, as z-scores within the scope. None without vectors."""
-    typicality: Array | None
+    closeness: Closeness | None
+    """None without vectors."""
     match: Array
-    """A rough score from the two indexes alone."""
+    """A window of rough scores, from BM25 and the cosine alone."""
     leaders: Array
     """The positions of the best few candidates by `match`, best first."""
-    likeness: Array | None
-    """For each pair of leaders, from 0 for unrelated texts to 1 for the same text."""
     settled: float
     """From 0 in an empty scope to 1 in a large one. It scales the priors down in a small scope,
     where even a good match cannot stand out far from the rest."""

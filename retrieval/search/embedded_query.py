@@ -1,6 +1,5 @@
 """Read a query and embed it. This is the slow part of a search, and it holds no lock."""
 
-import logging
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,8 +16,6 @@ from retrieval.search.request import Request
 from retrieval.text.scripts import is_mostly_latin
 from retrieval.text.speakers import Cast
 
-logger = logging.getLogger("memsift")
-
 # Each earlier message counts this much less than the one after it.
 _FADING = 0.8
 
@@ -29,6 +26,8 @@ class EmbeddedQuery(NamedTuple):
     tokens: Tokens | None = None
     earlier_vector: Vectors | None = None
     """One vector for all that was said before the turn."""
+    continuity: float = 0.0
+    """How alike the turn and the last two messages are, from 0 to 1."""
     unrelated: float = 0.0
     """The cosine that the embedder gives texts with nothing in common."""
     generation: int | None = None
@@ -54,16 +53,19 @@ def embed(store: OpenStore, query: Query, request: Request) -> EmbeddedQuery:
         return EmbeddedQuery(query, generation=record.generation)
     vector, tokens = encoder.query(query.embedded), encoder.query_tokens(query.embedded)
     earlier = [
-        _FADING**age * encoder.query(text)
-        for age, text in enumerate(query.earlier)
+        encoder.query(text)
+        for text in query.earlier
         if is_mostly_latin(text) or not encoder.model.reads_latin_only
     ]
+    unrelated, fading = encoder.unrelated_cosine, _FADING ** np.arange(len(earlier))
+    nearest = max((float(one @ vector) for one in earlier[:2]), default=unrelated)
     return EmbeddedQuery(
         query,
         vector,
         tokens,
-        unit(np.sum(earlier, axis=0)) if earlier else None,
-        encoder.unrelated_cosine,
+        unit(fading @ np.array(earlier)) if earlier else None,
+        (nearest - unrelated) / (1 - unrelated),
+        unrelated,
         record.generation,
         time.perf_counter() - started,
     )
@@ -72,12 +74,8 @@ def embed(store: OpenStore, query: Query, request: Request) -> EmbeddedQuery:
 def _can_read(store: OpenStore, encoder: Encoder, text: str) -> bool:
     if is_mostly_latin(text) or not encoder.model.reads_latin_only:
         return True
-    if not store.has_warned_of_script:
-        store.has_warned_of_script = True
-        logger.warning(
-            "%s reads only the Latin script, so queries in other scripts are ranked by "
-            "keywords. To search them by meaning too, use the embedder %s.",
-            encoder.name,
-            MULTILINGUAL_MODEL,
-        )
+    store.warn_once(
+        f"{encoder.name} reads only the Latin script, so queries in other scripts are ranked by "
+        f"keywords. To search them by meaning too, use the embedder {MULTILINGUAL_MODEL}."
+    )
     return False

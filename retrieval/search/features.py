@@ -5,9 +5,11 @@ import math
 import numpy as np
 
 from retrieval.arrays import Array
+from retrieval.index.meaning import Meaning
 from retrieval.instants import BEGINNING
-from retrieval.rank.features import Features
+from retrieval.rank.features import Closeness, Features
 from retrieval.rank.periods import speaks_of, within
+from retrieval.rank.tokens import expected_scores, token_scores
 from retrieval.search.matches import Matches
 
 # Cosines are clipped to this range of z-scores. Below it, all memories are equally unrelated.
@@ -15,8 +17,8 @@ from retrieval.search.matches import Matches
 _LEAST_Z, _MOST_Z = -1.0, 8.0
 _LEADERS = 16
 _HALF_SETTLED = 20
-# Relevance is fitted on scopes of up to this size.
-_LARGEST_SCOPE = 10_000
+# Relevance is fitted on scopes between these sizes.
+_SMALLEST_SCOPE, _LARGEST_SCOPE = 30, 10_000
 
 
 class _Taken(dict[str, Array]):
@@ -31,42 +33,63 @@ class _Taken(dict[str, Array]):
 
 
 def read_features(matches: Matches, rows: Array) -> Features:
-    view, query = matches.view, matches.query
-    keywords, meaning, columns = matches.keywords, matches.meaning, _Taken(matches, rows)
+    view, query, keywords, meaning = matches.view, matches.query, matches.keywords, matches.meaning
+    columns = _Taken(matches, rows)
     before, after = matches.neighbours(rows, "previous"), matches.neighbours(rows, "next")
     outer = matches.neighbours(before, "previous"), matches.neighbours(after, "next")
     window = np.array([outer[0], before, rows, after, outer[1]])
-    bm25, terms = keywords.scores.take(window[1:3]) / keywords.norm, keywords.term_sets.take(window)
-    rough, z, typicality, likeness = 2 * bm25[1], None, None, None
+    bm25, terms = keywords.scores.take(window) / keywords.norm, keywords.term_sets.take(window)
+    # Without vectors, keywords make up the whole match, so they count double.
+    rough, closeness = (2 if meaning else 4) * bm25, None
     if meaning:
-        z = meaning.standardised(meaning.cosines(window))
-        z = np.minimum(np.maximum(z, _LEAST_Z), _MOST_Z)
-        rough += 0.6 * z[2]
-    leaders = (-rough).argsort(kind="stable")[:_LEADERS]
+        cosines = meaning.cosines(window)
+        rough += 0.6 * (z := _z_scores(meaning, cosines))
+    leaders = (-rough[2]).argsort(kind="stable")[:_LEADERS]
     if meaning:
-        vectors = meaning.vectors(rows)
-        typicality, leading = meaning.typicality(vectors), vectors.take(leaders, axis=0)
-        likeness = meaning.similarity(leading @ leading.T)
+        vectors, similarity = meaning.vectors(rows), meaning.similarity(cosines[2])
+        leading, earlier = vectors.take(leaders, axis=0), matches.earlier_meaning
+        closeness = Closeness(
+            z=z,
+            similarity=similarity,
+            tokens=expected_scores(similarity, keywords.coverage.take(terms[2])),
+            typicality=meaning.typicality(vectors),
+            likeness=meaning.similarity(leading @ leading.T),
+            earlier_z=_z_scores(earlier, earlier.cosines(rows)) if earlier else None,
+            continuity=matches.continuity,
+        )
+    # Between a user and an assistant every turn follows the other's, so there it tells nothing.
+    with_assistant = columns["by_assistant"] | view.columns["by_assistant"].take(before)
+    speakers = view.columns["speaker_hash"].take(window[1:3])
+    earlier_keywords = matches.earlier_keywords
     return Features(
         query=query,
         now=matches.now,
         columns=columns,
         dated=columns["timestamp"] != BEGINNING,
-        answers=view.columns["asks"].take(before),
-        opens_session=(columns["previous"] == rows) & (after != rows),
+        in_session=before != after,
+        replies=view.columns["asks"].take(before) | (speakers[0] != speakers[1]) & ~with_assistant,
         by_named_speaker=view.spoken_by(query.speakers).take(rows) if query.speakers else None,
-        by_assistant=columns["by_assistant"],
         keywords=bm25,
+        earlier_keywords=(
+            earlier_keywords.scores.take(rows) / earlier_keywords.norm if earlier_keywords else None
+        ),
         terms=terms,
         coverage=keywords.coverage,
-        rarity=keywords.coverage.take(terms[2]),
-        meaning=z,
-        typicality=typicality,
+        closeness=closeness,
         match=rough,
         leaders=leaders,
-        likeness=likeness,
         settled=view.live / (view.live + _HALF_SETTLED),
     )
+
+
+def read_token_scores(matches: Matches, rows: Array) -> Array:
+    """NaN for a memory without token data, and for all if the query has no token vectors."""
+    if matches.tokens is None:
+        return np.full(len(rows), np.nan)
+    vectors, strengths, terms = matches.tokens
+    idf = matches.keywords.idf
+    weights = strengths * [1 + max((idf.get(one, 0) for one in own), default=0) for own in terms]
+    return token_scores(matches.view.tokens(rows, matches.passage_numbers(rows)), vectors, weights)
 
 
 def read_clues(matches: Matches, rows: Array) -> dict[str, Array | float]:
@@ -80,14 +103,25 @@ def read_clues(matches: Matches, rows: Array) -> dict[str, Array | float]:
     found: dict[str, Array | float] = {
         "constant": 1.0,
         # The more memories, the better the best chance match.
-        "scope_size": math.log(min(max(matches.view.live, 1), _LARGEST_SCOPE)),
+        "scope_size": math.log(min(max(matches.view.live, _SMALLEST_SCOPE), _LARGEST_SCOPE)),
         "keywords": keywords.coverage.take(terms),
     }
     if meaning is None:
+        if earlier := matches.earlier_keywords:
+            found["earlier"] = earlier.coverage.take(earlier.term_sets.take(rows))
         return {f"{name}_alone": values for name, values in found.items()}
     if query.periods:
         about = columns["about_start"].take(rows), columns["about_end"].take(rows)
         inside = within(columns["timestamp"].take(rows), query.periods + query.other_years)
         found["in_period"] = inside | speaks_of(*about, query.periods)
     cosines = meaning.cosines(np.array([rows, answered])).max(axis=0)
-    return found | {"meaning": meaning.similarity(cosines)}
+    found["meaning"] = similarity = meaning.similarity(cosines)
+    if before_turn := matches.earlier_meaning:
+        # The conversation counts only where it matches better than the turn does.
+        found["earlier"] = np.maximum(meaning.similarity(before_turn.cosines(rows)) - similarity, 0)
+    return found
+
+
+def _z_scores(meaning: Meaning, cosines: Array) -> Array:
+    z: Array = np.minimum(np.maximum(meaning.standardised(cosines), _LEAST_Z), _MOST_Z)
+    return z

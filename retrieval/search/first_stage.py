@@ -2,13 +2,17 @@
 
 import numpy as np
 
+from rerank.settings import DEFAULT_POOL
 from retrieval.arrays import Array, best_rows
+from retrieval.query.cues import NEWEST_FIRST
 from retrieval.rank import signals
 from retrieval.rank.browse import browse, in_named_time
 from retrieval.rank.fusion import Scored, fuse, reciprocal_ranks
 from retrieval.rank.relevance import relevance
+from retrieval.rank.signals.match import token_signal
+from retrieval.rank.tokens import fill_in
 from retrieval.rank.weights import Weights
-from retrieval.search.features import read_clues, read_features
+from retrieval.search.features import read_clues, read_features, read_token_scores
 from retrieval.search.matches import Matches
 from retrieval.search.proposals import in_insertion_order, propose
 
@@ -50,9 +54,13 @@ def relevance_of(matches: Matches, rows: Array, weights: Weights) -> Array:
 
 
 def _best_first(matches: Matches, scored: Scored) -> Scored:
-    """Ties go to the memory that was added first."""
-    serials = matches.view.columns["serial"].take(scored.rows)
-    return scored.take(np.lexsort((serials, -scored.scores)))
+    return scored.take(np.lexsort((_ties(matches).take(scored.rows), -scored.scores)))
+
+
+def _ties(matches: Matches) -> Array:
+    """The lower wins a tie: the memory that was added first, except in a list of the newest."""
+    query, serials = matches.query, matches.view.columns["serial"]
+    return serials if query.has_topic or query.cues.isdisjoint(NEWEST_FIRST) else -serials
 
 
 def _score(matches: Matches, depth: int, weights: Weights, also: Array = _NO_ROWS) -> Scored:
@@ -63,8 +71,19 @@ def _score(matches: Matches, depth: int, weights: Weights, also: Array = _NO_ROW
     if not matches.query.has_topic:
         return _browse(matches, depth, also)
     rows = in_insertion_order(matches, np.concatenate([*propose(matches, depth), also]))
-    measured = signals.measure(read_features(matches, rows)) if len(rows) else {}
-    return fuse(rows, measured, weights.signals)
+    return fuse(rows, measure_signals(matches, rows, weights) if len(rows) else {}, weights.signals)
+
+
+def measure_signals(matches: Matches, rows: Array, weights: Weights) -> dict[str, Array]:
+    """The signals of these rows. Token data is read only for the 50 that lead without it."""
+    features = read_features(matches, rows)
+    measured = signals.measure(features)
+    if features.closeness and matches.tokens:
+        scores = fuse(rows, measured, weights.signals).scores
+        leading = (-scores).argsort(kind="stable")[:DEFAULT_POOL]
+        found = read_token_scores(matches, rows.take(leading))
+        measured["tokens"] = token_signal(fill_in(features.closeness.tokens, leading, found))
+    return measured
 
 
 def _score_plainly(matches: Matches, depth: int, also: Array) -> Scored:
@@ -85,8 +104,6 @@ def _browse(matches: Matches, depth: int, also: Array) -> Scored:
     view, query = matches.view, matches.query
     by_speaker = view.spoken_by(query.speakers) if query.speakers else None
     shares, listed = browse(query, view.columns, by_speaker, matches.eligible, matches.now)
-    is_latest = not query.cues.isdisjoint(("latest", "resume"))
-    serials = -view.columns["serial"] if is_latest else view.columns["serial"]
-    best = best_rows(np.sum(list(shares.values()), axis=0), listed, serials, depth)
+    best = best_rows(np.sum(list(shares.values()), axis=0), listed, _ties(matches), depth)
     rows = np.concatenate([best, also])
     return fuse(rows, {name: share.take(rows) for name, share in shares.items()})

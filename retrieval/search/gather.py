@@ -6,6 +6,7 @@ import numpy as np
 
 from rerank.settings import DEFAULT_POOL
 from retrieval.arrays import Array
+from retrieval.memory import Stored
 from retrieval.open_store import OpenStore
 from retrieval.query.messages import Conversation
 from retrieval.rank.weights import Weights
@@ -21,25 +22,30 @@ def gather(
     store: OpenStore, asked: Conversation | Like, request: Request, traced: str | None = None
 ) -> Candidates:
     """`traced` is the id of a memory to follow for `explain`."""
-    k, least, weights = request.k, request.min_relevance, store.weights
+    k, least = request.k, request.min_relevance
     usual = max(k, DEFAULT_POOL)
     offered = max(k, request.rerank.wide_top_k) if request.rerank else k
     with match(store, asked, request) as matches:
-        view = matches.view
+        view, weights = matches.view, store.weights_in_use()
         ranking = rank_pool(matches, k, max(usual, offered), weights)
-        judged = ranking.rows[: offered if least is None else max(usual, offered)]
-        relevance = relevance_of(matches, judged, weights)
-        places = list(range(min(len(ranking.rows), max(usual, offered))))
+        places, judged = list(range(min(len(ranking.rows), max(usual, offered)))), None
         if least is not None:
-            places = np.flatnonzero(relevance >= least).tolist()
-        in_pool = places[: bisect_left(places, usual)]
-        # A rescorer's pool size never changes the top k. It changes only who may challenge them.
-        read = places[: len(in_pool) if len(in_pool) < k else max(k, bisect_left(places, offered))]
-        loaded = zip(read, view.load(ranking.rows.take(read)), strict=True)
-        sound = {place: stored for place, stored in loaded if stored}
-        in_pool = [place for place in in_pool if place in sound or place > read[-1]]
-        read, memories = list(sound), list(sound.values())
+            judged = relevance_of(matches, ranking.rows[: len(places)], weights)
+            places = np.flatnonzero(judged >= least).tolist()
+        loaded: dict[int, Stored | None] = {}
+        while True:
+            in_pool = places[: bisect_left(places, usual)]
+            # A rescorer's pool size never changes the top k, only who may challenge them.
+            count = len(in_pool) if len(in_pool) < k else max(k, bisect_left(places, offered))
+            read = places[:count]
+            missing = [place for place in read if place not in loaded]
+            loaded.update(zip(missing, view.load(ranking.rows.take(missing)), strict=True))
+            if len(memories := [one for place in read if (one := loaded[place])]) == len(read):
+                break
+            # A damaged memory gives its place to the next.
+            places = [place for place in places if loaded.get(place, True)]
         rows = ranking.rows.take(read)
+        relevance = relevance_of(matches, rows, weights) if judged is None else judged.take(read)
         return Candidates(
             matches.turn,
             view.ids(ranking.rows.take(in_pool)),
@@ -49,7 +55,7 @@ def gather(
             matches.best_passages(rows, memories),
             _previous_turns(matches, rows) if request.rerank else [],
             ranking.scores.take(read).tolist(),
-            relevance.take(read).tolist(),
+            relevance.tolist(),
             ranking.names,
             ranking.shares.T.take(read, axis=0),
             matches.embedding_seconds,

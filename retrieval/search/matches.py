@@ -1,7 +1,6 @@
 """Put a query to the indexes of a search's scopes."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -22,6 +21,7 @@ from retrieval.query.reader import literal_query
 from retrieval.search.embedded_query import EmbeddedQuery, embed, read
 from retrieval.search.request import Request
 from retrieval.store import catalog
+from retrieval.store.interrupts import guarded
 
 _MOST_READINGS = 3
 _LIKE_CHARACTERS = 2000
@@ -41,6 +41,7 @@ class Matches:
         self.turn = find_point(turn) if len(turn) > LONG_TURN else turn
         self.query = query = embedded.query
         self.tokens, self.embedding_seconds = embedded.tokens, embedded.seconds
+        self.continuity = embedded.continuity
         self.visible = view.visible(request.now, request.as_of)
         """A mask of the rows that are neither superseded nor expired. None is all rows."""
         self.eligible = self.visible
@@ -96,8 +97,10 @@ class Matches:
         return numbers
 
 
-@contextmanager
-def match(store: OpenStore, asked: Conversation | Like, request: Request) -> Iterator[Matches]:
+@guarded
+def match(
+    store: OpenStore, asked: Conversation | Like, request: Request
+) -> Generator[Matches, None, None]:
     """Holds the scopes for the block.
 
     The query is embedded before they are taken, so that other searches need not wait. What is

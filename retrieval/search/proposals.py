@@ -11,15 +11,22 @@ from retrieval.search.matches import Matches
 _WITH_NEIGHBOURS = 16
 # People write of an event in the days around it.
 _AROUND_PERIOD = 3 * DAY
+_MINOR_SPEAKER = 0.2
 
 
 def propose(matches: Matches, depth: int) -> list[Array]:
-    """Eligible rows that match the turn, the turns beside those, earlier messages or a period."""
+    """Eligible rows that match the turn, a named speaker or period, or the earlier messages."""
     query, columns = matches.query, matches.view.columns
     found = _from_indexes(matches, matches.eligible, depth)
     leading = np.concatenate([rows[:_WITH_NEIGHBOURS] for rows in found])
     beside = np.concatenate([matches.neighbours(leading, side) for side in ("previous", "next")])
     found.append(beside if matches.eligible is None else beside[matches.eligible.take(beside)])
+    if query.speakers:
+        spoken = matches.view.spoken_by(query.speakers)
+        spoken = spoken if matches.eligible is None else spoken & matches.eligible
+        # Among many speakers, the best of all may hold nothing by the one who is asked about.
+        if np.count_nonzero(spoken) < _MINOR_SPEAKER * matches.view.live:
+            found += _from_indexes(matches, spoken, depth // 4)
     if matches.earlier_keywords:
         found.append(matches.earlier_keywords.best(matches.eligible, depth // 2))
     if matches.earlier_meaning:

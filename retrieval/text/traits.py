@@ -29,10 +29,6 @@ _STATE_WORDS = _words(
     "dislikes dislike enjoys enjoy owns speaks always never usually favorite favourite allergic "
     "喜 是"
 )
-_PREFERENCE_WORDS = _words(
-    "prefer prefers preferred preference likes love loves hate hates dislike dislikes enjoy "
-    "enjoys favorite favourite fan always usually never 喜 爱"
-)
 _VITAL_WORDS = _words(
     "important critical crucial essential urgent vital must never always remember deadline due "
     "emergency allergic allergy diagnosed diagnosis medication surgery hospital died funeral "
@@ -58,7 +54,6 @@ _IMPERATIVES = _words(
 _WORD = re.compile(r"[a-z0-9]+|[^\W\d_a-z\u3040-\u9fff]+|[\u3040-\u9fff]")
 _PAST_TENSE = re.compile(r"(?<!\bis )(?<!\bare )(?<!\bam )(?<!'m )\b[a-z]{2,}[a-df-z]ed\b")
 _SENTENCE = re.compile(r"[^.!?。！？\n]+[.!?。！？]*")
-_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+|\"[A-Z]")
 
 
 class Traits(NamedTuple):
@@ -66,20 +61,14 @@ class Traits(NamedTuple):
     asks: bool
     """It ends in a question, which the next turn probably answers."""
     has_time: bool
-    has_name: bool
-    has_preference: bool
 
 
 def read_traits(text: str) -> Traits:
-    opening = text[:READ_CHARACTERS]
-    folded = fold(opening)
-    present = set(_WORD.findall(folded))
+    present = set(_WORD.findall(fold(text[:READ_CHARACTERS])))
     return Traits(
         first_person=not present.isdisjoint(_FIRST_PERSON),
         asks="?" in fold(text[-120:]),
         has_time=not present.isdisjoint(_TIME_WORDS),
-        has_name=bool(_NAME.search(opening)),
-        has_preference=not present.isdisjoint(_PREFERENCE_WORDS),
     )
 
 

@@ -7,28 +7,19 @@ from retrieval.rank.features import Features, Signals
 
 # A long memory has more chances to match. Uncapped, the correction would bury a book.
 _MOST_PASSAGES = 4
-_ASKED_TRAITS = {
-    "when": ("time_asked", "has_time"),
-    "name": ("name_asked", "has_name"),
-    "advice": ("preference_asked", "has_preference"),
-}
+# A type that was only estimated from cue words counts for this share of a given one.
+_ESTIMATED = 0.3
 
 
 def signals(features: Features) -> Signals:
-    cues = features.query.cues
-    yield (
-        "passages",
-        np.log(np.minimum(features.columns["passages"], _MOST_PASSAGES)) * features.settled,
-    )
-    yield "asks", features.columns["asks"] * features.settled
-    yield "importance", features.columns["importance"] * features.settled
-    for cue, (name, trait) in _ASKED_TRAITS.items():
-        if cue in cues:
-            yield name, features.columns[trait]
-    if "important" in cues:
-        yield "importance_asked", features.columns["importance"]
-    if not cues.isdisjoint(MEMORY_TYPES):
-        wanted = [kind in cues for kind in MEMORY_TYPES]
-        fits, given = np.take(wanted, features.columns["type"]), features.columns["type_given"]
-        yield "type_asked", fits & given
-        yield "estimated_type_asked", fits & ~given
+    cues, columns, settled = features.query.cues, features.columns, features.settled
+    yield "passages", np.log(np.minimum(columns["passages"], _MOST_PASSAGES)) * settled
+    # In a conversation, facts are told in the first person, and seldom in a question.
+    tells = columns["first_person"] - 0.8 * columns["asks"]
+    yield "statement", tells * features.in_session * settled
+    yield "importance", columns["importance"] * (4 if "important" in cues else settled)
+    if "when" in cues or not cues.isdisjoint(MEMORY_TYPES):
+        fits = np.take([kind in cues for kind in MEMORY_TYPES], columns["type"])
+        fits = fits * np.where(columns["type_given"], 1, _ESTIMATED)
+        tells_when = columns["has_time"] & features.in_session & ("when" in cues)
+        yield "kind_asked", fits + 0.5 * tells_when

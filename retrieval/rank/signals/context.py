@@ -1,57 +1,76 @@
-"""What a candidate's surroundings and its speaker say for it."""
+"""What a candidate's surroundings and its speaker say for it.
+
+Surroundings count by how much better they match than the candidate does. So a good match lifts
+its neighbours towards itself, but not past itself.
+"""
 
 import numpy as np
 
 from retrieval.arrays import Array
 from retrieval.rank.features import Features, Signals
+from retrieval.text.speakers import name_bits
 
 
 def signals(features: Features) -> Signals:
-    yield from _turns(features)
-    yield from _day(features)
-    yield from _speaker(features)
+    terms, match = features.terms, features.match
+    own_coverage = features.coverage.take(terms[2])
 
+    nearby = 2.5 * (features.coverage.take(np.bitwise_or.reduce(terms)) - own_coverage)
+    if features.closeness:
+        nearby += features.closeness.z.max(axis=0) - features.closeness.z[2]
+    # A reply is about whatever it replies to, so that turn counts a second time.
+    yield "nearby", nearby + features.replies * np.maximum(match[1] - match[2], 0)
 
-def _turns(features: Features) -> Signals:
-    answers = features.answers
-    yield "nearby_keywords", features.coverage.take(np.bitwise_or.reduce(features.terms))
-    yield "answers_keywords", answers * np.maximum(features.keywords[0] - features.keywords[1], 0)
-    if features.meaning is not None:
-        yield "nearby_meaning", features.meaning.max(axis=0)
-        yield "answers_meaning", answers * np.maximum(features.meaning[1] - features.meaning[2], 0)
-    yield "opens_session", features.opens_session * features.settled
-
-
-def _day(features: Features) -> Signals:
-    """What is said on one day tends to be about the same things, in one session or in many."""
+    # What is said on one day tends to be about the same things, in one session or in many. Days
+    # are counted back from the last, with 0 for the undated.
     days = features.columns["day"]
-    last = int(days.max())
-    # Counted back from the last, with 0 for the undated.
-    days = (last + 1 - days) * features.dated
-    count = int(days.max()) + 1
-    yield "same_day_match", _pooled(np.maximum, days, count, features.match + 1)
-    terms = _pooled(np.bitwise_or, days, count, features.terms[2])
-    yield "same_day_keywords", features.coverage.take(terms)
+    days = (days.max() + 1 - days) * features.dated
+    best, day_terms = (
+        _pooled(np.maximum, days, match[2] + 1),
+        _pooled(np.bitwise_or, days, terms[2]),
+    )
+    yield "same_day", best - (match[2] + 1) + 4 * (features.coverage.take(day_terms) - own_coverage)
+
+    if features.by_named_speaker is not None:
+        yield "named_speaker", _about_named(features, features.by_named_speaker)
+    if (by_assistant := features.columns["by_assistant"]).any():
+        yield "assistant_wanted", by_assistant * _assistant_wanted(features, by_assistant)
+        yield "by_assistant", by_assistant * features.settled
 
 
-def _pooled(combine: np.ufunc, groups: Array, count: int, values: Array) -> Array:
+def _pooled(combine: np.ufunc, groups: Array, values: Array) -> Array:
     """For each candidate, the values of its whole group combined. No value may be negative.
 
     Group 0 means no group, and a candidate in it keeps its own value.
     """
-    totals = np.zeros(count, values.dtype)
+    totals = np.zeros(groups.max() + 1, values.dtype)
     combine.at(totals, groups, values)
     totals[0] = 0
     pooled: Array = combine(totals.take(groups), values)
     return pooled
 
 
-def _speaker(features: Features) -> Signals:
-    if (named := features.by_named_speaker) is not None:
-        yield "named_speaker", named
-        yield "named_speaker_on_self", named & features.columns["first_person"]
-    if (by_assistant := features.by_assistant) is not None:
-        if "assistant" in features.query.cues:
-            yield "assistant_asked", by_assistant
-        else:
-            yield "assistant_unasked", by_assistant * features.settled
+def _about_named(features: Features, by_named: Array) -> Array:
+    """1 for a memory by or about the person that the query names."""
+    subjects, about = features.columns["subjects"], np.zeros(len(by_named), bool)
+    for bits in map(name_bits, features.query.speakers):
+        about |= (subjects & bits) == bits
+    if not about.take(features.leaders).any():
+        return by_named | about
+    # Someone speaks of that person, so what that person says of others is the lesser match.
+    of_others = (subjects != 0) & ~features.columns["first_person"]
+    return np.where(about, 1, by_named * np.where(of_others, 0.5, 1))
+
+
+def _assistant_wanted(features: Features, by_assistant: Array) -> float:
+    """1 if the query asks what the assistant said. Down to -1 if it asks about the user's affairs.
+
+    An assistant's long replies repeat what users tell it of themselves, and so crowd it out. That
+    holds only as far as the user's turns are about the user. A developer's are mostly orders, and
+    there the assistant's turns hold the facts.
+    """
+    if "assistant" in features.query.cues:
+        return 1
+    if "own" not in features.query.cues or by_assistant.all():
+        return 0
+    return -float(features.columns["first_person"][~by_assistant].mean()) * features.settled
