@@ -1,11 +1,11 @@
 """Re-embedding, verify, backup, stats, and stores of earlier releases."""
 
-import gzip
 import json
 import threading
 
+import numpy as np
 import pytest
-from stores import overwrite, whole
+from stores import overwrite, stored_tokens, unpack_fixture, whole
 from support import ROOT, WordEmbedder, ids, sql, texts
 
 from retrieval import EmbedderError, Retriever
@@ -166,13 +166,11 @@ def test_stats_delete_and_erase(memsift, path, tmp_path):
     assert not (tmp_path / "typo.db").exists()
 
 
-def test_a_store_of_format_1_opens_whole(memsift, tmp_path):
-    """The fixture is never made again: every release must open these bytes."""
-    fixtures, path = ROOT / "tests" / "fixtures", tmp_path / "m.db"
-    path.write_bytes(gzip.decompress((fixtures / "format-1.db.gz").read_bytes()))
-    assert memsift("export", "--store", path).out == (fixtures / "format-1.jsonl").read_text(
-        "utf-8"
-    )
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_store_of_each_format_opens_whole(memsift, file, format):
+    """The fixtures are never made again: every release must open these bytes."""
+    path, exported = unpack_fixture(format, file), ROOT / f"tests/fixtures/format-{format}.jsonl"
+    assert memsift("export", "--store", path).out == exported.read_text("utf-8")
     memsift("verify", "--store", path)
     with Retriever(store=path) as store:
         assert store.search("nut intolerance")[0].id == "allergy"
@@ -183,3 +181,13 @@ def test_a_store_of_format_1_opens_whole(memsift, tmp_path):
         store.add("A new note about kayaks")
         assert texts(store.search("kayak", 1)) == ["A new note about kayaks"]
         assert store.delete("allergy") == 2
+
+
+def test_the_tags_and_token_data_of_format_2_still_mean_the_same(file):
+    with Retriever(store=unpack_fixture(2, file)) as store:
+        tea = store.get("tea")
+        assert ids(store.memories({"tags": {"$contains": "drinks"}, "pinned": True})) == ["tea"]
+        [kept], [fresh] = stored_tokens(store, "tea"), stored_tokens(store, store.add(tea.text))
+    # Another processor may round a few numbers differently.
+    differences = np.unpackbits(np.frombuffer(kept, np.uint8) ^ np.frombuffer(fresh, np.uint8))
+    assert len(kept) > 0 and differences.mean() < 0.15
