@@ -10,8 +10,9 @@ from retrieval.eval.datasets.public import load_public
 from retrieval.eval.vector_cache import CachedEmbedder
 
 from retrieval.arrays import Array
-from retrieval.embed.base import DEFAULT_MODEL, Vectors, unit
+from retrieval.embed.base import DEFAULT_MODEL, Model, Vectors, unit
 from retrieval.embed.encoder import PROBES
+from retrieval.embed.tokens import Tokens
 from retrieval.text.passages import PASSAGE_BYTES, with_speaker
 
 TEAMS = 100
@@ -29,6 +30,7 @@ class Batch(NamedTuple):
     texts: list[str]
     """As they are embedded and indexed: with the speaker."""
     vectors: Array
+    tokens: list[bytes]
 
 
 class Corpus:
@@ -44,7 +46,8 @@ class Corpus:
             (memory["text"], memory.get("speaker")) for one in datasets for memory in one.memories
         )
         self.real = [one for one in dict.fromkeys(spoken) if len(one[0].encode()) <= PASSAGE_BYTES]
-        self._vectors = unit(self.model.embed_documents([with_speaker(*one) for one in self.real]))
+        vectors, tokens = self.model.embed_passages([with_speaker(*one) for one in self.real])
+        self._vectors, self._tokens = unit(vectors), tokens or []
         asked = [question.text for one in datasets[:-1] for question in one.questions]
         self.queries: list[str] = np.random.default_rng(0).permutation(asked)[:QUERIES].tolist()
 
@@ -55,7 +58,13 @@ class Corpus:
             right = (left + rounds * 7919) % len(self.real)
             memories = list(map(self._memory, numbers.tolist(), left.tolist(), right.tolist()))
             texts = [with_speaker(one["text"], one["speaker"]) for one in memories]
-            yield Batch(memories, texts, unit(self._vectors[left] + self._vectors[right]))
+            tokens = list(map(self._half_of_each, left.tolist(), right.tolist()))
+            yield Batch(memories, texts, unit(self._vectors[left] + self._vectors[right]), tokens)
+
+    def _half_of_each(self, left: int, right: int) -> bytes:
+        width = self._vectors.shape[1] // 8
+        one, other = self._tokens[left], self._tokens[right]
+        return one[: len(one) // width // 2 * width] + other[len(other) // width // 2 * width :]
 
     def _memory(self, number: int, left: int, right: int) -> dict[str, Any]:
         text, speaker = self.real[left]
@@ -79,19 +88,35 @@ class Corpus:
         return {text: unit(self.model.embed_query(text)) for text in (*self.queries, *PROBES)}
 
 
-class Lookup:
-    """An embedder that costs nothing, for timing everything else."""
+class Lookup(Model):
+    """An embedder that costs nothing, for timing everything else.
+
+    Queries have token vectors only if there is a `model` to ask for them once.
+    """
+
+    name = "object Lookup"
+    gives_tokens = True
 
     def __init__(self, known: dict[str, Vectors], model: CachedEmbedder | None = None) -> None:
         self.known = known
-        self.batch: dict[str, Vectors] = {}
+        self.batch: dict[str, tuple[Vectors, bytes]] = {}
+        """By text, the vector and token data of the memories that are being added."""
         self._model = model
+        self._tokens: dict[str, Tokens | None] = {}
 
-    def embed_documents(self, texts: list[str]) -> list[Vectors]:
-        return [self.batch[text] for text in texts]
+    def embed_documents(self, texts: list[str]) -> Array:
+        return self.embed_passages(texts)[0]
+
+    def embed_passages(self, texts: list[str]) -> tuple[Array, list[bytes]]:
+        found = [self.batch[text] for text in texts]
+        return np.array([vector for vector, _ in found]), [tokens for _, tokens in found]
 
     def embed_query(self, text: str) -> Vectors:
+        return self.embed_turn(text)[0]
+
+    def embed_turn(self, text: str) -> tuple[Vectors, Tokens | None]:
         # memsift puts "I" for a speaker's name, so a warm-up meets some texts for the first time.
-        if text not in self.known and self._model:
-            self.known[text] = unit(self._model.embed_query(text))
-        return self.known[text]
+        if text not in self._tokens and self._model:
+            vector, self._tokens[text] = self._model.embed_turn(text)
+            self.known[text] = unit(vector)
+        return self.known[text], self._tokens.get(text)

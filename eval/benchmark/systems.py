@@ -68,7 +68,9 @@ class Memsift(System):
         )
 
     def add(self, batch: Batch, scope: str | None = None) -> None:
-        self.lookup.batch = dict(zip(batch.texts, batch.vectors, strict=True))
+        self.lookup.batch = dict(
+            zip(batch.texts, zip(batch.vectors, batch.tokens, strict=True), strict=True)
+        )
         self.retriever.add_many(batch.memories, scope=scope)
 
     def search(self, text: str, vector: Vectors, team: int | None = None, **options: Any) -> Any:
