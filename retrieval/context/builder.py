@@ -64,7 +64,7 @@ def build_context(
         pins = _closest_first(pins, [] if asked is None else search(asked, _RANKED_PINS, **where))
     _add_pins(prompt, pins, share)
     _add_findings(prompt, findings, limit)
-    if findings and all(one.hit in prompt for one in findings[:limit]):
+    if findings and all(one.hit in prompt or one.hit.memory.pinned for one in findings[:limit]):
         _add_pins(prompt, pins, 1)
     return Context(prompt.text, prompt.memories)
 
@@ -112,7 +112,12 @@ def _add_findings(
         waiting = [one for one in (finding.question, finding.reply, *worthy) if one]
         add([finding.hit], prompt.least_size(waiting))
     add_exchanges(sure)
+    if sure and sure[0].hit in prompt:
+        add(sure[0].later)
+    # The closest pins have had their share. Only a sure hit may take more.
+    rest = [one for one in findings[len(sure) :] if one.hit in prompt or not one.hit.memory.pinned]
+    add([one.hit for one in rest[: thresholds.LIKELY_HITS - len(sure)]])
     for finding in sure:
         if finding.hit in prompt:
             add(finding.later)
-    add_exchanges(findings[len(sure) :])
+    add_exchanges(rest)

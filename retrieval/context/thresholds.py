@@ -3,19 +3,21 @@
 They all lean one way: a model can ignore a useless line, but cannot guess a missing one.
 """
 
-ON_TOPIC = 0.1
+ON_TOPIC = 0.28
 """If no hit has this relevance, the turn is about nothing that is remembered."""
-WORTH_A_LINE = 0.03
+WORTH_A_LINE = 0.1
 """The relevance that a hit needs if it is not among the `SURE_HITS`."""
-SAME_SUBJECT = 0.1
+SAME_SUBJECT = 0.5
 """The relevance that a later memory needs to a hit, to be shown as what may have replaced it."""
-WORTH_A_HINT = 0.05
+WORTH_A_HINT = 0.3
 """The relevance that a memory needs to a new one, to be among the hints of `remember`."""
 EVENT_WEIGHT = 0.85
 """Among the hints, an event's nearness counts for so much of a state's."""
 
 SURE_HITS = 5
 """These are shown whatever their relevance, and long ones are cut so that all fit."""
+LIKELY_HITS = 10
+"""These come before all later versions but those of the best hit."""
 MOST_HITS = 20
 FOLLOWED_HITS = 3
 """For so many of the best hits, later memories on the same subject are looked for."""
