@@ -1,0 +1,164 @@
+"""The soak passes on a sound store, and reports each kind of fault that is planted in one."""
+
+import shlex
+import sqlite3
+from collections import Counter
+from contextlib import closing
+
+import pytest
+from click.testing import CliRunner
+from retrieval.eval.soak import Soak, main
+from retrieval.eval.soak_ledger import Ledger
+from retrieval.eval.soak_model import SHARED_SCOPE, Contested, Note, Write, put
+from retrieval.eval.soak_traces import find_in_files, traces_of
+from retrieval.eval.soak_writer import Outcome, look, open_store
+from servers import Postgres, url
+
+from retrieval import Retriever
+
+
+class Forgetful(Retriever):
+    def observe(self, messages, *, scope, **options):
+        ids = super().observe(messages, scope=scope, **options)
+        self.delete(ids[-1:], scope=scope)
+        return ids
+
+
+class Reviving(Retriever):
+    def delete(self, ids, *, scope):
+        old = [self.get(name, scope=scope) for name in ids[:1]]
+        count = super().delete(ids, scope=scope)
+        self.add_many(old)
+        return count
+
+
+class Hoarding(Retriever):
+    """Keeps a copy of each fact in a table that no delete reaches."""
+
+    def __init__(self, *, store, **options):
+        super().__init__(store=store, **options)
+        self.path = store
+
+    def add_many(self, items, *, scope):
+        ids = super().add_many(items, scope=scope)
+        with closing(sqlite3.connect(self.path, 60, isolation_level=None)) as db:
+            db.execute("CREATE TABLE IF NOT EXISTS hoard (text)")
+            db.execute("INSERT INTO hoard VALUES (?)", [repr(items)])
+        return ids
+
+
+@pytest.mark.parametrize(
+    ("opener", "kind", "finding"),
+    [
+        (Forgetful, "file", "is lost"),
+        # In a file, the scan of its bytes would find a revived memory before the model did.
+        (Reviving, "database", "is there, but was deleted"),
+        (Hoarding, "file", "is still in the files"),
+    ],
+)
+def test_a_planted_fault_is_reported(opener, kind, finding, monkeypatch, request):
+    # An injected fault could stop a planted one halfway, and so change what is found.
+    monkeypatch.setattr(Soak, "_with_fault", lambda _, order: order)
+    monkeypatch.setattr("retrieval.eval.soak._MOST_WRITES_IN_A_LIFE", 200)
+    problems = Soak(request.getfixturevalue(kind), opener=opener).run(kills=1)
+    assert finding in "\n".join(problems)
+
+
+NOTES = [Note("soak-0", f"w0n{number} t000000{number} words") for number in (1, 2)]
+
+
+@pytest.mark.parametrize(
+    ("ending", "stored", "finding"),
+    [
+        ("killed", [], None),
+        ("killed", NOTES, None),
+        ("killed", NOTES[:1], "w0n1 is there, but was deleted or never written"),
+        ("refused", [], None),
+        ("refused", NOTES, "w0n2 is there, but was deleted or never written"),
+        ("acknowledged", [], "w0n1 is lost"),
+        ("acknowledged", NOTES + NOTES[:1], "w0n1 is stored 2 times"),
+        ("acknowledged", [NOTES[0]._replace(pinned=True), NOTES[1]], "w0n1 differs in pinned"),
+    ],
+)
+def test_a_write_is_judged_by_how_it_ended(ending, stored, finding):
+    ledger = Ledger(0, 0, Contested(), Counter())
+    ledger.planner.plan = lambda *_: Write("add_many", {}, lambda state: put(state, NOTES))
+    ledger.begin()
+    assert ledger.end(Outcome(ending), None, is_disk_full=True) == []
+    with open_store(Retriever, None) as store:
+        for note in stored:
+            store.add(note.text, scope=note.scope, pinned=note.pinned)
+        sight = look(store, ledger.look(is_audit=True))
+    problems = ledger.settle(sight)
+    assert finding in "\n".join(problems) if finding else problems == []
+
+
+def test_a_memory_that_is_listed_but_not_found_or_found_but_not_listed_is_reported():
+    ledger = Ledger(0, 0, Contested(), Counter())
+    ledger.planner.plan = lambda *_: Write("add", {}, lambda state: put(state, NOTES[:1]))
+    ledger.begin()
+    ledger.end(Outcome("acknowledged"), None, is_disk_full=False)
+    with open_store(Retriever, None) as store:
+        store.add(NOTES[1].text, scope="soak-0")
+        sight = look(store, ledger.look()._replace(markers=[note.marker for note in NOTES]))
+    problems = "\n".join(ledger.settle(sight._replace(notes=NOTES[:1])))
+    assert "w0n1 is not found in the mode dense" in problems
+    assert "w0n1 is missing from the prompt" in problems
+    assert "shows t0000002, which is erased" in problems
+
+
+def test_a_refusal_needs_a_full_disk():
+    ledger = Ledger(0, 0, Contested(), Counter())
+    ledger.begin()
+    [problem] = ledger.end(Outcome("refused", error="It is locked."), None, is_disk_full=False)
+    assert problem.endswith("Nothing explains the error: It is locked.")
+
+
+def test_what_writers_race_to_store_must_be_whole_and_there_once():
+    def problems(stored):
+        contested = Contested()
+        contested.doubt(tuple(NOTES))
+        return contested.settle(stored)
+
+    assert problems([]) == problems(NOTES) == []
+    assert problems(NOTES[:1]) == ["w0n1 is there, but was deleted or never written."]
+    assert problems(NOTES + NOTES[1:]) == ["w0n2 is stored 2 times."]
+
+
+def test_the_scan_sees_every_kind_of_trace(file):
+    fields = {"speaker": "f0000002", "session": "f0000003", "tags": ("f0000004",)}
+    note = Note(SHARED_SCOPE, "w0n1 t0000001 words", remark="f0000005", **fields)
+    with open_store(Retriever, file) as store:
+        store.add(note.text, metadata={"remark": note.remark}, **fields)
+        # Index terms are saved only once there are enough memories for a snapshot.
+        store.add_many(f"note {number}" for number in range(20))
+    traces = traces_of([note])
+    assert len(traces) == 8 and find_in_files(file, traces) == traces.keys()
+
+
+def test_writers_carry_on_through_a_crash_of_the_server():
+    with Postgres() as server:
+        run = Soak(url(server.port), restart=lambda: (server.kill(), server.start()))
+        assert run.run(kills=2, restarts=1) == []
+    assert (run.tally["kills"], run.tally["restarts"]) == (2, 1)
+
+
+def test_the_command_reports_what_it_did_and_leaves_a_used_store_alone(file):
+    arguments = ["--kills", "2", "--seed", "1", "--store", str(file)]
+    first = CliRunner().invoke(main, arguments)
+    assert first.exit_code == 0 and first.output.startswith("2 writers were killed"), first.output
+    with open_store(Retriever, file) as store:
+        store.add("Somebody's memory")
+    before = file.read_bytes()
+    second = CliRunner().invoke(main, arguments)
+    assert second.exit_code == 1 and "needs an empty store" in second.output
+    assert file.read_bytes() == before
+
+
+def test_the_command_runs_the_restart_command(database, tmp_path):
+    command = f"echo ran >> {shlex.quote(str(tmp_path / 'log'))}"
+    options = ["--kills", "1", "--restarts", "1", "--restart-command", command]
+    assert CliRunner().invoke(main, options).exit_code == 2
+    done = CliRunner().invoke(main, [*options, "--store", database])
+    assert done.exit_code == 0, done.output
+    assert (tmp_path / "log").read_text() == "ran\n"
