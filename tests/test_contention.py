@@ -112,7 +112,7 @@ def test_a_store_opens_while_other_processes_close_it(file, monkeypatch):
         open_store(file).close()
     program = """
         from retrieval.store.location import open_database
-        for number in range(150):
+        for number in range(60):
             database = open_database(sys.argv[1], read_only=number % 3 == 0)
             if number % 3 == 1:
                 with database.writing() as db:

@@ -83,6 +83,5 @@ def test_a_hidden_memory_lends_no_context(store):
     def signals(now):
         return store.explain("zeppelin", "a", now=now).signals
 
-    assert signals("2026-01-02")["nearby_keywords"] > 0
-    lent = ("nearby_keywords", "answers_keywords", "answers_meaning", "same_day_keywords")
-    assert [signals("2026-03-01")[name] for name in lent] == [0] * 4
+    for name in ("nearby", "same_day"):
+        assert signals("2026-01-02")[name] > 0 == signals("2026-03-01")[name]

@@ -116,7 +116,7 @@ def test_a_failed_batch_changes_nothing_and_names_the_item(location):
     store.add("kept", id="a")
     with pytest.raises(EmbedderError, match=r"item 1; nothing.*out of tokens"):
         store.add_many([{"text": "changed", "id": "a"}, "poison", "third"])
-    with pytest.raises(ValueError, match=r"item 2 .*importance"):
+    with pytest.raises(ValueError, match=r"item 2: importance"):
         store.add_many(["first", "second", {"text": "third", "importance": 7}])
     with pytest.raises(UnknownMemoryError, match="ghost"):
         store.add_many(["first", {"text": "second", "supersedes": "ghost"}])
