@@ -110,6 +110,13 @@ def test_plans_lie_ahead(among_notes, query, wanted):
     assert wanted in search(query)[0].text
 
 
+def test_today_said_in_passing_does_not_bury_the_answer(among_notes):
+    today = [{"text": f"Bought a new {one}", "timestamp": NOW} for one in ("sofa", "lamp")]
+    search = among_notes(*today, "I'm vegetarian and love curries", "Bought a new bike")
+    assert "vegetarian" in search("I'm so tired today, what should I cook?")[0].text
+    assert set(texts(search("what did I buy today?"))[:2]) == {one["text"] for one in today}
+
+
 @pytest.mark.parametrize(
     "query", ["where did we leave off?", "Where were we?", "ok let's pick up where we left off"]
 )

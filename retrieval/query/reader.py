@@ -9,7 +9,7 @@ from retrieval.query.cues import NEWEST_FIRST, find_cues, has_topic, is_elliptic
 from retrieval.query.long_turns import LONG_TURN, find_point
 from retrieval.query.messages import Conversation
 from retrieval.text.dates import find_times
-from retrieval.text.dates.periods import Mention, trailing
+from retrieval.text.dates.periods import DAY, Mention, trailing
 from retrieval.text.speakers import Cast, Named, find_names
 from retrieval.text.tense import tense_around
 from retrieval.text.terms import fold, terms
@@ -70,6 +70,8 @@ def read_query(conversation: Conversation, casts: Sequence[Cast], now: int, zone
     timeless = _replace(text, cut + [(one.at, one.to, " ") for one in times])
     cues = find_cues(fold(timeless))
     times = [one for mention in times for one in _readings(mention, text, local)]
+    if times and all(_is_in_passing(one, text, local) for one in times):
+        cues |= {"in_passing"}
     if "upcoming" in cues and not times:
         times = [Mention(0, 0, trailing(local, "month", -_UPCOMING_MONTHS))]
 
@@ -109,6 +111,13 @@ def _readings(mention: Mention, text: str, now: datetime) -> list[Mention]:
     coming = mention._replace(period=mention.period.coming(now))
     tense = "past" if coming == mention else tense_around(text, mention.at, mention.to)
     return [mention] if tense == "past" else [coming] if tense else [mention, coming]
+
+
+def _is_in_passing(mention: Mention, text: str, now: datetime) -> bool:
+    """A turn such as "I'm tired today, what should I cook?" asks for nothing said today."""
+    start, end = mention.period[:2]
+    is_short = end > now and end - start <= DAY
+    return is_short and tense_around(text, mention.at, mention.to) != "past"
 
 
 def _is_just(mention: Mention, name_end: int, text: str) -> bool:

@@ -110,7 +110,7 @@ def read_clues(matches: Matches, rows: Array) -> dict[str, Array | float]:
         if earlier := matches.earlier_keywords:
             found["earlier"] = earlier.coverage.take(earlier.term_sets.take(rows))
         return {f"{name}_alone": values for name, values in found.items()}
-    if query.periods:
+    if query.periods and "in_passing" not in query.cues:
         about = columns["about_start"].take(rows), columns["about_end"].take(rows)
         inside = within(columns["timestamp"].take(rows), query.periods + query.other_years)
         found["in_period"] = inside | speaks_of(*about, query.periods)

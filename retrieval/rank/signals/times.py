@@ -13,6 +13,7 @@ _AGE_CUTS = np.array([1, 3, 7, 14, 30, 60, 90, 180, 365]) * DAY
 _FADE = 7 * DAY
 # What it is worth to be near a period, or to speak of it, against being dated in it.
 _BESIDE = 0.45
+_IN_PASSING = 0.1
 # Two texts begin to count as versions of one fact at a likeness of 0.5, and count fully at 0.8.
 _ALIKE, _SAME = 0.5, 0.8
 _CLOSE_MATCH = 1.0
@@ -45,20 +46,23 @@ def _period(features: Features, times: Array) -> Array:
         # "In May" is the nearest May, unless only another year's has anything to offer.
         elsewhere = within(times, other_years)
         periods, inside = (other_years, elsewhere) if elsewhere.any() else (periods, inside)
-    # What lies ahead can only have been spoken of.
-    inside |= speaks_of(*about, [one for one in periods if one[1] > features.now])
     starts, ends = np.array(periods).T[:, :, None]
     gaps = np.maximum(times - ends, starts - 1 - times).min(axis=0).clip(0)
-    beside = _BESIDE * np.minimum(np.exp(-gaps / _FADE) + speaks_of(*about, periods), 1.5)
+    spoken_of = speaks_of(*about, periods)
+    beside = _BESIDE * np.minimum(np.exp(-gaps / _FADE) + spoken_of, 1.5)
     # "On 14 April" shares its words with a query about another April, and a plan for Friday with
     # a query about last Friday. Those words must not make it a match.
     is_over = all(end <= features.now for _, end in periods)
     is_plan = (about[0] > features.now) & (about[0] < about[1])
     elsewhere = (speaks_of(*about, other_years) & (periods != other_years)) | (is_plan & is_over)
-    beside = np.where(elsewhere & ~speaks_of(*about, periods), -_BESIDE, beside)
+    beside = np.where(elsewhere & ~spoken_of, -_BESIDE, beside)
+    fit = np.where(inside, 1, beside) * (_IN_PASSING if "in_passing" in features.query.cues else 1)
+    # What lies ahead can only have been spoken of, so a plan for it counts in full.
+    fit[speaks_of(*about, [one for one in periods if one[1] > features.now])] = 1
     # Naming one day says more than naming a year.
     days = max(max(end - start for start, end in periods) / DAY, 1)
-    return np.where(inside, 1, beside) * max(1.5 - 0.15 * math.log(days), 0.5)
+    scaled: Array = fit * max(1.5 - 0.15 * math.log(days), 0.5)
+    return scaled
 
 
 def _order(features: Features, times: Array) -> Array:
