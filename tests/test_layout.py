@@ -5,6 +5,7 @@ import re
 import tomllib
 
 import pytest
+from packaging.requirements import Requirement
 from support import ROOT, run_python
 
 LAYERS = [
@@ -119,3 +120,9 @@ def test_the_wheel_lists_every_package():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     found = {name.rpartition(".")[0].replace("retrieval.alias", "memsift") for name in MODULES}
     assert set(listed) == found | {"rerank.checkpoints"}
+
+
+def test_no_allowed_onnxruntime_ignores_the_block_on_unverified_weights():
+    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    [runtime] = (one for one in map(Requirement, needed) if one.name == "onnxruntime")
+    assert "1.20.1" not in runtime.specifier and "1.21.0" in runtime.specifier

@@ -40,7 +40,12 @@ def locomo_runs(datasets, vector_cache):
 
 
 def test_locomo(locomo_runs):
-    assert locomo_runs["memory"]["metrics"]["hit@10"] >= 0.893
+    assert locomo_runs["memory"]["metrics"]["hit@10"] >= 0.903
+
+
+def test_agents_turns(datasets, vector_cache):
+    [memory] = evaluate(load_public(datasets, "agent-turns"), vector_cache, "memory")
+    assert memory["metrics"]["hit@10"] >= 0.80 and memory["metrics"]["mrr"] >= 0.57
 
 
 def test_locomo_ranks_alike_in_a_file_and_on_a_server(datasets, vector_cache, file, database):

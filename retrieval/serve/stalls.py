@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from itertools import count
 
 import h11
 from uvicorn.protocols.http.h11_impl import H11Protocol
@@ -9,6 +10,8 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 STALL_SECONDS = 30.0
 LEAST_BYTES_A_SECOND = 1000
 _CHECKS = 30
+# A count, because uvloop's clock gives connections that arrive together the same time.
+_arrivals = count()
 
 
 def most_connections() -> int:
@@ -31,7 +34,7 @@ class WatchedProtocol(H11Protocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._patience, self._unsent = STALL_SECONDS, 0
-        self._opened = self.loop.time()
+        self._opened = next(_arrivals)
         self._check_later()
         if len(self.connections) > most_connections():
             self._drop_the_most_stalled()
@@ -63,8 +66,8 @@ class WatchedProtocol(H11Protocol):
         ]
         min(waiting, key=lambda one: (one._patience, one._opened), default=self).transport.abort()
 
-    def _moved(self, count: int) -> None:
-        self._patience = min(self._patience + count / LEAST_BYTES_A_SECOND, STALL_SECONDS)
+    def _moved(self, size: int) -> None:
+        self._patience = min(self._patience + size / LEAST_BYTES_A_SECOND, STALL_SECONDS)
 
     def _check_later(self) -> None:
         self._timer = self.loop.call_later(STALL_SECONDS / _CHECKS, self._check)

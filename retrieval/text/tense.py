@@ -11,10 +11,9 @@ _WORD = re.compile("[a-z]+")
 _PAST = frozenset("did didn was wasn were weren had hadn ago left saw".split()) | (
     BASE_FORMS.keys() - set("goes children feet knives men mice shelves teeth wives women".split())
 )
-# "Is planned" and "are booked" describe the present.
-_REGULAR_PAST = re.compile(
-    r"(?<!\bis )(?<!\bare )(?<!\bam )(?<!'m )(?<!'s )\b[a-z]{2,}[a-df-z]ed\b"
-)
+_REGULAR_PAST = re.compile(r"\b[a-z]{2,}[a-df-z]ed\b")
+# "Is planned" and "I'm so tired" describe the present.
+_STATE = re.compile(r"(?:\b(?:is|are|am|feel)|'(?:m|s|re))(?: so| too| very| \w+ly)? \w+ed\b")
 _FUTURE = re.compile(
     r"\b(?:will|won't|shall|gonna|upcoming|coming up|due|planned|scheduled|booked)\b|'ll\b|"
     "将要|计划|打算"
@@ -34,6 +33,6 @@ def tense_around(text: str, at: int, to: int) -> Tense:
         return "past"
     if _FUTURE.search(sentence):
         return "ahead"
-    if not _PAST.isdisjoint(words) or _REGULAR_PAST.search(sentence):
+    if not _PAST.isdisjoint(words) or _REGULAR_PAST.search(_STATE.sub("", sentence)):
         return "past"
     return "ahead" if _PRESENT.search(sentence) else None
