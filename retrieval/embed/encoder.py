@@ -97,7 +97,7 @@ class Encoder:
 
     def query(self, text: str) -> Vectors:
         is_cached = len(text) <= _LONGEST_CACHED
-        return self._cached_vector(text) if is_cached else self._last_query(text)[0]
+        return self._cached_vector(text) if is_cached else self._query(text)[0]
 
     def query_tokens(self, text: str) -> Tokens | None:
         """None if the model gives no token vectors."""

@@ -51,7 +51,8 @@ def embed(store: OpenStore, query: Query, request: Request) -> EmbeddedQuery:
     is_readable = encoder is not None and _can_read(store, encoder, query.embedded)
     if not (encoder and query.has_topic and (is_readable or request.mode == "dense")):
         return EmbeddedQuery(query, generation=record.generation)
-    vector, tokens = encoder.query(query.embedded), encoder.query_tokens(query.embedded)
+    vector = encoder.query(query.embedded)
+    tokens = encoder.query_tokens(query.embedded) if request.mode == "memory" else None
     earlier = [
         encoder.query(text)
         for text in query.earlier
