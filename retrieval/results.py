@@ -33,6 +33,8 @@ class Results(Sequence[Hit]):
     """Hits in ranked order, with the `pool` of candidate ids and the reranker's report.
 
     `seconds` is the time that each stage took: "embed", "first_stage" and, if it ran, "rerank".
+    `degraded` is None, unless the embedder failed and the search went on by keywords. It then
+    gives the reason.
     """
 
     def __init__(
@@ -41,11 +43,13 @@ class Results(Sequence[Hit]):
         pool: Sequence[str],
         rerank: RerankReport,
         seconds: Mapping[str, float] | None = None,
+        degraded: str | None = None,
     ) -> None:
         self._hits = list(hits)
         self.pool = list(pool)
         self.rerank = rerank
         self.seconds = dict(seconds or {})
+        self.degraded = degraded
 
     @overload
     def __getitem__(self, index: int) -> Hit: ...

@@ -30,6 +30,8 @@ class Candidates(NamedTuple):
 
     turn: str
     """The query's text, or the point of a long one."""
+    earlier: Sequence[str]
+    """The messages before the turn that the ranking read, newest first."""
     pool: list[str]
     """The ids of the best 50."""
     rescored_pool: list[str]
@@ -46,6 +48,7 @@ class Candidates(NamedTuple):
     signals: Array
     """A row for each memory: what each signal added to its score."""
     embedding_seconds: float
+    degraded: str | None
     trace: Trace | None
 
     def for_reranker(self) -> list[Candidate]:

@@ -33,6 +33,8 @@ class EmbeddedQuery(NamedTuple):
     generation: int | None = None
     """Of the store's vectors that these go with. None if no embedder was asked."""
     seconds: float = 0.0
+    degraded: str | None = None
+    """Why there is no vector, if the embedder failed and the search goes on by keywords."""
 
 
 def read(conversation: Conversation, casts: Sequence[Cast], request: Request) -> Query:

@@ -48,6 +48,7 @@ def gather(
         relevance = relevance_of(matches, rows, weights) if judged is None else judged.take(read)
         return Candidates(
             matches.turn,
+            matches.query.earlier,
             view.ids(ranking.rows.take(in_pool)),
             [one.record.id for one in memories],
             memories,
@@ -59,6 +60,7 @@ def gather(
             ranking.names,
             ranking.shares.T.take(read, axis=0),
             matches.embedding_seconds,
+            matches.degraded,
             None if traced is None else _trace(matches, traced, ranking.rows, k, weights),
         )
 

@@ -41,7 +41,7 @@ class Matches:
         self.turn = find_point(turn) if len(turn) > LONG_TURN else turn
         self.query = query = embedded.query
         self.tokens, self.embedding_seconds = embedded.tokens, embedded.seconds
-        self.continuity = embedded.continuity
+        self.continuity, self.degraded = embedded.continuity, embedded.degraded
         self.visible = view.visible(request.now, request.as_of)
         """A mask of the rows that are neither superseded nor expired. None is all rows."""
         self.eligible = self.visible

@@ -55,7 +55,8 @@ def _run(
     # 3. Only the top k become hits.
     was_rescored = report.status not in ("disabled", "fallback")
     pool = candidates.rescored_pool if was_rescored else candidates.pool
-    return Results(candidates.hits(top, opinion.scores), pool, report, seconds), candidates
+    hits = candidates.hits(top, opinion.scores)
+    return Results(hits, pool, report, seconds, candidates.degraded), candidates
 
 
 def search_many(store: OpenStore, queries: Iterable[QueryLike], request: Request) -> list[Results]:
