@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from retrieval.embed.backends import canonical_name, load_embedder
+from retrieval.embed.backends import load_embedder
 from retrieval.embed.base import Model, Vectors
+from retrieval.embed.names import canonical_name, split_name
 from retrieval.embed.tokens import Tokens
 from retrieval.store.sqlite.vector_file import VectorFile
 
@@ -21,7 +22,7 @@ class CachedEmbedder(Model):
         self.reads_latin_only = self._model.reads_latin_only
         self.gives_tokens = self._model.gives_tokens
         self._file = VectorFile(file)
-        self._prefix = f"{self.name}{_fingerprint(Path(self.name))}"
+        self._prefix = f"{self.name}{_fingerprint(Path(split_name(self.name)[0]))}"
 
     def embed_documents(self, texts: list[str]) -> Vectors:
         return self.embed_passages(texts)[0]
@@ -55,5 +56,9 @@ class CachedEmbedder(Model):
 
 def _fingerprint(folder: Path) -> str:
     """A folder's weights can be trained again under the same name."""
-    weights = sorted(folder.glob("*.safetensors")) if folder.is_absolute() else []
+    weights = (
+        sorted(path for kind in ("*.safetensors", "*.onnx") for path in folder.rglob(kind))
+        if folder.is_absolute()
+        else []
+    )
     return "".join(f"@{path.stat().st_mtime_ns}" for path in weights)

@@ -3,9 +3,9 @@
 import os
 from typing import Literal, NamedTuple
 
-from retrieval.embed.backends import OBJECT_PREFIX
 from retrieval.embed.base import DEFAULT_MODEL, Embedder
 from retrieval.embed.encoder import Encoder
+from retrieval.embed.names import OBJECT_PREFIX
 from retrieval.errors import EmbedderError
 from retrieval.store import catalog
 from retrieval.store.base import Database

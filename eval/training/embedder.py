@@ -1,5 +1,6 @@
 """Fine-tune a sentence-transformers model on labelled questions."""
 
+import logging
 import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -14,19 +15,21 @@ from retrieval.eval.metrics import interval, measure
 from retrieval.eval.runner import run
 from retrieval.eval.training.pools import Mined, hold_out, mine
 from retrieval.eval.workbench import Workbench
-from safetensors.torch import save_file
 from tqdm import tqdm
 
 from rerank.training.network import write_json
-from retrieval.embed.backends import canonical_name, load_embedder
-from retrieval.embed.transformer import POOLING_FLAGS, TransformerEmbedder
+from retrieval.embed.backends import load_on_torch
+from retrieval.embed.base import DEFAULT_MODEL
+from retrieval.embed.export import write_model, write_onnx
+from retrieval.embed.names import HOSTED_PREFIX, canonical_name
+from retrieval.embed.transformer import TransformerEmbedder
+from retrieval.errors import EmbedderError
 from retrieval.text.passages import split_passages, with_speaker
 
 _BATCH = 16
 _HARD_AMONG = 20
 _INVERSE_TEMPERATURE = 20.0
 _MODES = ("dense", "memory")
-_MODULE = "sentence_transformers.models."
 
 
 class _Triples(NamedTuple):
@@ -44,17 +47,23 @@ def train_embedder(
     seed: int,
 ) -> dict[str, Any]:
     """Write the model, and return its figures on the held-out questions, before and after."""
-    embedder = load_embedder(canonical_name(base))
-    if not isinstance(embedder, TransformerEmbedder):
+    if base == DEFAULT_MODEL:
         raise ValueError(
             f"{base} is a quantised copy. Train sentence-transformers/all-MiniLM-L6-v2."
         )
+    if base.startswith(HOSTED_PREFIX):
+        raise ValueError(f"{base} runs on a server. Only a hub id or a folder can be trained.")
+    embedder = load_on_torch(canonical_name(base))
     training, held_out = hold_out([one for b in benches for one in mine(b, ["dense"], base)], seed)
     examples = _examples(benches, training)
     if not examples:
         raise ValueError("No training question has both right and wrong memories.")
     _fine_tune(embedder, examples, epochs, learning_rate, seed)
-    _write(embedder, folder)
+    write_model(embedder, folder)
+    try:
+        write_onnx(embedder, folder)
+    except EmbedderError as error:
+        logging.getLogger("memsift").warning("%s. The trained model runs on torch.", error)
     figures = _compare(benches, [question for question, _ in held_out], base, str(folder))
     meta = {
         "training_questions": len(examples),
@@ -104,50 +113,17 @@ def _fine_tune(
         batch = [examples[at] for at in step]
         texts = [one.right[chance.integers(len(one.right))] for one in batch]
         texts += [one.wrong[chance.integers(len(one.wrong))] for one in batch]
-        queries = embedder.forward([embedder.query_prefix + one.query for one in batch])
-        documents = embedder.forward([embedder.document_prefix + text for text in texts])
+        queries = embedder.forward([one.query for one in batch], embedder.layout.query_prefix)
+        documents = embedder.forward(texts, embedder.layout.document_prefix)
         # A batch mate's text may be right for this query too, and is then no negative.
         also_right = torch.tensor([[text in one.right for text in texts] for one in batch])
         also_right.fill_diagonal_(False)
-        scores = (_INVERSE_TEMPERATURE * queries @ documents.T).cpu().masked_fill(also_right, -1e4)
+        scores = (_INVERSE_TEMPERATURE * queries @ documents.T).masked_fill(also_right, -1e4)
         torch.nn.functional.cross_entropy(scores, torch.arange(len(batch))).backward()
         torch.nn.utils.clip_grad_norm_(embedder.model.parameters(), 1.0)
         optimiser.step()
         pace.step()
         optimiser.zero_grad()
-
-
-def _write(embedder: TransformerEmbedder, folder: Path) -> None:
-    """In sentence-transformers' layout, with the base's pooling, projections and prefixes."""
-    embedder.model.save_pretrained(folder)
-    embedder.tokenizer.save_pretrained(folder)
-    width = embedder.model.config.hidden_size
-    pooling = {flag: mode in embedder.pooling for flag, mode in POOLING_FLAGS.items()}
-    modules: list[tuple[str, dict[str, Any]]] = [
-        ("Pooling", {"word_embedding_dimension": width} | pooling)
-    ]
-    layers = embedder.projections[::2]
-    for layer, activation in zip(layers, embedder.projections[1::2], strict=True):
-        kind = type(activation)
-        sizes = {"in_features": layer.in_features, "out_features": layer.out_features}
-        function = f"{kind.__module__}.{kind.__name__}"
-        modules.append(
-            ("Dense", sizes | {"bias": layer.bias is not None, "activation_function": function})
-        )
-    listed = [{"idx": 0, "name": "0", "path": "", "type": _MODULE + "Transformer"}]
-    for number, (name, config) in enumerate(modules, 1):
-        (path := folder / f"{number}_{name}").mkdir(exist_ok=True)
-        write_json(path / "config.json", config)
-        if name == "Dense":
-            state = layers[number - 2].state_dict(prefix="linear.")
-            save_file(dict(state), path / "model.safetensors")
-        listed.append(
-            {"idx": number, "name": str(number), "path": path.name, "type": _MODULE + name}
-        )
-    write_json(folder / "modules.json", listed)
-    write_json(folder / "sentence_bert_config.json", {"max_seq_length": embedder.max_tokens})
-    prompts = {"query": embedder.query_prefix, "document": embedder.document_prefix}
-    write_json(folder / "config_sentence_transformers.json", {"prompts": prompts})
 
 
 def _compare(

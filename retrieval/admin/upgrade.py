@@ -4,8 +4,8 @@ from tqdm import tqdm
 
 from retrieval import read
 from retrieval.admin.filling import Filler
-from retrieval.embed.backends import OBJECT_PREFIX
 from retrieval.embed.base import DEFAULT_MODEL
+from retrieval.embed.names import OBJECT_PREFIX
 from retrieval.errors import EmbedderError
 from retrieval.open_store import OpenStore
 from retrieval.store import catalog, generations

@@ -11,7 +11,7 @@ from retrieval.admin.verify import repair as repair_store
 from retrieval.admin.verify import verify
 from retrieval.cli import options
 from retrieval.cli.output import counted, note, print_json, print_table, printable
-from retrieval.embed.backends import OBJECT_PREFIX
+from retrieval.embed.names import OBJECT_PREFIX
 from retrieval.errors import StoreError
 from retrieval.files import written_whole
 from retrieval.open_store import OpenStore

@@ -15,8 +15,9 @@ from retrieval.admin.upgrade import why_due
 from retrieval.cli import options
 from retrieval.cli.output import print_json, printable
 from retrieval.embed import hub
-from retrieval.embed.backends import canonical_name, load_embedder
+from retrieval.embed.backends import load_embedder
 from retrieval.embed.base import DEFAULT_MODEL
+from retrieval.embed.names import canonical_name
 from retrieval.errors import EmbedderError, RetrievalError
 from retrieval.open_store import OpenStore
 from retrieval.store.sqlite.database import SQLITE_VERSION

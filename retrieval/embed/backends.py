@@ -1,19 +1,23 @@
 """The one place that decides which back end runs an embedder."""
 
+import logging
 import os
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from retrieval.embed.base import DEFAULT_MODEL, Embedder, Model
-from retrieval.embed.hub import fetch_default_model
+from retrieval.embed.files import ModelFiles, find_files
+from retrieval.embed.hub import FETCH_COMMAND, WEIGHTS_FILE, fetch_default_model
+from retrieval.embed.layout import Layout, read_layout
+from retrieval.embed.names import OBJECT_PREFIX, Usage, split_name
 from retrieval.errors import EmbedderError
 from retrieval.libraries import first_line, require_extra
 
-OBJECT_PREFIX = "object "
-"""Starts the name of an embedder that cannot be loaded by name."""
+if TYPE_CHECKING:
+    from retrieval.embed.transformer import TransformerEmbedder
 
 _MAX_DEFAULT_THREADS = 8
+_AGENTRANK_FILE = "agentrank_components.pt"
 
 
 class Backend(NamedTuple):
@@ -23,31 +27,84 @@ class Backend(NamedTuple):
     """From the name and a number of threads. It imports its libraries only when it is called."""
 
 
-def _load_minilm(name: str, threads: int) -> Model:
+def _load_default(name: str, threads: int) -> Model:
     folder = fetch_default_model()
-    from retrieval.embed.minilm import MiniLM
-
-    return MiniLM(name, folder, threads)
-
-
-def _load_transformer(name: str, threads: int) -> Model:
-    if Path(name).is_absolute() and not Path(name).is_dir():
-        raise EmbedderError(f"The embedder's folder {name} does not exist.")
-    require_extra("rerank", f"The embedder {name}", EmbedderError)
-    from retrieval.embed.transformer import TransformerEmbedder
+    from retrieval.embed.onnx_model import OnnxModel
 
     try:
-        return TransformerEmbedder(name)
+        return OnnxModel(name, folder, WEIGHTS_FILE, Layout(), threads)
     except Exception as error:
         raise EmbedderError(
-            f"Cannot load the embedder {name}: {first_line(error)}. If it is not downloaded yet, "
-            f"run `memsift doctor --fetch --embedder {name}` while online."
+            f"The model in {folder} is damaged ({first_line(error)}). "
+            f"Run `{FETCH_COMMAND}` to download it again."
         ) from error
 
 
+def _load_local(name: str, threads: int) -> Model:
+    from retrieval.embed.onnx_model import OnnxModel, UnsupportedGraph
+
+    files, stated = _find(name)
+    if files.onnx is None:
+        return load_on_torch(name, files)
+    folder = files.fetch(files.onnx)
+    try:
+        layout = read_layout(folder, files.source, stated)
+        model = OnnxModel(name, folder, files.onnx, layout, threads)
+    except Exception as error:
+        if isinstance(error, UnsupportedGraph) and files.has_safetensors:
+            return load_on_torch(name, files)
+        raise EmbedderError(f"Cannot load the embedder {name}: {first_line(error)}.") from error
+    if not (layout.pooling or model.pools_itself):
+        _warn_of_guess(files.source)
+    return model
+
+
+def load_on_torch(name: str, files: ModelFiles | None = None) -> "TransformerEmbedder":
+    """Even if the model has ONNX weights too, as training needs."""
+    files = files or _find(name)[0]
+    if not files.has_safetensors:
+        raise EmbedderError(
+            f"Cannot load the embedder {name}: it has no safetensors weights"
+            + ("." if files.onnx else ", and no model.onnx with a tokenizer.json.")
+        )
+    require_extra("rerank", f"The embedder {name} runs only on torch, so it", EmbedderError)
+    from retrieval.embed.transformer import TransformerEmbedder
+
+    folder = files.fetch(None)
+    try:
+        layout = read_layout(folder, files.source, split_name(name)[1])
+        model = TransformerEmbedder(name, folder, layout)
+    except Exception as error:
+        raise EmbedderError(f"Cannot load the embedder {name}: {first_line(error)}.") from error
+    if not layout.pooling:
+        _warn_of_guess(files.source)
+    return model
+
+
+def _find(name: str) -> tuple[ModelFiles, Usage]:
+    source, stated = split_name(name)
+    files = find_files(source)
+    if _AGENTRANK_FILE in files.names and not stated.pooling:
+        raise EmbedderError(
+            f"{source} keeps its pooling and projection in {_AGENTRANK_FILE}, which only "
+            "AgentRank's own code reads. Pass it as an object with embed_documents and "
+            "embed_query. A store that was made with this name holds the bare encoder's vectors, "
+            f"and opens with the embedder {source}?pooling=mean"
+        )
+    return files, stated
+
+
+def _warn_of_guess(source: str) -> None:
+    logging.getLogger("memsift").warning(
+        "%s does not state its pooling, so the mean of its tokens is used. To confirm or change "
+        "that, add ?pooling=mean or ?pooling=cls to the embedder's name.",
+        source,
+    )
+
+
 BACKENDS = (
-    Backend(lambda name: name == DEFAULT_MODEL, _load_minilm),
-    Backend(lambda name: True, _load_transformer),
+    Backend(lambda name: name == DEFAULT_MODEL, _load_default),
+    Backend(lambda name: True, _load_local),
 )
 """The first that accepts a name runs it."""
 
@@ -74,13 +131,3 @@ class OwnEmbedder(Model):
 def default_threads() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, _MAX_DEFAULT_THREADS)
-
-
-def canonical_name(name: str | os.PathLike[str]) -> str:
-    """A folder as an absolute path, so that a store finds it from any directory."""
-    text = os.fspath(name)
-    if not text.strip():
-        raise ValueError("embedder must not be blank. For keywords only, use embedder=False.")
-    folder = Path(text).expanduser()
-    is_folder = not isinstance(name, str) or text.startswith((".", "~")) or folder.is_dir()
-    return str(folder.resolve()) if is_folder and text != DEFAULT_MODEL else text

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from retrieval.embed.backends import OwnEmbedder, canonical_name, load_embedder
+from retrieval.embed.backends import OwnEmbedder, load_embedder
 from retrieval.embed.base import Embedder, Model, Vectors
+from retrieval.embed.names import canonical_name
 from retrieval.embed.tokens import Tokens
 from retrieval.errors import EmbedderError, RetrievalError
 from retrieval.forks import ForkSafeLock
