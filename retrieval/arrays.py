@@ -1,10 +1,13 @@
 """Array helpers that the indexes share."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from retrieval.kernel import compiled
 
 Array = NDArray[Any]
 
@@ -39,32 +42,43 @@ class Table(dict[str, Array]):
             self[name] = buffer[: self._length]
 
 
-def best_first(scores: Array, ties: Array, count: int) -> Array:
-    """Positions of the `count` highest scores, best first. Ties go to the lower of `ties`."""
-    if len(scores) <= count:
-        return np.lexsort((ties, -scores))
-    kept: Array = (scores >= nth_highest(scores, count)).nonzero()[0]
-    return kept.take(np.lexsort((ties.take(kept), -scores.take(kept)))[:count])
+@compiled
+def best_rows(
+    scores: Array, among: Array | None, ties: Array, count: int, above: float, /
+) -> Array:
+    """Positions of the `count` highest scores in the mask `among`, best first.
+
+    Only scores over `above` count. Ties go to the lower of `ties`, which are int64.
+    """
+    passing = scores > above
+    rows: Array = (passing if among is None else passing & among).nonzero()[0]
+    if 0 < count < len(rows):
+        own = scores.take(rows)
+        rows = rows[own >= np.partition(own, -count)[-count]]
+    return rows.take(np.lexsort((ties.take(rows), -scores.take(rows)))[:count])
 
 
-def nth_highest(scores: Array, count: int) -> Any:
-    scratch = scores.copy()
-    scratch.partition(-count)
-    return scratch[-count]
+def best_first(scores: Array, ties: Array, count: int, among: Array | None = None) -> Array:
+    """As `best_rows`, however low the scores are."""
+    return best_rows(scores, among, ties, count, -math.inf)
 
 
-def best_rows(scores: Array, among: Array | None, ties: Array, count: int) -> Array:
-    """As `best_first`, within the mask `among`."""
-    if among is None:
-        return best_first(scores, ties, count)
-    rows = among.nonzero()[0]
-    return rows.take(best_first(scores.take(rows), ties.take(rows), count))
+@compiled
+def distinct_by(rows: Array, keys: Array, /) -> Array:
+    """The rows without repeats, in the order of their keys. Each row has a key of its own."""
+    own = keys.take(rows)
+    order = own.argsort()
+    return rows.take(order.take(run_starts(own.take(order))))
+
+
+def joined(arrays: Sequence[Array]) -> Array:
+    """As np.concatenate, but a single array is not copied."""
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def ranges(starts: Array, lengths: Array) -> Array:
     """Each start, start + 1, ... for its length, one run after another."""
-    ends = np.cumsum(lengths)
-    positions: Array = np.repeat(starts - ends + lengths, lengths)
+    positions: Array = (starts - lengths.cumsum(dtype=np.intp) + lengths).repeat(lengths)
     positions += np.arange(len(positions))
     return positions
 

@@ -55,7 +55,8 @@ class IndexCache:
             held = [self._catch_up(entry, ScopeReader(db, name)) for name, entry in entries.items()]
             yield held
             for (index, scope), entry in zip(held, entries.values(), strict=True):
-                stamp = index.lineage, index.revision, index.filters.nbytes, index.vocabulary.nbytes
+                growing = index.filters.nbytes + index.vocabulary.nbytes + index.tokens.nbytes
+                stamp = index.lineage, index.revision, growing
                 if entry.stamp != stamp:
                     entry.stamp = stamp
                     self._account(scope.name, entry, index.nbytes + _OVERHEAD_BYTES)

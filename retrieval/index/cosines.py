@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from retrieval.arrays import Array, best_first, best_rows, distinct, ranges
+from retrieval.arrays import Array, best_first, distinct, joined, ranges
 from retrieval.embed.base import Vectors
 from retrieval.index.scope import ScopeIndex
 from retrieval.store.reader import ScopeReader
@@ -29,11 +29,15 @@ def scope_cosines(index: ScopeIndex, scope: ScopeReader, vector: Vectors, exact:
 
 
 class Cosines(ABC):
-    def __init__(self, index: ScopeIndex, usual: Array, vector_total: Array) -> None:
+    def __init__(
+        self, index: ScopeIndex, held: "FlatIndex | LargeVectors", usual: Array, vector_total: Array
+    ) -> None:
         """`usual` are the cosines of all live memories, or of a sample of them."""
         self._index = index
+        self.held = held
+        """The passages' vectors. Call `of_rows` for their rows first, which loads any missing."""
         usual, scale = usual.astype(np.float64), index.live / max(len(usual), 1)
-        self.total = scale * float(usual.sum())
+        self.total = scale * float(np.add.reduce(usual))
         """The sum of the live memories' cosines. In a large scope it is an estimate."""
         self.squares = scale * float(np.vecdot(usual, usual))
         self.vector_total = vector_total
@@ -51,30 +55,27 @@ class Cosines(ABC):
     def nearest(self, among: Array | None, count: int) -> Array:
         """The nearest rows in the mask `among`, best first."""
 
-    @abstractmethod
-    def vectors(self, passages: Array) -> Array: ...
-
     def nearest_passages(self, rows: Array) -> Array:
-        """Each row's passage with the highest cosine."""
+        """Each row's passage with the highest cosine. Call `of_rows` for them first."""
         if not self._index.is_split:
             return rows
         columns = self._index.rows
         passages, counts = columns["first_passage"].take(rows), columns["passages"].take(rows)
-        if counts.max(initial=1) > 1:
-            every = ranges(passages, counts)
-            best = self.of_rows(rows).repeat(counts) == self.of_passages(every)
-            passages = np.maximum.reduceat(every * best, counts.cumsum() - counts)
-        return passages
+        every, starts = ranges(passages, counts), counts.cumsum() - counts
+        if len(every) == len(rows):
+            return every
+        cosines = self.of_passages(every)
+        best = np.maximum.reduceat(cosines, starts).repeat(counts) == cosines
+        return np.maximum.reduceat(every * best, starts)
 
 
 class _Scanned(Cosines):
     def __init__(self, index: ScopeIndex, flat: "FlatIndex", vector: Vectors) -> None:
-        self._flat = flat
         self._of_passages = self._of_rows = flat.scan(vector)
         if index.is_split:
             self._of_rows = np.maximum.reduceat(self._of_passages, index.rows["first_passage"])
         live = self._of_rows[index.rows["alive"]] if index.live < len(index.rows) else self._of_rows
-        super().__init__(index, live, flat.total)
+        super().__init__(index, flat, live, flat.total)
 
     def of_rows(self, rows: Array) -> Array:
         return self._of_rows.take(rows)
@@ -83,10 +84,7 @@ class _Scanned(Cosines):
         return self._of_passages.take(passages)
 
     def nearest(self, among: Array | None, count: int) -> Array:
-        return best_rows(self._of_rows, among, self._index.rows["serial"], count)
-
-    def vectors(self, passages: Array) -> Array:
-        return self._flat.vectors(passages)
+        return best_first(self._of_rows, self._index.rows["serial"], count, among)
 
 
 class _Shortlisted(Cosines):
@@ -105,16 +103,18 @@ class _Shortlisted(Cosines):
         self._vector = vector
         self._exact = exact
         large.read_ahead(scope)
-        vectors, starts, average = large.sample(scope, index.live)
-        super().__init__(index, self._best(vectors, starts), average * index.live)
+        passages, starts, average = large.sample(scope, index.live)
+        super().__init__(index, large, self._best(passages, starts), average * index.live)
 
     def of_rows(self, rows: Array) -> Array:
-        wanted = distinct(rows)
-        return self._cosines(wanted).take(wanted.searchsorted(rows))
+        self._large.need(self._scope, rows)
+        if not self._index.is_split:
+            return self.of_passages(rows)
+        counts = self._index.rows["passages"].take(rows)
+        return self._best(self._index.passages_of(rows), counts.cumsum() - counts)
 
     def of_passages(self, passages: Array) -> Array:
-        cosines: Array = np.vecdot(self.vectors(passages), self._vector)
-        return cosines
+        return self._large.products(passages, self._vector)
 
     def nearest(self, among: Array | None, count: int) -> Array:
         index = self._index
@@ -122,11 +122,8 @@ class _Shortlisted(Cosines):
             rows = np.arange(len(index.rows)) if among is None else np.flatnonzero(among)
         else:
             rows = self._shortlist(among, count)
-        parts = [self._cosines(rows[at : at + _NARROW]) for at in range(0, len(rows) or 1, _NARROW)]
-        return rows.take(best_first(np.concatenate(parts), index.rows["serial"].take(rows), count))
-
-    def vectors(self, passages: Array) -> Array:
-        return self._large.vectors(passages)
+        parts = [self.of_rows(rows[at : at + _NARROW]) for at in range(0, len(rows) or 1, _NARROW)]
+        return rows.take(best_first(joined(parts), index.rows["serial"].take(rows), count))
 
     def _shortlist(self, among: Array | None, count: int) -> Array:
         index, size = self._index, _SHORTLIST * count
@@ -140,11 +137,6 @@ class _Shortlisted(Cosines):
                 return rows
             size *= _SHORTLIST
 
-    def _cosines(self, rows: Array) -> Array:
-        self._large.need(self._scope, rows)
-        counts = self._index.rows["passages"].take(rows)
-        return self._best(self.vectors(self._index.passages_of(rows)), counts.cumsum() - counts)
-
-    def _best(self, vectors: Array, starts: Array) -> Array:
-        cosines: Array = np.vecdot(vectors, self._vector)
+    def _best(self, passages: Array, starts: Array) -> Array:
+        cosines = self.of_passages(passages)
         return cosines if len(starts) == len(cosines) else np.maximum.reduceat(cosines, starts)

@@ -12,6 +12,7 @@ import numpy as np
 from retrieval.arrays import Array
 from retrieval.embed.base import Vectors
 from retrieval.index.signs import SignCoder
+from retrieval.kernel import compiled
 
 # Four bits are a code of a product quantiser whose centroids are the corners of a cube.
 _CORNERS = ((np.arange(16)[:, None] >> np.arange(4) & 1) * 2 - 1).astype(np.float32)
@@ -25,6 +26,14 @@ def widen(halves: Array) -> Array:
             halves.size, faiss.swig_ptr(halves.view(np.uint16)), faiss.swig_ptr(wide)
         )
     return wide
+
+
+@compiled
+def products(matrix: Array, rows: Array, vector: Vectors, /) -> Array:
+    """The product of `vector` with each of these rows of a matrix of float16 or float32."""
+    own = matrix.take(rows, axis=0)
+    found: Array = np.vecdot(widen(own) if own.dtype == np.float16 else own, vector)
+    return found
 
 
 class FlatIndex:
@@ -60,6 +69,9 @@ class FlatIndex:
 
     def vectors(self, passages: Array) -> Array:
         return self._matrix.take(passages, axis=0)
+
+    def products(self, passages: Array, vector: Vectors) -> Array:
+        return products(self._matrix, passages, vector)
 
 
 class SignIndex:

@@ -1,5 +1,7 @@
 """How near in meaning the memories of a search's scopes are to a vector."""
 
+from functools import reduce
+
 import numpy as np
 
 from retrieval.arrays import Array, best_first
@@ -48,10 +50,10 @@ class Meaning:
         return rows.take(best_first(self.cosines(rows), view.columns["serial"].take(rows), count))
 
     def vectors(self, rows: Array) -> Array:
-        """Of each row's passage that is nearest to the query."""
+        """Of each row's passage that is nearest to the query. Ask for their `cosines` first."""
 
         def read(at: int, own: Array) -> Array:
-            return self.parts[at].vectors(self.parts[at].nearest_passages(own))
+            return self.parts[at].held.vectors(self.parts[at].nearest_passages(own))
 
         return self._view.each(rows, read)
 
@@ -59,12 +61,18 @@ class Meaning:
         """As z-scores among all the memories of the scopes."""
         return (cosines - self._mean) / self._deviation
 
-    def typicality(self, vectors: Array) -> Array:
-        """How much nearer each is to the average memory than they all are, in deviations."""
-        total = np.sum([part.vector_total for part in self.parts], axis=0)
-        average = (total / (self._view.live + _PRIOR_MEMORIES)).astype(np.float32)
-        nearness: Array = np.vecdot(vectors, average) / self._deviation
-        nearness -= nearness.sum() / len(nearness)
+    def typicality(self, rows: Array) -> Array:
+        """How much nearer each of their `vectors` is to the average memory than they all are, in
+        deviations."""
+        total = reduce(np.add, [part.vector_total for part in self.parts])
+        scale = (self._view.live + _PRIOR_MEMORIES) * self._deviation
+        average = (total / scale).astype(np.float32)
+
+        def read(at: int, own: Array) -> Array:
+            return self.parts[at].held.products(self.parts[at].nearest_passages(own), average)
+
+        nearness = self._view.each(rows, read)
+        nearness -= np.add.reduce(nearness) / len(nearness)
         return nearness
 
     def similarity(self, cosines: Array) -> Array:

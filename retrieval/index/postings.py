@@ -1,14 +1,18 @@
 """The inverted index: for each term, the passages that have it and how often."""
 
+import threading
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from retrieval.arrays import Array, ranges, run_starts
+from retrieval.kernel import compiled
+from retrieval.rank.bm25 import Found
 
 _MAX_FREQUENCY = np.iinfo(np.uint16).max
 _SMALL_RUN = 30_000
@@ -86,23 +90,27 @@ class Run(NamedTuple):
         )
 
 
+_Placed = list[tuple[int, Run]]
+"""Runs, each with the number of its first passage in the scope."""
+
+
 class Postings:
     """A few runs, so that neither an addition nor opening a scope has to rewrite the rest."""
 
     def __init__(self) -> None:
-        self._runs: list[Run] = []
-        self._firsts: list[int] = []
+        # The list is replaced, never changed, because other searches may be reading it.
+        self._runs: _Placed = []
         self._searches = 0
+        self._merging = threading.Lock()
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for run in self._runs for array in run)
+        return sum(array.nbytes for _, run in self._runs for array in run)
 
     def add(self, run: Run, first_passage: int) -> None:
-        self._runs.append(run)
-        self._firsts.append(first_passage)
+        self._runs = [*self._runs, (first_passage, run)]
         while len(self._runs) > 1:
-            older, newer = (len(one.passages) for one in self._runs[-2:])
+            older, newer = (len(one.passages) for _, one in self._runs[-2:])
             if older + newer > _SMALL_RUN or older > 4 * newer + 1000:
                 break
             self._join_from(len(self._runs) - 2)
@@ -110,39 +118,67 @@ class Postings:
     def merge(self) -> None:
         """Make searches quick. A run that dwarfs the rest is left as it is."""
         self._searches = 0
-        if len(self._runs) > _MOST_RUNS:
-            first, *rest = (len(run.passages) for run in self._runs)
-            self._join_from(int(first > 4 * sum(rest)))
+        with self._merging:
+            if len(self._runs) > _MOST_RUNS:
+                first, *rest = (len(run.passages) for _, run in self._runs)
+                self._join_from(int(first > 4 * sum(rest)))
 
-    def find(self, terms: Sequence[str]) -> tuple[list[int], Array, Array]:
-        """How many passages have each term; then those passages and frequencies, term by term."""
+    def find(
+        self, terms: Sequence[str], owners: Array | None = None, alive: Array | None = None
+    ) -> Found:
+        """The passages that have each term.
+
+        Given `owners`, which has each passage's row, it finds rows instead. Those that are not in
+        the mask `alive` are left out.
+        """
         # A process that asks one question would never earn a merge back.
         self._searches += len(self._runs) > _MOST_RUNS
         if self._searches > _SEARCHES_BEFORE_MERGING:
             self.merge()
-        # A key's postings end where those of the next larger key would begin.
-        edges = np.array([term_key(term) + step for term in terms for step in (0, 1)], np.int64)
-        bounds = [run.offsets.take(run.keys.searchsorted(edges)).tolist() for run in self._runs]
-        counts, passages, frequencies = [0] * len(terms), [_NO_PASSAGES], [_NO_FREQUENCIES]
-        for term in range(len(terms)):
-            for run, first, own in zip(self._runs, self._firsts, bounds, strict=True):
-                start, end = own[2 * term], own[2 * term + 1]
-                if end > start:
-                    counts[term] += end - start
-                    found = run.passages[start:end]
-                    passages.append(found + first if first else found)
-                    frequencies.append(run.frequencies[start:end])
-        return (
-            counts,
-            np.concatenate(passages, dtype=np.intp),
-            np.concatenate(frequencies, dtype=np.float32),
-        )
+        return Found(*find_postings(self._runs, list(map(term_key, terms)), owners, alive))
 
     def _join_from(self, at: int) -> None:
-        firsts = [first - self._firsts[at] for first in self._firsts[at:]]
-        self._runs[at:] = [Run.joined(self._runs[at:], firsts)]
-        del self._firsts[at + 1 :]
+        firsts, runs = zip(*self._runs[at:], strict=True)
+        joined = Run.joined(runs, [first - firsts[0] for first in firsts])
+        self._runs = [*self._runs[:at], (firsts[0], joined)]
 
 
-_NO_PASSAGES = np.empty(0, np.int32)
-_NO_FREQUENCIES = np.empty(0, np.uint16)
+@compiled
+def find_postings(
+    runs: _Placed, keys: list[int], owners: Array | None, alive: Array | None, /
+) -> tuple[list[int], Array, Array]:
+    counts, rows, frequencies = _in_passages(runs, keys)
+    if not len(rows) or (owners is None and alive is None):
+        return counts, rows, frequencies
+    edges = np.array(list(accumulate(counts, initial=0)))
+    if owners is not None:
+        rows = owners.take(rows).astype(np.intp)
+        starts = run_starts(rows, also=edges[edges < len(rows)])
+        if len(starts) < len(rows):
+            rows, frequencies = rows.take(starts), np.add.reduceat(frequencies, starts)
+            edges = starts.searchsorted(edges)
+    if alive is not None:
+        kept = np.flatnonzero(alive.take(rows))
+        rows, frequencies, edges = rows.take(kept), frequencies.take(kept), kept.searchsorted(edges)
+    return (edges[1:] - edges[:-1]).tolist(), rows, frequencies
+
+
+def _in_passages(runs: _Placed, keys: list[int]) -> tuple[list[int], Array, Array]:
+    # A key's postings end where those of the next larger key would begin.
+    edges = np.array([key + step for key in keys for step in (0, 1)], np.int64)
+    bounds = [run.offsets.take(run.keys.searchsorted(edges)).tolist() for _, run in runs]
+    counts = [0] * len(keys)
+    passages, frequencies = [np.empty(0, np.int32)], [np.empty(0, np.uint16)]
+    for term in range(len(keys)):
+        for (first, run), own in zip(runs, bounds, strict=True):
+            start, end = own[2 * term], own[2 * term + 1]
+            if end > start:
+                counts[term] += end - start
+                found = run.passages[start:end]
+                passages.append(found + first if first else found)
+                frequencies.append(run.frequencies[start:end])
+    return (
+        counts,
+        np.concatenate(passages, dtype=np.intp),
+        np.concatenate(frequencies, dtype=np.float32),
+    )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from retrieval.arrays import Array, Table, ranges
+from retrieval.arrays import Array, Table, joined, ranges
 from retrieval.index.analysis import COLUMNS
 from retrieval.index.coded import CodedColumn
 from retrieval.index.filters import Filters
@@ -14,8 +14,10 @@ from retrieval.index.postings import Postings
 from retrieval.index.segment import Segment
 from retrieval.index.sessions import Sessions
 from retrieval.index.snapshots import load_segments
+from retrieval.index.tokens import TokenData
 from retrieval.index.vocabulary import Vocabulary
 from retrieval.instants import BEGINNING, NEVER
+from retrieval.rank.bm25 import Found
 from retrieval.store.reader import ScopeReader
 from retrieval.text.speakers import Cast
 from retrieval.where import Condition
@@ -66,11 +68,12 @@ class ScopeIndex:
             self._settle(0, np.empty(0, np.intp))
             if scope.dimensions:
                 self._open_vectors(scope, segments)
+        self.tokens = TokenData(self.rows, keeps=self.flat is not None)
 
     @property
     def nbytes(self) -> int:
         parts = (self.rows, self.passages, self.speaker, self._sessions.column, self.filters)
-        indexes = (self.postings, self.vocabulary, self.cast, self.flat, self.large)
+        indexes = (self.postings, self.vocabulary, self.cast, self.flat, self.large, self.tokens)
         sizes = (part.nbytes for part in (*parts, *indexes) if part is not None)
         return sum(sizes) + _BYTES_AN_ID * len(self.ids)
 
@@ -98,6 +101,8 @@ class ScopeIndex:
         known, outdated = len(self.rows), scope.deleted_since(self.revision)
         for page in scope.written_since(self.revision):
             segment = Segment.of(page, self._zone)
+            if self.large and not self.large.has_room(segment.passage_count):
+                return False
             self._append([segment])
             self._add_vectors(scope, segment.rows)
             self.filters.append([stored.record for stored in page])
@@ -129,6 +134,12 @@ class ScopeIndex:
         mask: Array = self.filters.matching(condition, scope) & self.rows["alive"]
         return mask
 
+    def having(self, terms: Sequence[str]) -> Found:
+        """The live rows that have each term."""
+        owners = self.passages["row"] if self.is_split else None
+        alive = self.rows["alive"] if self.live < len(self.rows) else None
+        return self.postings.find(terms, owners, alive)
+
     def passages_of(self, rows: Array) -> Array:
         if not self.is_split:
             return rows
@@ -137,12 +148,13 @@ class ScopeIndex:
     def warm_up(self, scope: ScopeReader) -> None:
         """Do now what the first searches would do bit by bit."""
         self.postings.merge()
+        self.tokens.read_all(scope)
         if self.large:
             self.large.read_all(scope)
 
     def _append(self, segments: Sequence[Segment]) -> None:
         first_row, first_passage = len(self.rows), len(self.passages)
-        new = {name: _joined([one.rows[name] for one in segments]) for name in COLUMNS}
+        new = {name: joined([one.rows[name] for one in segments]) for name in COLUMNS}
         counts, dated = new["passages"], new["timestamp"][new["timestamp"] != BEGINNING]
         numbers = np.arange(first_row, first_row + len(counts), dtype=np.int32)
         links: dict[str, Any] = {"alive": True, "previous": numbers, "next": numbers}
@@ -213,7 +225,3 @@ class ScopeIndex:
         if self.flat:
             self.flat.tally(rows["first_passage"][dead], -1)
         return dead
-
-
-def _joined(arrays: Sequence[Array]) -> Array:
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

@@ -1,12 +1,14 @@
 """A large scope's vectors: sign bits for all of them, and exact ones as they are needed."""
 
+import threading
 from functools import lru_cache
 
 import numpy as np
 
-from retrieval.arrays import Array, Table, ranges
+from retrieval.arrays import Array, Table, distinct, ranges
+from retrieval.embed.base import Vectors
 from retrieval.errors import StoreError
-from retrieval.index.dense import SignIndex, widen
+from retrieval.index.dense import SignIndex, products, widen
 from retrieval.index.signs import SignCoder
 from retrieval.store import catalog
 from retrieval.store.reader import ScopeReader
@@ -14,6 +16,7 @@ from retrieval.store.reader import ScopeReader
 _READ_AHEAD = 1024
 _BULK = 16_384
 _SAMPLE = 512
+_SPARE = 4096
 
 
 def coder_of(scope: ScopeReader) -> SignCoder:
@@ -40,54 +43,60 @@ class LargeVectors:
     def __init__(self, rows: Table, scope: ScopeReader, signs: Array) -> None:
         self.signs = SignIndex(coder_of(scope), signs)
         self._rows = rows
-        self._dimensions = scope.dimensions or 0
-        # The system gives this array memory only as it is filled. Vectors that are added later go
-        # into a table of their own, so that this array never has to be copied.
-        self._first = np.empty((len(signs), self._dimensions), np.float16)
-        self._later = Table(vector=(np.float16, (self._dimensions,)))
+        # The system gives this array memory only as it is filled. So it has room for the scope to
+        # double, and is never copied.
+        self._vectors = np.empty((2 * len(signs) + _SPARE, scope.dimensions or 0), np.float16)
+        self._count = len(signs)
         self._lacking: Array | None = np.ones(len(rows), bool)
         self._read_up_to = 0
+        self._reading = threading.Lock()
         self._sample: tuple[int, Array, Array, Array] | None = None
 
     @property
     def nbytes(self) -> int:
-        return self.signs.nbytes + self._first.nbytes + self._later.nbytes
+        return self.signs.nbytes + self._vectors[: self._count].nbytes
+
+    def has_room(self, passages: int) -> bool:
+        return self._count + passages <= len(self._vectors)
 
     def add(self, vectors: Array) -> None:
         self.signs.add(vectors)
-        self._later.append(len(vectors), {"vector": vectors})
+        self._vectors[self._count : self._count + len(vectors)] = vectors
+        self._count += len(vectors)
 
     def need(self, scope: ScopeReader, rows: Array) -> None:
-        """Load any vectors of `rows` that are not yet in memory. Call this before `vectors()`.
+        """Load any vectors of these live rows that are not yet in memory.
 
-        The rows must be live and must not repeat.
+        Call this before `vectors` and `products`.
         """
-        if self._lacking is not None:
-            rows = rows[rows < len(self._lacking)]
-            self._read(scope, rows[self._lacking.take(rows)])
+        if (lacking := self._lacking) is not None:
+            with self._reading:
+                rows = rows[rows < len(lacking)]
+                self._read(scope, distinct(rows[lacking.take(rows)]), lacking)
 
     def read_ahead(self, scope: ScopeReader, count: int = _READ_AHEAD) -> None:
-        if self._lacking is not None:
-            start, end = self._read_up_to, min(self._read_up_to + count, len(self._lacking))
-            wanted = self._lacking[start:end] & self._rows["alive"][start:end]
-            self._read(scope, start + np.flatnonzero(wanted))
-            self._read_up_to = end
-            if end == len(self._lacking):
-                self._lacking = None
+        if (lacking := self._lacking) is not None:
+            with self._reading:
+                start, end = self._read_up_to, min(self._read_up_to + count, len(lacking))
+                wanted = lacking[start:end] & self._rows["alive"][start:end]
+                self._read(scope, start + np.flatnonzero(wanted), lacking)
+                self._read_up_to = end
+                if end == len(lacking):
+                    self._lacking = None
 
     def read_all(self, scope: ScopeReader) -> None:
         while self._lacking is not None:
             self.read_ahead(scope, _BULK)
 
     def vectors(self, passages: Array) -> Array:
-        found = self._first.take(passages, axis=0, mode="clip")
-        if len(self._later) and (later := passages >= len(self._first)).any():
-            found[later] = self._later["vector"].take(passages[later] - len(self._first), axis=0)
-        return widen(found)
+        return widen(self._vectors.take(passages, axis=0))
+
+    def products(self, passages: Array, vector: Vectors) -> Array:
+        return products(self._vectors, passages, vector)
 
     def sample(self, scope: ScopeReader, live: int) -> tuple[Array, Array, Array]:
-        """A sample of the scope: its passages' vectors, the position at which each memory's
-        vectors start, and the mean of the memories' first vectors.
+        """A sample of the scope: its passages, the position at which each memory's
+        passages start, and the mean of the memories' first vectors.
 
         Memories are drawn by the hash of their ids, so every process draws the same ones.
         """
@@ -98,16 +107,15 @@ class LargeVectors:
             rows = rows.take(columns["serial"].take(rows).argsort())
             self.need(scope, rows)
             counts = columns["passages"].take(rows)
-            vectors = self.vectors(ranges(columns["first_passage"].take(rows), counts))
-            starts = counts.cumsum() - counts
-            average = vectors.take(starts, axis=0).sum(axis=0) / max(len(rows), 1)
-            self._sample = scope.revision, vectors, starts, average
+            firsts = columns["first_passage"].take(rows)
+            average = self.vectors(firsts).sum(axis=0) / max(len(rows), 1)
+            self._sample = scope.revision, ranges(firsts, counts), counts.cumsum() - counts, average
         return self._sample[1:]
 
-    def _read(self, scope: ScopeReader, rows: Array) -> None:
-        if len(rows) and self._lacking is not None:
+    def _read(self, scope: ScopeReader, rows: Array, lacking: Array) -> None:
+        if len(rows):
             columns = self._rows
             passages = ranges(columns["first_passage"].take(rows), columns["passages"].take(rows))
             serials = columns["serial"].take(rows).tolist()
-            self._first[passages] = scope.vectors(serials, len(passages))
-            self._lacking[rows] = False
+            self._vectors[passages] = scope.vectors(serials, len(passages))
+            lacking[rows] = False

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from retrieval.arrays import Array
+from retrieval.arrays import Array, joined
 from retrieval.index.cache import Held
 from retrieval.memory import Stored
 from retrieval.where import Condition
@@ -39,30 +39,34 @@ class View:
 
     def matching(self, condition: Condition) -> Array:
         pairs = zip(self.indexes, self.scopes, strict=True)
-        return np.concatenate([index.matching(condition, scope) for index, scope in pairs])
+        return joined([index.matching(condition, scope) for index, scope in pairs])
 
     def spoken_by(self, speakers: Collection[str]) -> Array:
-        return np.concatenate([index.speaker.one_of(speakers) for index in self.indexes])
+        return joined([index.speaker.one_of(speakers) for index in self.indexes])
 
     def locate(self, row: int) -> tuple[int, int]:
         """Which of the scopes the row is in, and its number there."""
         at = bisect_right(self.starts, row) - 1
         return at, row - self.starts[at]
 
-    def each(self, rows: Array, call: Callable[[int, Array], Array]) -> Array:
-        """Calls `call(scope's position, its own rows)`, and puts the answers in `rows`' order."""
-        if len(self.indexes) == 1:
-            return call(0, rows)
-        owners = np.searchsorted(self.starts, rows, "right") - 1
-        present = np.unique(owners).tolist() or [0]
-        found = np.concatenate([call(at, rows[owners == at] - self.starts[at]) for at in present])
-        return found.take(owners.argsort(kind="stable").argsort(), axis=0)
+    def each(self, rows: Array, call: Callable[..., Array], *beside: Array) -> Array:
+        """Calls `call(scope's position, its own rows)`, and puts the answers in `rows`' order.
 
-    def listed(self, rows: Array, call: Callable[[int, Array], list[T]]) -> list[T]:
+        `call` also gets its part of each array in `beside`, which have a value for each row.
+        """
+        if len(self.indexes) == 1:
+            return call(0, rows, *beside)
+        owners, found = np.searchsorted(self.starts, rows, "right") - 1, []
+        for at in np.unique(owners).tolist() or [0]:
+            own = owners == at
+            found.append(call(at, rows[own] - self.starts[at], *[one[own] for one in beside]))
+        return np.concatenate(found).take(owners.argsort(kind="stable").argsort(), axis=0)
+
+    def listed(self, rows: Array, call: Callable[..., list[T]], *beside: Array) -> list[T]:
         """As `each`, for answers that are lists."""
         if len(self.indexes) == 1:
-            return call(0, rows)
-        return list(self.each(rows, lambda at, own: np.fromiter(call(at, own), object, len(own))))
+            return call(0, rows, *beside)
+        return list(self.each(rows, lambda *own: np.fromiter(call(*own), object), *beside))
 
     def ids(self, rows: Array) -> list[str]:
         return self.listed(rows, lambda at, own: [self.indexes[at].ids[n] for n in own.tolist()])
@@ -82,14 +86,11 @@ class View:
 
     def tokens(self, rows: Array, passage_numbers: Array) -> list[bytes | None]:
         """The token data of one passage of each row, or None where the store has none."""
-        numbers = dict(zip(rows.tolist(), passage_numbers.tolist(), strict=True))
 
-        def read(at: int, own: Array) -> list[bytes | None]:
-            serials = self.indexes[at].rows["serial"].take(own).tolist()
-            wanted = (numbers[row] for row in (own + self.starts[at]).tolist())
-            return self.scopes[at].tokens(list(zip(serials, wanted, strict=True)))
+        def read(at: int, own: Array, numbers: Array) -> list[bytes | None]:
+            return self.indexes[at].tokens.read(self.scopes[at], own, numbers)
 
-        return self.listed(rows, read)
+        return self.listed(rows, read, passage_numbers)
 
     def find(self, memory_id: str) -> tuple[int, Stored] | None:
         """The row and the memory with this id, from the first scope that has one."""
@@ -113,5 +114,5 @@ class _Joined(dict[str, Array]):
         elif name == "serial":
             # Serials break ties, so they must differ between scopes too.
             parts = [part * len(parts) + at for at, part in enumerate(parts)]
-        self[name] = joined = np.concatenate(parts)
-        return joined
+        self[name] = column = np.concatenate(parts)
+        return column

@@ -1,21 +1,22 @@
 """Match a query to passages token by token (late interaction; Khattab and Zaharia, 2020)."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from retrieval.arrays import Array
+from retrieval.kernel import compiled
 
 # A least-squares line through the token scores of the labelled sets. It explains 73% of their
 # variance within a pool.
 _BASE, _BY_SIMILARITY, _BY_COVERAGE = 0.1, 0.57, 0.33
 
 
-def token_scores(bits: Sequence[bytes | None], vectors: Array, weights: Array) -> Array:
+@compiled
+def token_scores(bits: list[bytes | None], vectors: Array, weights: Array, /) -> Array:
     """For each passage, the weighted mean over the query's tokens of each one's best match there.
 
     `bits` are the signs of each passage's token vectors. A match is 1 if all the signs agree with
-    the query token's, and about 0 by chance. A passage without token data gets NaN.
+    the query token's, and about 0 by chance. A passage without token data gets NaN. `vectors` are
+    float32, and `weights` float64.
     """
     width = -(-vectors.shape[1] // 8)
     sound = [one if one and not len(one) % width else b"" for one in bits]

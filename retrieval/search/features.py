@@ -46,13 +46,13 @@ def read_features(matches: Matches, rows: Array) -> Features:
         rough += 0.6 * (z := _z_scores(meaning, cosines))
     leaders = (-rough[2]).argsort(kind="stable")[:_LEADERS]
     if meaning:
-        vectors, similarity = meaning.vectors(rows), meaning.similarity(cosines[2])
-        leading, earlier = vectors.take(leaders, axis=0), matches.earlier_meaning
+        similarity = meaning.similarity(cosines[2])
+        leading, earlier = meaning.vectors(rows.take(leaders)), matches.earlier_meaning
         closeness = Closeness(
             z=z,
             similarity=similarity,
             tokens=expected_scores(similarity, keywords.coverage.take(terms[2])),
-            typicality=meaning.typicality(vectors),
+            typicality=meaning.typicality(rows),
             likeness=meaning.similarity(leading @ leading.T),
             earlier_z=_z_scores(earlier, earlier.cosines(rows)) if earlier else None,
             continuity=matches.continuity,
@@ -88,8 +88,9 @@ def read_token_scores(matches: Matches, rows: Array) -> Array:
         return np.full(len(rows), np.nan)
     vectors, strengths, terms = matches.tokens
     idf = matches.keywords.idf
-    weights = strengths * [1 + max((idf.get(one, 0) for one in own), default=0) for own in terms]
-    return token_scores(matches.view.tokens(rows, matches.passage_numbers(rows)), vectors, weights)
+    rarities = [1 + max([0.0, *[idf[one] for one in own if one in idf]]) for own in terms]
+    bits = matches.view.tokens(rows, matches.passage_numbers(rows))
+    return token_scores(bits, np.ascontiguousarray(vectors, np.float32), strengths * rarities)
 
 
 def read_clues(matches: Matches, rows: Array) -> dict[str, Array | float]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rerank.settings import DEFAULT_POOL
-from retrieval.arrays import Array, best_rows
+from retrieval.arrays import Array, best_first
 from retrieval.query.cues import NEWEST_FIRST
 from retrieval.rank import signals
 from retrieval.rank.browse import browse, in_named_time
@@ -54,7 +54,8 @@ def relevance_of(matches: Matches, rows: Array, weights: Weights) -> Array:
 
 
 def _best_first(matches: Matches, scored: Scored) -> Scored:
-    return scored.take(np.lexsort((_ties(matches).take(scored.rows), -scored.scores)))
+    ties = _ties(matches).take(scored.rows)
+    return scored.take(best_first(scored.scores, ties, len(ties)))
 
 
 def _ties(matches: Matches) -> Array:
@@ -104,6 +105,8 @@ def _browse(matches: Matches, depth: int, also: Array) -> Scored:
     view, query = matches.view, matches.query
     by_speaker = view.spoken_by(query.speakers) if query.speakers else None
     shares, listed = browse(query, view.columns, by_speaker, matches.eligible, matches.now)
-    best = best_rows(np.sum(list(shares.values()), axis=0), listed, _ties(matches), depth)
+    best = best_first(
+        np.sum(list(shares.values()), axis=0, dtype=float), _ties(matches), depth, listed
+    )
     rows = np.concatenate([best, also])
     return fuse(rows, {name: share.take(rows) for name, share in shares.items()})

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from retrieval.arrays import Array, best_rows, run_starts
+from retrieval.arrays import Array, best_first, distinct_by
 from retrieval.instants import DAY
 from retrieval.rank.periods import speaks_of, within
 from retrieval.search.matches import Matches
@@ -42,7 +42,7 @@ def propose(matches: Matches, depth: int) -> list[Array]:
         near = near if matches.eligible is None else near & matches.eligible
         found += _from_indexes(matches, near, depth // 2)
         if matches.meaning is None:
-            found.append(best_rows(columns["length"], near, columns["serial"], depth // 2))
+            found.append(best_first(columns["length"], columns["serial"], depth // 2, near))
     return found
 
 
@@ -51,9 +51,7 @@ def in_insertion_order(matches: Matches, rows: Array) -> Array:
 
     Row numbers depend on an index's history. This order is the same in every process.
     """
-    serials = matches.view.columns["serial"].take(rows)
-    order = serials.argsort()
-    return rows.take(order.take(run_starts(serials.take(order))))
+    return distinct_by(rows, matches.view.columns["serial"])
 
 
 def _from_indexes(matches: Matches, among: Array | None, count: int) -> list[Array]:
