@@ -1,108 +1,597 @@
-import json
-import shutil
+"""The inspector and the evaluation's report, in a real browser."""
 
+import json
+import re
+import shutil
+from contextlib import contextmanager
+from urllib.parse import urlencode
+
+import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from retrieval.eval.datasets import DEMO, load_dataset
-from support import serving
+from support import chat, served
 
 from retrieval import Retriever
+from retrieval.query.reader import literal_query
+from retrieval.rank.weights import Weights
+from retrieval.serve.matched_words import split_at_matches
 
 HOSTILE = '<script>window.ran = 1</script><img src=x onerror="window.ran = 1">'
-TOKEN = "inspector-token-0123456789"
+ADMIN, TEAM = "admin-token-0123456789", "team-token-0123456789"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+ZONE = "Pacific/Auckland"
+TEAM_MEMORIES = [
+    {"id": "old", "text": "The staging database is on port 5433", "timestamp": "2026-01-05T06:30"},
+    {"id": "port", "text": "The staging database moved to port 6432", "supersedes": "old"},
+    {"id": "2:2", "text": "The dashboard is on port 3000", "tags": ["web"]},
+    {"id": "freeze", "text": "Code freeze for the audit", "expires_at": "2026-02-15T08:00"},
+    {"id": "friday", "text": "Never deploy on a Friday", "pinned": True, "tags": ["rules"]},
+]
 
 
 @pytest.fixture(scope="module")
-def path(tmp_path_factory):
+def store(tmp_path_factory):
     path = tmp_path_factory.mktemp("inspected") / "m.db"
-    with Retriever(load_dataset(DEMO).memories, store=path, timezone="UTC") as store:
-        store.add(HOSTILE, id=HOSTILE, scope=f"z{HOSTILE}", speaker=HOSTILE, metadata={HOSTILE: 1})
-    return path
+    with Retriever(load_dataset(DEMO).memories, store=path, timezone=ZONE) as store:
+        store.add_many(TEAM_MEMORIES, scope="team")
+        fields = {"speaker": HOSTILE, "tags": [HOSTILE], "metadata": {HOSTILE: 1}, "pinned": True}
+        store.add(HOSTILE + "w" * 300, id=HOSTILE, scope=HOSTILE, **fields)
+        store.path = path
+        yield store
 
 
 @pytest.fixture(scope="module")
-def browser_and_url(path):
+def url(store):
+    with served(store) as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def guarded_url(store):
+    """Of a read-only server with tokens, whose reranker is on and eager to swap."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EXPERIMENTAL_TRANSFORMER_RERANK", "1")
+        patch.setenv("TRANSFORMER_RERANK_MERGE_MARGIN", "0")
+        retriever = Retriever(store=store.path, read_only=True)
+    with served(retriever, {ADMIN: None, TEAM: ["team"]}) as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def tab():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not on the PATH.")
-    eager = {"TRANSFORMER_RERANK_MERGE_MARGIN": "0", "MEMSIFT_TOKEN": TOKEN}
-    with serving("--store", path, **eager) as client, sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET), str(client.base_url)
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        # The browser's zone is neither UTC nor the store's.
+        yield browser.new_page(timezone_id="America/Denver")
+        browser.close()
 
 
 @pytest.fixture
-def page(browser_and_url):
-    browser, url = browser_and_url
-    page, faults = browser.new_page(), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("request", lambda one: one.url.startswith((url, "blob:")) or faults.append(one.url))
-    expect.set_options(timeout=30_000)
-    page.goto(url)
-    page.get_by_label("Token").fill(TOKEN)
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("status")).to_contain_text("68 memories")
-    yield page
+def page(tab, url):
+    """All tests share one tab, since a new one costs more than most of them."""
+    faults = []
+    listeners = {
+        "pageerror": lambda error: faults.append(error),
+        "request": lambda one: (
+            one.url.startswith(("http://127.0.0.1:", "blob:", "file:")) or faults.append(one.url)
+        ),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    tab.set_viewport_size({"width": 1000, "height": 600})
+    tab.goto(f"{url}/#scope=team&view=labels")
+    tab.evaluate("localStorage.clear()")
+    if tab.locator("#options[open], #conversation[open], dialog").count():
+        tab.reload()
+    yield tab
+    tab.evaluate("sessionStorage.clear()")
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert faults == []
+
+
+def settle(page):
+    expect(page.locator("#view")).not_to_have_attribute("inert", "")
+
+
+def visit(page, scope="default", **place):
+    address = urlencode({"scope": scope, **place}, doseq=True)
+    page.evaluate(
+        """(hash) => new Promise((arrived) => {
+            addEventListener("popstate", () => arrived(), { once: true });
+            location.hash = hash;
+        })""",
+        address,
+    )
+    settle(page)
 
 
 def search(page, query):
     page.get_by_label("Query").fill(query)
-    page.get_by_role("button", name="Search").click()
+    page.get_by_label("Query").press("Enter")
+    settle(page)
+
+
+def click(within, name):
+    within.get_by_role("button", name=name, exact=True).click()
+
+
+def follow(page, name):
+    page.get_by_role("link", name=name).first.click()
+
+
+def row(page, text):
+    return page.locator("li").filter(has=page.locator(".text", has_text=text))
+
+
+def tick(page, text):
+    return row(page, text).get_by_label("Right answer")
+
+
+def status(page):
+    return page.get_by_role("status")
+
+
+def open_options(page):
+    page.get_by_text("Filters and options").click()
+
+
+def enter_token(page, token):
+    page.get_by_label("Token").fill(token)
+    page.get_by_label("Token").press("Enter")
+    settle(page)
+
+
+def export(page, folder):
+    follow(page, "Labels")
+    with page.expect_download() as download:
+        click(page, "Export questions")
+    download.value.save_as(folder / "q.jsonl")
+    return [json.loads(line) for line in (folder / "q.jsonl").read_text().splitlines()]
+
+
+@contextmanager
+def held_searches(page):
+    """Searches get no answer until the test gives one."""
+    held = []
+    page.route("**/inspect_search", lambda route: held.append(route))
+    yield held
+    page.unroute("**/inspect_search")
+
+
+def test_the_first_hit_says_why_it_leads(page):
+    visit(page, query="Is Dana allergic to a peanut?")
+    first = page.locator("li").first
+    expect(first.locator("mark")).to_have_text(["allergic", "peanuts"])
+    expect(first.locator(".why")).to_contain_text(re.compile("^It is first mainly because it "))
+    visit(page, query="EpiPen", mode="lexical")
+    expect(page.locator(".why")).to_contain_text("the only memory")
+    visit(page, "team", query="staging port", mode="lexical")
+    expect(page.locator(".why")).to_contain_text("because it matches “staging”, “port”.")
+
+
+def test_a_signal_that_every_hit_shares_gets_no_bar(page, store):
+    query, where = "Where does Dana live now?", {"speaker": "Dana"}
+    shared = [hit.signals["named_speaker"] for hit in store.search(query, where=where)]
+    assert min(shared) == max(shared) > 1
+    visit(page, query=query, filter=json.dumps(where))
+    names = set(page.locator(".hits .signal .name").all_text_contents())
+    assert "Similar meaning" in names and "Named person" not in names
+    page.get_by_text("How to read the results").click()
+    expect(page.locator("dt", has_text="Named person")).to_be_visible()
+
+
+def test_every_signal_has_plain_words(page, store):
+    topicless = ("what did you say on 1 June 2020?", "where did we leave off?", "Dana yesterday")
+    signals = {name for query in topicless for name in store.search(query)[0].signals}
+    unnamed = page.evaluate(
+        """async (ids) => {
+            const { signal } = await import("./inspector/signals.js");
+            return ids.filter((id) => !signal(id).meaning);
+        }""",
+        [*signals, *Weights.shipped().signals],
+    )
+    assert unnamed == []
+
+
+@pytest.mark.parametrize(
+    ("query", "text", "marked"),
+    [
+        ("the move", "She moved, and the cat's moving.", ["moved", "moving"]),
+        ("cafe", "😀 (Café)", ["Café"]),
+        ("ERR-4012 c++ 1000", "C++ gave err-4012 1,000 times", ["C++", "err", "4012", "1,000"]),
+        ("花生", "我对花生过敏。", ["花生"]),
+        ("किताब", "यह किताब है।", ["किताब"]),
+    ],
+)
+def test_words_are_marked_as_the_index_matches_them(query, text, marked):
+    pieces = split_at_matches(text, literal_query(query))
+    assert [piece for piece, source in pieces if source] == marked
+    assert "".join(piece for piece, _ in pieces) == text
+
+
+def test_old_rows_cannot_be_ticked_for_a_slow_or_failed_search(page):
+    visit(page, query="EpiPen")
+    box = tick(page, "EpiPen").bounding_box()
+    with held_searches(page) as held:
+        page.get_by_label("Query").fill("slow")
+        with page.expect_request("**/inspect_search"):
+            click(page, "Search")
+        page.mouse.click(box["x"] + 5, box["y"] + 5)
+        expect(page.locator(".tick :checked")).to_have_count(0)
+        held.pop().abort()
+        expect(page.get_by_role("alert")).to_contain_text("The server does not answer")
+    expect(page.locator("li")).to_have_count(0)
+    expect(page.get_by_role("link", name="Labels (0)")).to_be_visible()
+
+
+def test_a_slow_answer_does_not_replace_a_later_one(page):
+    visit(page, "team")
+    with held_searches(page) as held:
+        page.get_by_label("Query").fill("dashboard")
+        with page.expect_request("**/inspect_search"):
+            click(page, "Search")
+        search(page, "")
+        with page.expect_request_finished():
+            held.pop().continue_()
+        page.wait_for_timeout(100)
+    expect(status(page)).to_have_text("5 memories, newest first.")
+
+
+def test_an_answer_found_elsewhere_stays_visible_and_can_be_reopened_and_removed(page):
+    visit(page, query="the blue tin", mode="lexical")
+    click(page, "The answer is not here")
+    expect(page.get_by_label("Query")).to_be_focused()
+    search(page, "EpiPen")
+    page.reload()
+    tick(page, "EpiPen").check()
+    click(page, "Done")
+    missed = page.locator(".missed")
+    expect(tick(page, "EpiPen")).to_be_checked()
+    expect(missed).to_contain_text("missed the pool")
+    visit(page, "team")
+    follow(page, "Labels (1)")
+    follow(page, "the blue tin")
+    expect(missed).to_contain_text("EpiPen")
+    follow(page, "Labels")
+    click(page, "Remove")
+    expect(status(page)).to_contain_text("No question is labelled")
+    expect(page.get_by_role("button", name="Undo")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.locator("li")).to_contain_text("1 right answer: 2:2")
+
+
+def test_saying_that_nothing_should_be_returned_can_be_undone(page):
+    visit(page, "team", query="port")
+    tick(page, "6432").check()
+    tick(page, "3000").check()
+    page.get_by_label("Nothing should be returned").check()
+    expect(page.locator(".tick :checked")).to_have_count(0)
+    page.reload()
+    page.get_by_label("Nothing should be returned").uncheck()
+    expect(page.locator(".tick :checked")).to_have_count(2)
+
+
+def test_a_label_keeps_its_now_and_its_filter(page, tmp_path):
+    visit(page, "team")
+    open_options(page)
+    page.get_by_label("Now").fill("2026-02-01")
+    page.get_by_label("Filter").fill('{"pinned": false}')
+    search(page, "port")
+    tick(page, "3000").check()
+    visit(page, "team", query="port")
+    tick(page, "6432").check()
+    expect(tick(page, "3000")).not_to_be_checked()
+    follow(page, "now 2026-02-01")
+    expect(tick(page, "3000")).to_be_checked()
+    expect(page.get_by_label("Now")).to_have_value("2026-02-01")
+    expect(page.get_by_label("Filter")).to_have_value('{"pinned": false}')
+    dated, current = export(page, tmp_path)
+    assert (dated["now"], dated["where"]) == ("2026-02-01T23:59:59", {"pinned": False})
+    assert (dated["evidence"], current["evidence"]) == (["2:2"], ["port"])
+    assert "where" not in current
+
+
+def test_eval_reads_the_labels(page, store, memsift, tmp_path):
+    visit(page, ["default", "team"], query="port or EpiPen", earlier="assistant: Ask away")
+    tick(page, "EpiPen").check()
+    expect(tick(page, "3000")).not_to_be_checked()  # It has the same id, in the other scope.
+    tick(page, "6432").check()
+    visit(page, "team", query="violin rosin")
+    tick(page, "3000").check()
+    page.get_by_label("Nothing should be returned").check()
+    lines = export(page, tmp_path)
+    assert [(one["scope"], one["evidence"]) for one in lines] == [
+        ("default", ["2:2"]),
+        ("team", ["port"]),
+        ("team", []),
+    ]
+    assert lines[0]["context"] == [{"role": "assistant", "content": "Ask away"}]
+    arguments = ("--store", store.path, "--config", "memory", "--json")
+    [summary] = json.loads(memsift("eval", tmp_path / "q.jsonl", *arguments).out)["datasets"]
+    assert (summary["questions"], summary["unanswerable"]) == (2, 1)
+    assert summary["runs"][0]["metrics"]["hit@10"] == 1
+
+
+def test_labels_of_the_first_release_are_kept(page, tmp_path):
+    kept = [
+        {
+            "scope": "team",
+            "question": "port",
+            "now": "2026-03-01T10:00:00.000Z",
+            "evidence": ["port"],
+        },
+        {"scope": "team", "question": "rosin", "now": "2026-03-01T23:59:59", "evidence": []},
+    ]
+    page.evaluate("(kept) => localStorage.setItem('memsift.marks', JSON.stringify(kept))", kept)
+    visit(page, "team", query="port")
+    expect(tick(page, "6432")).to_be_checked()
+    assert export(page, tmp_path) == [{"id": "q1", **kept[0]}, {"id": "q2", **kept[1]}]
+
+
+def test_hidden_memories_are_marked_and_lead_to_their_successors(page, store):
+    visit(page, "team")
+    expect(row(page, "Code freeze")).to_contain_text("Expired 2026-02-15 08:00")
+    expect(row(page, "5433")).to_contain_text("Superseded by port")
+    expect(page.locator(".hidden-memory")).to_have_count(2)
+    row(page, "5433").get_by_role("link", name="port").click()
+    expect(page.locator("li .text")).to_have_text([re.compile("5433"), re.compile("6432")])
+    store.add("second", id="new", supersedes=store.add("first", scope="gone"), scope="gone")
+    store.delete("new", scope="gone")
+    visit(page, "gone")
+    expect(row(page, "first")).to_contain_text("Superseded by a memory that was deleted")
+    search(page, "first")
+    expect(status(page)).to_contain_text("No results. Every memory here is superseded or expired")
+
+
+def test_rows_and_filters_use_the_stores_zone(page):
+    visit(page, "team")
+    expect(page.get_by_role("banner")).to_contain_text(f"Times are in {ZONE}")
+    open_options(page)
+    page.get_by_label("From").fill("2026-01-05")
+    page.get_by_label("To", exact=True).fill("2026-01-05")
+    expect(status(page)).to_have_text("1 of 5 memories, newest first.")
+    expect(page.locator("li")).to_contain_text("2026-01-05 06:30")  # In UTC it is 4 January.
+
+
+def test_older_turns_the_page_of_what_is_shown(page, store):
+    visit(page, ["default", "team"])
+    shown = page.locator("li .facts").all_text_contents()
+    open_options(page)
+    page.get_by_label("Filter").fill('{"speaker": "Nobody"}')
+    click(page, "Older")
+    expect(status(page)).to_have_text("73 memories, newest first. These are 51 to 73.")
+    expect(status(page)).to_be_focused()
+    expect(page.get_by_label("Filter")).to_have_value('{"speaker": "Nobody"}')
+    shown += page.locator("li .facts").all_text_contents()
+    times = [one[:16] for one in shown]
+    assert len(set(shown)) == 73 and times == sorted(times, reverse=True)
+
+
+def test_no_results_and_bad_filters_have_a_plain_cause(page):
+    for place, cause in [
+        ({"scope": "nobody"}, "There are no memories in “nobody”."),
+        ({"tag": "x", "query": "port"}, "The filters leave none of the 68 memories: tag x."),
+        ({"mode": "lexical", "query": "zzzz"}, "No current memory shares a word with the query"),
+    ]:
+        visit(page, **place)
+        expect(status(page)).to_contain_text(cause)
+    for place, cause in [
+        ({"filter": "speaker=Dana"}, "The filter must be a JSON object"),
+        ({"filter": '{"speeker": "D"}'}, "it has no field “speeker”. Did you mean “speaker”?"),
+        ({"filter": '{"speaker": 5}'}, "compares speaker with text in quotes, not a number."),
+        ({"from": "2026-02-01", "to": "2026-01-01"}, "“From” is later than “To”"),
+        ({"query": "x", "earlier": "[{role: 1}]"}, "are not valid JSON"),
+    ]:
+        visit(page, **place)
+        expect(page.get_by_role("alert")).to_contain_text(cause)
+
+
+def test_reloading_and_going_back_keep_the_place(page):
+    visit(page)
+    open_options(page)
+    page.get_by_label("Mode").select_option("rrf")
+    search(page, "pottery")
+    page.evaluate(
+        "new Promise((ended) => { addEventListener('scrollend', ended); scrollTo(0, 900) })"
+    )
+    page.reload()
+    page.wait_for_function("() => scrollY === 900")
+    expect(page.get_by_label("Query")).to_have_value("pottery")
+    expect(page.locator("#options summary")).to_contain_text("mode rrf")
+    page.get_by_label("Scope").select_option("team")
+    expect(row(page, "6432")).to_be_visible()
+    page.go_back()
+    expect(page.get_by_label("Scope")).to_have_value("default")
+    expect(page.locator("li").first).to_contain_text("pottery")
+
+
+def test_a_narrow_window_does_not_overflow(page):
+    page.set_viewport_size({"width": 320, "height": 600})
+    open_options(page)
+    page.get_by_text("Earlier messages", exact=True).click()
+    for view in ("", "prompt", "labels"):
+        visit(page, [HOSTILE, "team"], query="script " + "w" * 200, view=view, filter="{}")
+        if not view:
+            tick(page, "window.ran").check()
+            page.get_by_text("How to read the results").click()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 320, view
+
+
+def test_the_keyboard_is_enough_and_keeps_its_focus(page, store):
+    store.add("Water the ferns", scope="keys")
+    visit(page, "keys")
+    search(page, "ferns")
+    expect(page.get_by_label("Query")).to_be_focused()
+    focused = page.locator(":focus")
+
+    def tab_to(wanted):
+        for _ in range(20):
+            page.keyboard.press("Tab")
+            expect(focused).to_have_css("outline-style", "solid")
+            if focused.and_(wanted).count():
+                return
+        pytest.fail("The Tab key does not reach it.")
+
+    tab_to(tick(page, "ferns"))
+    page.keyboard.press("Space")
+    expect(focused).to_be_checked()
+    tab_to(page.get_by_role("button", name="Edit"))
+    page.keyboard.press("Enter")
+    page.keyboard.press("Escape")
+    tab_to(page.get_by_role("button", name="Pin"))
+    page.keyboard.press("Enter")
+    expect(focused).to_have_text("Unpin")
+    tab_to(page.get_by_role("button", name="Delete"))
+    page.keyboard.press("Enter")
+    tab_to(page.get_by_role("button", name="Delete for good"))
+    page.keyboard.press("Enter")
+    expect(focused).to_contain_text("There are no memories in “keys”")
+    expect(page.locator(".missed")).to_contain_text("is no longer in the store")
+
+
+def test_a_conversation_over_several_scopes_and_its_prompt(page, store):
+    messages = chat("I need the staging database", "Sure.\nUse the VPN.", "which port is it on?")
+    options = {"scope": ["default", "team"], "now": "2030-01-01T23:59:59"}
+    visit(page, now="2030-01-01")
+    page.get_by_label("Also search").select_option("team")
+    page.get_by_text("Earlier messages", exact=True).click()
+    for typed in (
+        "User: I need the staging database\nassistant: Sure.\nUse the VPN.",
+        json.dumps(messages[:-1]),
+    ):
+        page.get_by_label("Earlier messages").fill(typed)
+        search(page, messages[-1]["content"])
+        expect(page.locator(".hits .facts")).to_contain_text(
+            [f"scope {one.memory.scope} · id {one.id}" for one in store.search(messages, **options)]
+        )
+        expect(row(page, "6432").locator("mark.earlier")).to_have_text(["staging", "database"])
+    follow(page, "Prompt")
+    assert "6432" in page.locator("pre").text_content() == store.context(messages, **options)
+    page.get_by_label("Budget").fill("120")
+    page.keyboard.press("Enter")
+    settle(page)
+    assert page.locator("pre").text_content() == store.context(messages, 120, **options)
+    click(page, "Stop searching team")
+    expect(page.get_by_label("Also search")).to_contain_text("team")
+    expect(page.locator("#view")).not_to_contain_text("6432")
+
+
+def test_tags_and_pins_are_shown_and_filter(page):
+    visit(page, "team")
+    expect(row(page, "Friday")).to_contain_text("Pinned")
+    follow(page, "#web")
+    expect(page.locator("li .text")).to_have_text(["The dashboard is on port 3000"])
+    visit(page, "team", pinned=1)
+    expect(page.locator("li .text")).to_have_text(["Never deploy on a Friday"])
+
+
+def test_a_memory_can_be_corrected_pinned_and_deleted(page, store):
+    store.add("Ann lives\r\nin Oslo", id="home", scope="edits", tags=["a, b"])
+    visit(page, "edits")
+    click(page, "Edit")
+    page.get_by_label("Tags, one").fill("a, b\n places \n")
+    click(page, "Save")
+    expect(page.get_by_role("link", name="#places")).to_be_visible()
+    assert store.get("home", scope="edits").text == "Ann lives\r\nin Oslo"
+    click(page, "Edit")
+    page.get_by_role("dialog").get_by_label("Text").fill(" ")
+    click(page, "Save")
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("text")
+    page.get_by_role("dialog").get_by_label("Text").fill("Ann lives in Bergen")
+    click(page, "Save")
+    click(row(page, "Bergen"), "Pin")
+    expect(row(page, "Bergen")).to_contain_text("Pinned")
+    click(page, "Delete")
+    click(page, "Cancel")
+    memory = store.get("home", scope="edits")
+    assert (memory.text, memory.pinned) == ("Ann lives in Bergen", True)
+    assert list(memory.tags) == ["a, b", "places"]
+    click(page, "Delete")
+    click(page, "Delete for good")
+    expect(page.locator("li")).to_have_count(0)
+    assert store.count(scope="edits") == 0
 
 
 def test_a_memory_stays_text(page):
-    page.get_by_label("Scope").select_option(index=1)
-    expect(page.locator("li .text").first).to_have_text(f"{HOSTILE}: {HOSTILE}")
-    search(page, "script")
-    expect(page.locator("li .signal").first).to_be_visible()
-    assert (page.evaluate("window.ran"), page.locator("li img, li script").count()) == (None, 0)
+    def check(holder):
+        expect(page.locator(holder).first).to_contain_text(HOSTILE)
+        assert (page.evaluate("window.ran"), page.locator("body :is(img, script)").count()) == (
+            None,
+            0,
+        )
+
+    visit(page, HOSTILE)
+    check("li .text")
+    search(page, HOSTILE)
+    check("li .text:has(mark)")
+    page.get_by_label("Right answer").check()
+    click(page, "Delete")
+    check("dialog")
+    click(page, "Cancel")
+    follow(page, "Prompt")
+    check("pre")
+    follow(page, "Labels")
+    check("li a")
 
 
-def test_browsing_and_filtering(page):
-    page.get_by_role("button", name="Older").click()
-    expect(page.locator("li")).to_have_count(68)
-    page.get_by_label("To", exact=True).fill("2026-01-06")
-    expect(page.locator("li").first).to_contain_text("2026-01-06")
-    page.get_by_label("Filter").fill('{"speeker": "Dana"}')
-    search(page, "")
-    expect(page.get_by_role("alert")).to_contain_text("Did you mean 'speaker'")
-
-
-def test_the_pool_shows_the_rerankers_swap(page):
-    page.get_by_label("Reranker").check()
-    page.get_by_label("Mode").select_option("rrf")
-    search(page, "Where does Dana live now?")
-    expect(page.get_by_role("status")).to_contain_text("a pool of 50. Reranker: swapped")
-    assert (
-        page.locator("li:nth-child(-n+10) .added").count()
-        == page.locator("li:nth-child(11) .removed").count()
-        == 1
-    )
-
-
-def test_marks_export_as_questions_for_eval(page, path, memsift, tmp_path):
-    search(page, "ERR-4012")
-    expect(page.locator("li").first).to_contain_text("ERR-4012")
-    page.get_by_label("Right answer").first.check()
-    search(page, "violin rosin")
-    expect(page.get_by_label("Right answer").first).not_to_be_checked()
-    page.get_by_label("Nothing should be returned").check()
-    search(page, "what must the caterer know")
-    expect(page.get_by_label("Nothing should be returned")).not_to_be_checked()
-    page.get_by_role("button", name="The answer is not here").click()
-    search(page, "EpiPen")
-    expect(page.locator("li").first).to_contain_text("EpiPen")
-    page.get_by_label("Right answer").first.check()
+def test_a_token_keeps_the_scope_and_outlasts_a_reload(page, guarded_url):
+    page.goto(guarded_url)
+    expect(page.get_by_role("alert")).to_contain_text("This server needs a token")
+    enter_token(page, ADMIN)
+    page.get_by_label("Scope").select_option("team")
+    enter_token(page, "wrong")
+    expect(page.get_by_role("alert")).to_contain_text("does not know this token")
+    for token in (TEAM, ADMIN):
+        enter_token(page, token)
+        expect(page.get_by_label("Scope")).to_have_value("team")
     page.reload()
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Export questions (3)").click()
-    download.value.save_as(tmp_path / "q.jsonl")
-    marked = map(json.loads, (tmp_path / "q.jsonl").read_text().splitlines())
-    assert {one["question"]: one["evidence"] for one in marked} == {
-        "ERR-4012": ["3:1"],
-        "violin rosin": [],
-        "what must the caterer know": ["2:2"],
-    }
-    assert (
-        "2 questions" in memsift("eval", tmp_path / "q.jsonl", "--store", path, "--no-rerank").out
-    )
+    expect(status(page)).to_have_text("5 memories, newest first.")
+    expect(page.get_by_role("banner")).to_contain_text("Read-only")
+    expect(page.locator("li button")).to_have_count(0)
+
+
+def test_the_pages_own_routes_check_the_token(guarded_url):
+    with httpx.Client(base_url=f"{guarded_url}/v1", trust_env=False) as client:
+        assert client.get("inspect_server").status_code == 401
+        for route, body in [
+            ("inspect_search", {"scope": ["team", "default"], "query": "EpiPen"}),
+            ("inspect_list", {"scope": ["team", "default"]}),
+            ("inspect_history", {"scope": "default", "id": "2:2"}),
+        ]:
+            headers = {"Authorization": f"Bearer {TEAM}"}
+            assert client.post(route, json=body).status_code == 401
+            assert client.post(route, json=body, headers=headers).status_code == 403
+
+
+def test_the_page_reranks_as_the_server_does(page, guarded_url):
+    expect(page.get_by_role("banner")).to_contain_text("reranker is off")
+    page.goto(f"{guarded_url}/#scope=default&mode=rrf&query=Where does Dana live now?")
+    enter_token(page, ADMIN)
+    expect(page.get_by_role("banner")).to_contain_text("reranker is on")
+    expect(status(page)).to_contain_text("The reranker was on, and made a swap")
+    expect(page.locator(".hits .added")).to_have_count(1)
+    expect(page.locator(".rest li:first-child .removed")).to_have_count(1)
+    open_options(page)
+    page.get_by_label("Reranker").select_option("off")
+    expect(status(page)).to_contain_text("The reranker was off")
+    expect(page.locator(".added, .removed")).to_have_count(0)
+
+
+def test_the_report_explains_its_terms_and_titles_its_axes(page, store, memsift, tmp_path):
+    questions, report = tmp_path / "q.jsonl", tmp_path / "report.html"
+    questions.write_text(json.dumps({"question": "Who has an allergy?", "evidence": ["2:2"]}))
+    memsift("eval", questions, "--store", store.path, "--report", report)
+    page.set_viewport_size({"width": 320, "height": 600})
+    page.goto(report.as_uri())
+    explained = ", ".join(page.locator("dt").all_text_contents()).split(", ")
+    used = page.locator("table").first.locator("th, td:first-child").all_text_contents()
+    assert {"MRR", "memory+rerank"} < set(used) - {""} < set(explained)
+    assert page.locator("svg").count() == 3
+    for plot in page.locator("svg").all():
+        expect(plot.locator(".axis")).to_have_text([re.compile("[a-z]{4}")] * 2)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 320

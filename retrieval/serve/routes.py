@@ -12,7 +12,7 @@ from retrieval.errors import UnknownMemoryError
 from retrieval.memory import Memory
 from retrieval.query.messages import read_conversation
 from retrieval.results import Explanation
-from retrieval.serve import bodies
+from retrieval.serve import bodies, inspection
 from retrieval.serve.answers import as_json
 from retrieval.serve.lanes import Lane
 from retrieval.serve.metrics import Metrics
@@ -41,8 +41,11 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
     router = APIRouter(prefix="/v1", responses=_REFUSALS, dependencies=[bearer])
     reading, writing = Lane(_THREADS), Lane(_THREADS)
 
-    def route(answer: type, *, writes: bool = False) -> Callable[[_Call], None]:
-        """Every route with a scope goes through here, so that none can forget to check it."""
+    def route(answer: type | None, *, writes: bool = False) -> Callable[[_Call], None]:
+        """Every route with a scope goes through here, so that none can forget to check it.
+
+        One without an `answer` serves only the inspector. It may change, so OpenAPI omits it.
+        """
 
         def register(call: _Call) -> None:
             async def endpoint(body: Any, request: Request) -> Response:
@@ -59,9 +62,13 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
                 return await writing.run(lambda: as_json(call(body)), scopes)
 
             endpoint.__annotations__["body"] = call.__annotations__["body"]
-            name, about = call.__name__, call.__doc__
             router.post(
-                f"/{name}", name=name, operation_id=name, description=about, response_model=answer
+                f"/{call.__name__}",
+                name=call.__name__,
+                operation_id=call.__name__,
+                description=call.__doc__,
+                response_model=answer,
+                include_in_schema=answer is not None,
             )(endpoint)
 
         return register
@@ -212,5 +219,21 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
     def clusters(body: bodies.Clusters) -> object:
         """Groups of memories that are close in meaning."""
         return {"clusters": retriever.clusters(**body.given())}
+
+    @router.get("/inspect_server", include_in_schema=False)
+    async def inspect_server() -> Response:
+        return as_json(await reading.run(lambda: inspection.describe_server(retriever)))
+
+    @route(None)
+    def inspect_search(body: bodies.Search) -> object:
+        return inspection.search(retriever, body)
+
+    @route(None)
+    def inspect_list(body: inspection.Listing) -> object:
+        return inspection.list_newest(retriever, body)
+
+    @route(None)
+    def inspect_history(body: bodies.ById) -> object:
+        return inspection.history(retriever, body)
 
     return router

@@ -1,153 +1,140 @@
-import * as marks from "./marks.js";
-import { row } from "./rows.js";
+// Shows the place in the address. Each view is a function that returns a status and its content.
 
-const K = 10;
-const POOL = 50;
-const $ = (id) => document.getElementById(id);
+import { call, token, useToken } from "./api.js";
+import { browseView } from "./browse-view.js";
+import { byId, element, holdFocus, present } from "./dom.js";
+import { checkFilter } from "./filter.js";
+import * as form from "./form.js";
+import { historyView } from "./history-view.js";
+import * as labels from "./labels.js";
+import { labelsView } from "./labels-view.js";
+import { current, linkTo, refresh } from "./place.js";
+import { promptView } from "./prompt-view.js";
+import { searchView } from "./search-view.js";
 
-/** The question that marks go to. While it is pinned, other searches look for its answer. */
-let asked = null;
-let isPinned = false;
-let latestRun = 0;
+const VIEWS = new Map([
+  ["prompt", promptView],
+  ["labels", labelsView],
+  ["history", historyView],
+]);
 
-async function call(route, body) {
-  const headers = { "Content-Type": "application/json" };
-  if ($("token").value) headers.Authorization = `Bearer ${$("token").value.trim()}`;
-  const response = await fetch(`v1/${route}`, {
-    method: body ? "POST" : "GET",
-    headers,
-    body: JSON.stringify(body),
-  });
-  if (response.status === 401) $("token-field").hidden = false;
-  const answer = await response.json();
-  if (!response.ok) throw new Error(response.status === 401 ? "Enter a valid token." : answer.detail);
-  return answer;
+/** The server's settings and scopes. They are read again after a new token. */
+let server = null;
+let latestShow = 0;
+let shownAddress = null;
+
+async function connect() {
+  const [settings, { scopes }] = await Promise.all([call("inspect_server"), call("scopes")]);
+  return { ...settings, scopes };
 }
 
-function filter() {
-  const clauses = [];
-  if ($("from").value) clauses.push({ timestamp: { $gte: $("from").value } });
-  if ($("to").value) clauses.push({ timestamp: { $lte: $("to").value } });
-  try {
-    if ($("where").value.trim()) clauses.push(JSON.parse($("where").value));
-  } catch {
-    throw new Error('The filter must be JSON, such as {"speaker": "Dana"}.');
+async function load() {
+  if (!server?.scopes.length) server = await connect();
+  showServer();
+  const place = current();
+  if (!place.scopes.length) {
+    if (!server.scopes.length) {
+      return {
+        status:
+          "There are no memories yet. Add some with “memsift import” or “memsift add”, and reload.",
+      };
+    }
+    place.scopes = [server.scopes.includes("default") ? "default" : server.scopes[0]];
+    history.replaceState(null, "", linkTo(place));
   }
-  return { scope: $("scope").value, where: clauses.length ? { $and: clauses } : null };
+  form.fill(place, server);
+  showTabs();
+  if (place.view !== "labels") await checkFilter(place);
+  const view = VIEWS.get(place.view) ?? (place.query ? searchView : browseView);
+  return view({ place, server });
 }
 
-function onMark(id, isRight) {
-  marks.mark(asked, id, isRight);
-  showMarks();
+async function show() {
+  const own = ++latestShow;
+  const scroll = history.state?.scroll;
+  const restoreFocus = holdFocus();
+  // The old rows belong to the old question, so they cannot be used while the new one loads.
+  byId("view").inert = true;
+  byId("status").textContent = "Loading…";
+  const { status = "", content, error } = await load().catch((error) => ({ error }));
+  // A slow answer must not replace that of a later search.
+  if (own !== latestShow) return;
+  byId("view").replaceChildren(...present([content]));
+  byId("view").inert = false;
+  byId("status").textContent = status;
+  showError(error);
+  restoreFocus(byId(error ? "error" : "status"));
+  if (shownAddress !== location.hash) scrollOnArrival(scroll);
+  shownAddress = location.hash;
 }
 
-function showMarks() {
-  const evidence = asked && marks.evidenceOf(asked);
-  for (const box of document.querySelectorAll(".mark input")) {
-    box.checked = Boolean(evidence?.includes(box.value));
+/** Back to where the place was left. A new place is read from its start. */
+function scrollOnArrival(left) {
+  if (left !== undefined) scrollTo(0, left);
+  else if (byId("tabs").getBoundingClientRect().top < 0) scrollTo(0, 0);
+}
+
+function showServer() {
+  byId("server").textContent = [
+    `Times are in ${server.timezone}`,
+    `The server's reranker is ${server.reranks ? "on" : "off"}`,
+    ...(server.read_only ? ["Read-only"] : []),
+  ].join(" · ");
+}
+
+function showTabs() {
+  const place = current();
+  const tabs = [
+    ["", "Memories"],
+    ["prompt", "Prompt"],
+    ["labels", `Labels (${labels.all().length})`],
+  ];
+  const restoreFocus = holdFocus();
+  const links = tabs.map(([view, name]) => {
+    const href = linkTo({ ...place, view, memory: "" });
+    return element(
+      "a",
+      { href, key: `tab ${view}`, ariaCurrent: view === place.view ? "page" : null },
+      name,
+    );
+  });
+  byId("tabs").replaceChildren(...links);
+  restoreFocus();
+}
+
+function showError(error) {
+  Object.assign(byId("error"), { hidden: !error, textContent: error?.message ?? "" });
+  if (error?.status === 401) {
+    byId("token-form").hidden = false;
+    byId("token").focus();
   }
-  $("unanswerable").checked = evidence?.length === 0;
-  $("unanswerable-field").hidden = $("elsewhere").hidden = !asked || isPinned;
-  $("done").hidden = !isPinned;
-  $("done").textContent = `Done marking for “${asked?.question.slice(0, 60)}”`;
-  $("export").textContent = `Export questions (${marks.count()})`;
-  $("export").disabled = $("clear").disabled = !marks.count();
 }
 
-async function search(query) {
-  const now = $("now").value ? `${$("now").value}T23:59:59` : new Date().toISOString();
-  const options = { ...filter(), query, now, mode: $("mode").value };
-  const [top, wide] = await Promise.all([
-    call("search", { ...options, k: K, rerank: $("rerank").checked }),
-    call("search", { ...options, k: POOL, rerank: false }),
-  ]);
-  const { status, reason, added, removed, scores } = top.rerank;
-  const hits = [...top.hits, ...wide.hits.filter((one) => !top.hits.some(({ id }) => id === one.id))];
-  const largest = Math.max(1e-9, ...hits.flatMap((hit) => Object.values(hit.signals).map(Math.abs)));
-  const rows = hits.map((hit, at) => {
-    const swap = added.includes(hit.id) ? "added" : removed.includes(hit.id) ? "removed" : null;
-    const rerankScore = Object.hasOwn(scores, hit.id) ? scores[hit.id] : undefined;
-    return row({ rank: at + 1, memory: hit.memory, hit, largest, rerankScore, swap, onMark });
+// A view loads after the browser has tried to restore the scroll position, so `show` does that.
+history.scrollRestoration = "manual";
+addEventListener(
+  "scrollend",
+  () => byId("view").inert || history.replaceState({ scroll: scrollY }, ""),
+);
+
+addEventListener("popstate", show);
+addEventListener("refresh", show);
+addEventListener("labelled", showTabs);
+// A button that fails, such as "Pin", or a tick that the browser has no room to keep.
+for (const kind of ["unhandledrejection", "error"]) {
+  addEventListener(kind, (event) => {
+    showError(event.reason ?? event.error);
+    byId("error").focus();
   });
-  rows[K]?.classList.add("first-outside");
-  const reranker = status === "disabled" ? "" : ` Reranker: ${status}. ${reason ?? ""}`;
-  const found = hits.length ? `The top ${top.hits.length} of a pool of ${hits.length}.` : "No hits.";
-  return { rows, status: found + reranker, question: { scope: options.scope, question: query, now } };
 }
 
-async function browse(offset) {
-  const [{ memories }, { count }] = await Promise.all([
-    call("memories", { ...filter(), order: "newest", limit: POOL, offset }),
-    call("count", filter()),
-  ]);
-  const rows = memories.map((memory, at) =>
-    row({ rank: offset + at + 1, memory, onMark: isPinned && onMark }),
-  );
-  const status = `${count.toLocaleString("en")} memories, newest first, hidden ones too.`;
-  return { rows, status, hasMore: offset + rows.length < count };
-}
-
-async function showingErrors(work) {
-  try {
-    $("error").hidden = true;
-    await work();
-  } catch (error) {
-    Object.assign($("error"), { hidden: false, textContent: error.message });
-  }
-}
-
-const run = (offset = 0) =>
-  showingErrors(async () => {
-    const own = ++latestRun;
-    const query = offset ? "" : $("query").value.trim();
-    const page = await (query ? search(query) : browse(offset));
-    // A slow answer must not replace that of a later search.
-    if (own !== latestRun) return;
-    if (!isPinned) asked = page.question ?? null;
-    $("results")[offset ? "append" : "replaceChildren"](...page.rows);
-    $("status").textContent = page.status;
-    $("more").hidden = !page.hasMore;
-    showMarks();
-  });
-
-const start = () =>
-  showingErrors(async () => {
-    const { scopes } = await call("scopes");
-    $("scope").replaceChildren(...scopes.map((name) => new Option(name, name)));
-    if (scopes.length) await run();
-    else $("status").textContent = "There are no memories yet. Try `memsift import`.";
-  });
-
-$("form").onsubmit = (event) => {
+byId("token").value = token();
+byId("token-form").hidden = !token();
+byId("token-form").onsubmit = (event) => {
   event.preventDefault();
-  run();
+  useToken(byId("token").value);
+  server = null;
+  refresh();
 };
-for (const id of ["mode", "rerank", "from", "to", "now"]) $(id).onchange = () => run();
-$("scope").onchange = () => {
-  isPinned = false;
-  run();
-};
-$("token").onchange = start;
-$("more").onclick = () => run($("results").children.length);
-$("export").onclick = marks.download;
-$("clear").onclick = () => {
-  if (confirm(`Clear the marks of ${marks.count()} question(s)?`)) marks.clear();
-  showMarks();
-};
-$("unanswerable").onchange = () => {
-  marks.setEvidence(asked, $("unanswerable").checked ? [] : undefined);
-  showMarks();
-};
-$("elsewhere").onclick = () => {
-  isPinned = true;
-  $("status").textContent = "Search in other words, or browse, and mark the answer.";
-  $("query").select();
-  showMarks();
-};
-$("done").onclick = () => {
-  isPinned = false;
-  $("query").value = asked.question;
-  run();
-};
-showMarks();
-start();
+form.listen();
+show();

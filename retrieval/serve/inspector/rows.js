@@ -1,59 +1,75 @@
-// One memory as a row of the list. Text only ever goes in as text nodes.
+// One memory as a row of a list.
+
+import { element, folded } from "./dom.js";
+import { editButtons } from "./editing.js";
+import { linkTo } from "./place.js";
+import { minuteOf, shortened } from "./wording.js";
 
 const SHOWN_CHARACTERS = 800;
-const SHOWN_SIGNALS = 3;
+const SHOWN_METADATA = 200;
 
-function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), className && { className });
-  made.append(...children.filter(Boolean));
-  return made;
-}
-
-const folded = (summary, ...children) =>
-  element("details", "", element("summary", "", summary), ...children);
-
-function signals(hit, largest) {
-  const shares = Object.entries(hit.signals)
-    .filter(([, share]) => Math.abs(share) >= largest / 1000)
-    .sort((one, other) => Math.abs(other[1]) - Math.abs(one[1]));
-  const lines = shares.map(([name, share]) => {
-    const bar = element("div", "bar");
-    bar.style.width = `${(100 * Math.abs(share)) / largest}%`;
-    const value = element("span", "share", share.toFixed(largest < 0.1 ? 3 : 2));
-    return element("div", share < 0 ? "signal against" : "signal", element("span", "", name), value, bar);
-  });
-  const rest = lines.splice(SHOWN_SIGNALS);
-  return element("div", "signals", ...lines, rest.length && folded(`${rest.length} more`, ...rest));
-}
-
-function facts(memory, hit, rerankScore) {
-  const when = memory.timestamp ? `${memory.timestamp.slice(0, 16).replace("T", " ")} UTC` : "undated";
-  const listed = [when, `id ${memory.id}`, memory.session, memory.type];
-  if (memory.supersedes) listed.push(`supersedes ${memory.supersedes}`);
-  if (Object.keys(memory.metadata).length) listed.push(JSON.stringify(memory.metadata).slice(0, 200));
-  if (hit) listed.push(`score ${hit.score.toPrecision(3)}`, `relevance ${hit.relevance.toFixed(2)}`);
-  if (rerankScore !== undefined) listed.push(`reranker ${rerankScore.toFixed(2)}`);
-  return listed.filter(Boolean).join(" · ");
-}
-
-export function row({ rank, memory, hit, largest, rerankScore, swap, onMark }) {
-  const shown = hit?.passage ?? memory.text.slice(0, SHOWN_CHARACTERS);
+/**
+ * `found` is one row of the server's answer. `shown` has the place and the server.
+ * A view may add a `rank`, a `note` under the text, `bars` beside it, and a `tick` box.
+ */
+export function row(found, shown, { rank, note, bars, tick } = {}) {
+  const { memory } = found;
   const body = element(
-    "div",
-    "",
-    element("div", "text", memory.speaker && element("b", "", `${memory.speaker}: `), shown),
-    shown !== memory.text && folded("Whole text", element("div", "text", memory.text)),
-    element("div", "facts", facts(memory, hit, rerankScore)),
-    swap && element("div", `badge ${swap}`, `The reranker ${swap} this`),
+    "div.body",
+    null,
+    text(found),
+    element("div.line.tight", null, badges(found, shown.place)),
+    element("div.facts.faint.small", null, facts(found, shown.place)),
+    note && element("p.why", null, note),
+    element("div.line.actions.small", null, tick, !shown.server.read_only && editButtons(memory)),
   );
-  const box = Object.assign(element("input"), { type: "checkbox", value: memory.id });
-  box.onchange = () => onMark(memory.id, box.checked);
-  return element(
-    "li",
-    "",
-    element("span", "rank", String(rank)),
-    body,
-    hit ? signals(hit, largest) : element("span"),
-    onMark && element("label", "mark", box, "Right answer"),
+  const name = found.superseded || found.expired ? "li.row.hidden-memory" : "li.row";
+  return element(name, null, element("span.rank.faint", null, rank && String(rank)), body, bars);
+}
+
+function text({ memory, pieces = [[shortened(memory.text, SHOWN_CHARACTERS)]] }) {
+  const marked = pieces.map(([piece, source]) =>
+    source ? element(`mark.${source}`, null, piece) : piece,
   );
+  const isWhole = pieces.map(([piece]) => piece).join("") === memory.text;
+  return [
+    element("div.text", null, memory.speaker && element("b", null, `${memory.speaker}: `), marked),
+    !isWhole && folded("Whole text", element("div.text", null, memory.text)),
+  ];
+}
+
+function badges({ memory, superseded, successor, expired, swap }, place) {
+  const history = (id) =>
+    linkTo({ scopes: [memory.scope], view: "history", memory: id, seeking: place.seeking });
+  const link = (words, href) => element("a", { href, key: `${words} ${memory.id}` }, words);
+  const tagged = (tag) => linkTo({ scopes: place.scopes, tag, seeking: place.seeking });
+  const replacement = successor ? link(successor, history(successor)) : "a memory that was deleted";
+  return [
+    memory.pinned &&
+      element("span.chip.pinned", { title: "A pinned memory goes into every prompt." }, "Pinned"),
+    superseded && element("span.chip.warning", null, "Superseded by ", replacement),
+    expired && element("span.chip.warning", null, `Expired ${minuteOf(memory.expires_at)}`),
+    swap === "added" && element("span.chip.added", null, "The reranker moved this in"),
+    swap === "removed" && element("span.chip.warning.removed", null, "The reranker moved this out"),
+    memory.supersedes &&
+      element("span.chip", null, "Replaces ", link(memory.supersedes, history(memory.supersedes))),
+    memory.tags.map((tag) => element("span.chip", null, link(`#${tag}`, tagged(tag)))),
+  ];
+}
+
+function facts({ memory, expired, score, relevance, rerank_score }, place) {
+  const hasMetadata = Object.keys(memory.metadata).length > 0;
+  return [
+    memory.timestamp ? minuteOf(memory.timestamp) : "undated",
+    place.scopes.length > 1 && `scope ${memory.scope}`,
+    `id ${memory.id}`,
+    memory.session && `session ${memory.session}`,
+    memory.type,
+    memory.expires_at && !expired && `expires ${minuteOf(memory.expires_at)}`,
+    hasMetadata && shortened(JSON.stringify(memory.metadata), SHOWN_METADATA),
+    score !== undefined && `score ${score.toPrecision(3)} · relevance ${relevance.toFixed(2)}`,
+    typeof rerank_score === "number" && `reranker ${rerank_score.toFixed(2)}`,
+  ]
+    .filter(Boolean)
+    .join(" · ");
 }

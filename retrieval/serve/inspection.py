@@ -1,0 +1,147 @@
+"""What the inspector's page shows. Times are given in the store's zone, as filters read them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from heapq import merge
+from typing import Any
+
+from pydantic import Field
+
+from rerank.settings import DEFAULT_POOL
+from retrieval.api import MAX_PAGE, MemoryApi
+from retrieval.instants import current_instant, parse_instant, to_datetime
+from retrieval.memory import Memory
+from retrieval.query.messages import read_conversation
+from retrieval.query.reader import Query, literal_query, read_query
+from retrieval.rank.relevance import THRESHOLD
+from retrieval.results import Hit
+from retrieval.serve import bodies
+from retrieval.serve.matched_words import split_at_matches
+
+Json = dict[str, Any]
+_UNDATED = datetime.min.replace(tzinfo=UTC)
+
+
+class Listing(bodies.View):
+    limit: int = Field(DEFAULT_POOL, ge=0, le=MAX_PAGE)
+    offset: int = Field(0, ge=0)
+
+
+def describe_server(api: MemoryApi) -> Json:
+    # A blank search reads no memory and runs no model, but its report tells the default.
+    report = api.search("", scope="default", mode="lexical").rerank
+    return {
+        "timezone": api.timezone.key,
+        "read_only": api.read_only,
+        "reranks": report.status != "disabled",
+        "threshold": THRESHOLD,
+    }
+
+
+def search(api: MemoryApi, body: bodies.Search) -> Json:
+    """The hits that any caller would get, and after them the rest of the pool."""
+    now = _now(api, body.now)
+    options: Json = body.given() | {"now": to_datetime(now)}
+    top = api.search(**options)
+    options |= {"k": max(body.k, DEFAULT_POOL), "rerank": False}
+    pool = api.search(**options)
+    returned, unreranked = set(map(_key, top)), set(map(_key, pool[: body.k]))
+    query = _read_keywords(api, body, now)
+
+    def row(hit: Hit) -> Json:
+        is_swapped = (_key(hit) in returned) != (_key(hit) in unreranked)
+        # The report's scores are by id, which may repeat in another scope.
+        reported = top.rerank.scores.get(hit.id) if len(body.scopes()) == 1 else None
+        return {
+            "memory": _in_zone(api, hit.memory),
+            "pieces": split_at_matches(hit.passage, query),
+            "score": hit.score,
+            "relevance": hit.relevance,
+            "signals": dict(hit.signals),
+            "rerank_score": reported if hit.rerank_score is None else hit.rerank_score,
+            "swap": ("added" if _key(hit) in returned else "removed") if is_swapped else None,
+        }
+
+    return {
+        "hits": [row(hit) for hit in top],
+        "rest": [row(hit) for hit in pool if _key(hit) not in returned],
+        "rerank": top.rerank,
+        "degraded": top.degraded,
+        "clock": datetime.now(api.timezone),
+    }
+
+
+def list_newest(api: MemoryApi, body: Listing) -> Json:
+    """One page of the memories of several scopes, hidden ones too."""
+    scopes = body.scopes()
+    # With several scopes, any of them may hold all that comes before the page.
+    skipped = body.offset if len(scopes) == 1 else 0
+    start = body.offset - skipped
+    listings = (
+        api.memories(body.where, start + body.limit, skipped, scope=scope, newest_first=True)
+        for scope in scopes
+    )
+    newest = list(merge(*listings, key=lambda one: one.timestamp or _UNDATED, reverse=True))
+    return {
+        "rows": _rows(api, newest[start : start + body.limit], _now(api, body.now)),
+        "passing": sum(api.count(body.where, scope=scope) for scope in scopes),
+        "stored": sum(api.count(scope=scope) for scope in scopes),
+        "clock": datetime.now(api.timezone),
+    }
+
+
+def history(api: MemoryApi, body: bodies.ById) -> Json:
+    rows = _rows(api, api.history(body.id, scope=body.scope), current_instant())
+    return {"rows": rows, "clock": datetime.now(api.timezone)}
+
+
+def _rows(api: MemoryApi, memories: Sequence[Memory], now: int) -> list[Json]:
+    """Each memory, with what hides it from a search at `now`."""
+    visible: set[tuple[str | None, str | None]] = set()
+    successors: dict[tuple[str | None, str | None], str | None] = {}
+    for scope in {one.scope for one in memories}:
+        ids = [one.id or "" for one in memories if one.scope == scope]
+        visible |= {(scope, one.id) for one in api.visible(ids, scope=scope)}
+        for later in api.memories({"supersedes": {"$in": ids}}, scope=scope):
+            successors[scope, later.supersedes] = later.id
+
+    def row(memory: Memory) -> Json:
+        key = memory.scope, memory.id
+        # A memory stays superseded after its successor has been deleted.
+        is_orphan = key not in visible and not _has_expired(memory, current_instant())
+        return {
+            "memory": _in_zone(api, memory),
+            "superseded": key in successors or is_orphan,
+            "successor": successors.get(key),
+            "expired": _has_expired(memory, now),
+        }
+
+    return [row(memory) for memory in memories]
+
+
+def _read_keywords(api: MemoryApi, body: bodies.Search, now: int) -> Query:
+    conversation = read_conversation(body.query)
+    if body.mode == "memory":
+        return read_query(conversation, [], now, api.timezone)
+    return literal_query("" if body.mode == "dense" else conversation.turn)
+
+
+def _has_expired(memory: Memory, now: int) -> bool:
+    return memory.expires_at is not None and memory.expires_at <= to_datetime(now)
+
+
+def _in_zone(api: MemoryApi, memory: Memory) -> Memory:
+    return replace(
+        memory,
+        timestamp=memory.timestamp and memory.timestamp.astimezone(api.timezone),
+        expires_at=memory.expires_at and memory.expires_at.astimezone(api.timezone),
+    )
+
+
+def _key(hit: Hit) -> tuple[str | None, str]:
+    return hit.memory.scope, hit.id
+
+
+def _now(api: MemoryApi, given: object) -> int:
+    return current_instant() if given is None else parse_instant(given, api.timezone, "now")

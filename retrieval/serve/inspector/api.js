@@ -1,0 +1,33 @@
+// Calls the server. The token is kept until the tab is closed.
+
+const TOKEN = "memsift.token";
+
+export class Refusal extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export const token = () => sessionStorage.getItem(TOKEN) ?? "";
+export const useToken = (given) => sessionStorage.setItem(TOKEN, given.trim());
+
+export async function call(route, body) {
+  const headers = { "Content-Type": "application/json" };
+  if (token()) headers.Authorization = `Bearer ${token()}`;
+  const request = { method: body ? "POST" : "GET", headers, body: JSON.stringify(body) };
+  const response = await fetch(`v1/${route}`, request).catch(() => {
+    throw new Error("The server does not answer. Check that “memsift serve” is still running.");
+  });
+  if (response.ok) return response.json();
+  if (response.status === 401) {
+    const problem = token() ? "The server does not know this token." : "This server needs a token.";
+    throw new Refusal(401, `${problem} Enter the one from MEMSIFT_TOKEN or the tokens file.`);
+  }
+  // A proxy's error page is not JSON.
+  const { detail } = await response.json().catch(() => ({}));
+  throw new Refusal(
+    response.status,
+    detail ?? `The server failed, with status ${response.status}.`,
+  );
+}

@@ -1,0 +1,102 @@
+// Labels: questions, each with the memories that answer it. They stay in this browser until they
+// are exported, and hold the memories' ids but never their text.
+//
+// A label has the `place` that was searched, the `now` of that search, its `answers` as
+// { scope, id }, and `nothing`, which is true if nothing should be returned.
+
+import { readMessages } from "./conversation.js";
+import { whereOf } from "./filter.js";
+import { decode } from "./place.js";
+import { nowOf } from "./request.js";
+import { dayOf } from "./wording.js";
+
+const KEY = "memsift.marks";
+
+export const all = () => JSON.parse(localStorage.getItem(KEY) ?? "[]").map(upgraded);
+
+function store(labels) {
+  localStorage.setItem(KEY, JSON.stringify(labels));
+  dispatchEvent(new Event("labelled"));
+}
+
+/** Release 0.1.0 kept the lines of the exported file. */
+function upgraded(label) {
+  if (label.place) return label;
+  const { scope, question, now, evidence } = label;
+  const place = {
+    ...decode(""),
+    scopes: [scope],
+    query: question,
+    now: now.endsWith("Z") ? "" : dayOf(now),
+  };
+  return { place, now, answers: evidence.map((id) => ({ scope, id })), nothing: !evidence.length };
+}
+
+// The mode and the reranker are left out: they change what is found, but not what is right.
+const askedIn = (place) =>
+  JSON.stringify([
+    place.scopes.toSorted(),
+    place.query,
+    readMessages(place.earlier),
+    whereOf(place),
+  ]);
+
+/** "Yesterday" has another answer on another day, so the day belongs to the question. */
+const isSame = (one, other) =>
+  askedIn(one.place) === askedIn(other.place) &&
+  (dayOf(one.now) === dayOf(other.now) || !(one.place.now || other.place.now));
+
+/** The label of the search at `place`, or an empty one. `clock` is the server's time. */
+export function labelOf(place, clock) {
+  const empty = { place, now: nowOf(place) ?? clock, answers: [], nothing: false };
+  return all().find((one) => isSame(one, empty)) ?? empty;
+}
+
+/** Labels of the same words in the same scope, but with another filter, day or conversation. */
+export const variantsOf = (label) =>
+  all().filter(
+    (one) =>
+      one.place.query === label.place.query &&
+      one.place.scopes.some((scope) => label.place.scopes.includes(scope)) &&
+      !isSame(one, label),
+  );
+
+/** The place that asks a label's question as it was asked then. */
+export function placeOf({ place, now }) {
+  const isToday = new Date(now).toDateString() === new Date().toDateString();
+  return { ...place, now: place.now || (isToday ? "" : dayOf(now)) };
+}
+
+export function save(label) {
+  const labels = all();
+  const at = labels.findIndex((one) => isSame(one, label));
+  const kept = label.nothing || label.answers.length ? [label] : [];
+  store(at < 0 ? [...labels, ...kept] : labels.toSpliced(at, 1, ...kept));
+}
+
+export function remove(some) {
+  const unwanted = new Set(some.map((one) => JSON.stringify(one)));
+  store(all().filter((one) => !unwanted.has(JSON.stringify(one))));
+}
+
+/** Brings removed labels back, except where the question has been labelled again since. */
+export function restore(some) {
+  const kept = all();
+  store([...kept, ...some.filter((label) => !kept.some((one) => isSame(one, label)))]);
+}
+
+/** `memsift eval` asks each question of one scope, so a label of several gives a line for each. */
+function linesOf({ place, now, answers, nothing }) {
+  const context = readMessages(place.earlier);
+  const shared = { now, ...(context.length && { context }), where: whereOf(place) ?? undefined };
+  const evidence = (scope) =>
+    answers.filter((one) => one.scope === scope && !nothing).map(({ id }) => id);
+  return place.scopes
+    .map((scope) => ({ scope, question: place.query, evidence: evidence(scope), ...shared }))
+    .filter((line) => nothing || line.evidence.length);
+}
+
+export const exported = () =>
+  all()
+    .flatMap(linesOf)
+    .map((line, at) => `${JSON.stringify({ id: `q${at + 1}`, ...line })}\n`);

@@ -1,0 +1,132 @@
+// The controls that label one question. They are bound to that question when they are made, so a
+// tick can never be saved for a later search.
+
+import { button, byId, element } from "./dom.js";
+import { describeFilters } from "./filter.js";
+import * as labels from "./labels.js";
+import { decode, encode, go, linkTo } from "./place.js";
+import { counted, dayOf, quoted, shortened } from "./wording.js";
+
+export const isSameMemory = (one, other) => one.scope === other.scope && one.id === other.id;
+
+/** What sets a label apart from others with the same words. */
+export const describeSettings = ({ place, now }) =>
+  [
+    `${place.scopes.length > 1 ? "scopes" : "scope"} ${place.scopes.join(", ")}`,
+    `now ${dayOf(now)}`,
+    ...describeFilters(place),
+    place.earlier && `after ${quoted(place.earlier)}`,
+  ]
+    .filter(Boolean)
+    .join(" · ");
+
+export class Marking {
+  /** Each brings one control up to date with the label. */
+  #painters = [];
+  #saved;
+
+  /** Ticks are for the question whose answer is being sought, or else for the place's own. */
+  constructor(place, clock) {
+    this.place = place;
+    this.asked = place.seeking ? decode(place.seeking) : place;
+    this.label = () => labels.labelOf(this.asked, clock);
+    this.#saved = this.label();
+  }
+
+  tick({ scope, id }) {
+    if (!this.asked.query || !this.asked.scopes.includes(scope)) return null;
+    const memory = { scope, id };
+    const box = this.#box(
+      JSON.stringify(["tick", scope, id]),
+      (label) => !label.nothing && label.answers.some((one) => isSameMemory(one, memory)),
+      (label, isTicked) => ({
+        nothing: false,
+        answers: [
+          ...label.answers.filter((one) => !isSameMemory(one, memory)),
+          ...(isTicked ? [memory] : []),
+        ],
+      }),
+    );
+    return element("label.check.tick", null, box, "Right answer");
+  }
+
+  toolbar() {
+    if (!this.asked.query) return null;
+    return this.place.seeking ? this.#seekingBar() : [this.#ownBar(), this.#variants()];
+  }
+
+  #ownBar() {
+    const nothing = this.#box(
+      "nothing",
+      (label) => label.nothing,
+      (_, isTicked) => ({ nothing: isTicked }),
+    );
+    const seek = () => {
+      go({ scopes: this.place.scopes, seeking: encode(this.place) });
+      byId("query").focus();
+    };
+    return element(
+      "div.line.labelling.small",
+      null,
+      this.#progress("To test the ranking later, tick each right answer."),
+      element("label.check", null, nothing, "Nothing should be returned"),
+      button("The answer is not here", seek),
+    );
+  }
+
+  #seekingBar() {
+    return element(
+      "div.line.labelling.seeking",
+      null,
+      element("b", null, `Looking for the answer to ${quoted(this.asked.query)}`),
+      this.#progress("Search in other words, or browse, and tick it."),
+      button("Done", () => go(this.asked)),
+    );
+  }
+
+  #variants() {
+    return labels.variantsOf(this.label()).map((label) => {
+      const link = element(
+        "a",
+        { href: linkTo(labels.placeOf(label)) },
+        shortened(describeSettings(label), 150),
+      );
+      return element(
+        "p.small.faint",
+        null,
+        "You have also labelled this question with ",
+        link,
+        ".",
+      );
+    });
+  }
+
+  #progress(invitation) {
+    const line = element("span.grow.faint", { ariaLive: "polite" });
+    this.#paint(({ answers, nothing }) => {
+      const ticked = counted(answers.length, "right answer");
+      if (!nothing) line.textContent = answers.length ? `Labelled with ${ticked}.` : invitation;
+      else if (!answers.length) line.textContent = "Labelled as having no answer.";
+      else
+        line.textContent = `Labelled as having no answer. Untick that to get back your ${ticked}.`;
+    });
+    return line;
+  }
+
+  #box(key, isTicked, changes) {
+    const box = element("input", { type: "checkbox", key });
+    box.onchange = () => {
+      const label = this.label();
+      labels.save({ ...label, ...changes(label, box.checked) });
+      this.#saved = this.label();
+      for (const painter of this.#painters) painter(this.#saved);
+    };
+    this.#paint((label) => (box.checked = isTicked(label)));
+    return box;
+  }
+
+  #paint(painter) {
+    this.#painters.push(painter);
+    painter(this.#saved);
+  }
+}

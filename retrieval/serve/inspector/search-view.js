@@ -1,0 +1,94 @@
+// The hits of a search, the rest of its pool, and any right answers that it missed.
+
+import { call } from "./api.js";
+import { whyEmpty } from "./causes.js";
+import { element } from "./dom.js";
+import { Marking, isSameMemory } from "./marking.js";
+import { barsFor, glossary, whyFirst } from "./reasons.js";
+import { searchOf, viewOf } from "./request.js";
+import { row } from "./rows.js";
+import { counted, memories } from "./wording.js";
+
+const RERANKER = {
+  disabled: "The reranker was off.",
+  kept: "The reranker was on, and changed nothing.",
+  swapped: "The reranker was on, and made a swap.",
+  reordered: "The reranker was on, and decided the order.",
+  fallback: "The reranker was on but failed, so it changed nothing.",
+};
+
+export async function searchView(shown) {
+  const { place, server } = shown;
+  const found = await call("inspect_search", searchOf(place));
+  const { hits, rest, rerank } = found;
+  const marking = new Marking(place, found.clock);
+  const missed = place.seeking ? [] : await missedAnswers(shown, marking, [...hits, ...rest]);
+  if (!hits.length) {
+    const cause = whyEmpty(place, await call("inspect_list", viewOf(place)));
+    return {
+      status: `No results. ${cause}`,
+      content: [warnings(found, server), marking.toolbar(), missed],
+    };
+  }
+  const bars = barsFor(found);
+  const rows = [...hits, ...rest].map((hit, at) =>
+    row(hit, shown, {
+      rank: at + 1,
+      note: !at && whyFirst(found),
+      bars: bars(hit),
+      tick: marking.tick(hit.memory),
+    }),
+  );
+  return {
+    status: `The search returns ${counted(hits.length, "hit")}. ${RERANKER[rerank.status]}`,
+    content: [
+      warnings(found, server),
+      marking.toolbar(),
+      missed,
+      glossary(found, server.threshold),
+      element("ol.hits", null, rows.slice(0, hits.length)),
+      rest.length && [
+        element("h2", null, `The next ${memories(rest.length)}, which the search does not return`),
+        element("ol.rest", null, rows.slice(hits.length)),
+      ],
+    ],
+  };
+}
+
+function warnings({ hits, rerank, degraded }, { threshold }) {
+  const isWeak = hits.length && hits.every((hit) => hit.relevance < threshold);
+  return [
+    degraded && `The embedder failed, so only words were compared. ${degraded}`,
+    rerank.status === "fallback" && rerank.reason,
+    isWeak && `These are weak matches: none reaches a relevance of ${threshold}.`,
+  ].map((warning) => warning && element("p.problem.small", null, warning));
+}
+
+/** The ticked memories that are not among the rows, each with the reason. */
+async function missedAnswers(shown, marking, found) {
+  const isMissed = (answer) => !found.some(({ memory }) => isSameMemory(memory, answer));
+  const missed = marking.label().answers.filter(isMissed);
+  const rows = await Promise.all(
+    missed.map((answer) => missedRow(shown, answer, marking.tick(answer))),
+  );
+  return (
+    rows.length && [
+      element("h2", null, "Right answers that this search misses"),
+      element("ol.missed", null, rows),
+    ]
+  );
+}
+
+async function missedRow(shown, { scope, id }, tick) {
+  const { place } = shown;
+  const asked = { ...viewOf(place), scope, where: { id } };
+  const [stored] = (await call("inspect_list", asked)).rows;
+  if (!stored) {
+    const gone = element("div.body", null, `The memory ${id} is no longer in the store.`, tick);
+    return element("li.row", null, element("span"), gone);
+  }
+  // Where an id repeats, the first scope that has it is the one explained.
+  const scopes = [scope, ...place.scopes.filter((one) => one !== scope)];
+  const { reason } = await call("explain", { ...searchOf(place), scope: scopes, id });
+  return row(stored, shown, { note: reason, tick });
+}
