@@ -56,4 +56,6 @@ def test_the_readme_runs_and_the_flag_alone_turns_the_reranker_on(clean, origin,
     call(*pip, "install", "--no-compile", target, cwd=clean)
     flag = {"EXPERIMENTAL_TRANSFORMER_RERANK": "true"}
     call(pip[0], "-c", PROGRAM, ROOT / "README.md", cwd=tmp_path, **flag)
-    assert "memory+rerank" in call(clean / "venv/bin/memsift", "demo", cwd=tmp_path)
+    printed = call(clean / "venv/bin/memsift", "demo", cwd=tmp_path)
+    assert "never deploy on Fridays" in printed.partition("The second chat")[2]
+    assert "memory+rerank" in printed
