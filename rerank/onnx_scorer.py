@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from rerank.config import model_type
 from rerank.recipe import Floats
 from rerank.runtime import new_session
 from rerank.tokenizer import PairTokenizer
@@ -16,7 +17,7 @@ _BATCH = 4
 class OnnxScorer:
     @staticmethod
     def can_tokenize(files: Mapping[str, bytes]) -> bool:
-        is_bert = json.loads(files["config.json"]).get("model_type") == "bert"
+        is_bert = model_type(json.loads(files["config.json"])) == "bert"
         return "tokenizer.json" in files or (is_bert and "vocab.txt" in files)
 
     def __init__(self, files: Mapping[str, bytes], threads: int) -> None:

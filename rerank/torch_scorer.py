@@ -10,6 +10,7 @@ import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from rerank.checkpoint import CheckpointError
+from rerank.config import load_config
 from rerank.recipe import MAX_TOKENS, Floats
 
 _BATCH = 16
@@ -25,7 +26,11 @@ class TorchScorer:
             for name, content in files.items():
                 if "/" not in name:
                     Path(folder, name).write_bytes(content)
-            local = {"local_files_only": True, "trust_remote_code": False}
+            local = {
+                "config": load_config(folder),
+                "local_files_only": True,
+                "trust_remote_code": False,
+            }
             self._tokenizer = AutoTokenizer.from_pretrained(folder, **local)
             self._model, loaded = AutoModelForSequenceClassification.from_pretrained(
                 folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **local

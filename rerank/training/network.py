@@ -12,6 +12,7 @@ from tqdm import tqdm
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from rerank.checkpoint import CheckpointError, first_line
+from rerank.config import load_config
 from rerank.recipe import MAX_TOKENS, Floats
 from rerank.training.export import can_export, to_onnx
 
@@ -26,10 +27,13 @@ class Network:
     def __init__(self, name: str) -> None:
         """`name` is a hub id or a folder. A bare encoder gets a new head."""
         try:
-            self._tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            config = load_config(name, num_labels=1)
+            self._tokenizer = AutoTokenizer.from_pretrained(
+                name, config=config, trust_remote_code=False
+            )
             self.model = AutoModelForSequenceClassification.from_pretrained(
                 name,
-                num_labels=1,
+                config=config,
                 ignore_mismatched_sizes=True,
                 trust_remote_code=False,
                 use_safetensors=True,

@@ -102,7 +102,7 @@ def embedder(
 ) -> None:
     """Fine-tune a sentence-transformers model into a folder for `embedder=`.
 
-    The last resort: every memory must then be embedded again, and on torch.
+    The last resort: every memory must then be embedded again.
     """
     _prepare(output)
     from retrieval.eval.training.embedder import train_embedder
