@@ -65,12 +65,23 @@ def run(bench: Workbench, configurations: Sequence[Configuration], k: int = 10) 
                     store.weights = files.get(configuration.weights or "", own_weights)
                     if configuration.mode == PLAIN:
                         plain = plain or PlainHybrid(retriever.memories(scope=question.scope))
-                        one.answers.append(_ask_plain(retriever, plain, question, k))
+                        answer = _ask_plain(retriever, plain, question, k)
                     elif configuration.mode == CLASSIC:
-                        one.answers.append(_ask_classic(retriever, question, k))
+                        answer = _ask_classic(retriever, question, k)
                     else:
-                        one.answers.append(_ask(retriever, configuration, question, k))
+                        answer = _ask(retriever, configuration, question, k)
+                    one.answers.append(_without_ignored(answer))
     return runs
+
+
+def _without_ignored(answer: Answer) -> Answer:
+    """The memories below it move up, as in BEIR's own evaluation."""
+    if (ignored := answer.question.ignored) is None:
+        return answer
+    return answer._replace(
+        ranking=[name for name in answer.ranking if name != ignored],
+        relevance=answer.relevance and {n: v for n, v in answer.relevance.items() if n != ignored},
+    )
 
 
 def _ask(retriever: Retriever, configuration: Configuration, question: Question, k: int) -> Answer:
@@ -94,6 +105,10 @@ def _ask_classic(retriever: Retriever, question: Question, k: int) -> Answer:
 
 
 def _ask_plain(retriever: Retriever, plain: PlainHybrid, question: Question, k: int) -> Answer:
+    if question.where:
+        if not (passing := retriever.memories(question.where, scope=question.scope)):
+            return Answer(question, [], [], None, RerankReport(), 0.0)
+        plain = PlainHybrid(passing)
     nearest, started = ask(retriever, question, DEPTH, mode="dense"), time.perf_counter()
     ranking = plain.search(question.text, nearest.pool, max(k, DEFAULT_POOL))
     milliseconds = _milliseconds(nearest) + 1000 * (time.perf_counter() - started)

@@ -177,6 +177,30 @@ def test_beir_reads_alike_from_a_folder_and_a_zip(tmp_path):
     )
 
 
+def test_a_beir_query_does_not_find_itself_and_a_zip_of_several_sets_is_refused(tmp_path, memsift):
+    folder, question = tmp_path / "forum", {"_id": "q", "text": "prune a pear tree"}
+    others = [{"_id": f"n{n}", "text": f"other words {n}"} for n in range(5)]
+    write_lines(folder / "corpus.jsonl", [question, {"_id": "d", "text": "prune a pear"}, *others])
+    write_lines(folder / "queries.jsonl", [question])
+    (folder / "qrels").mkdir()
+    (folder / "qrels" / "test.tsv").write_text("q\td\t1\n")
+    memsift("eval", folder, "--embedder", "none", "--trec", tmp_path / "trec")
+    firsts = [path.read_text().split()[2] for path in (tmp_path / "trec").glob("*.run")]
+    assert set(firsts) == {"d"}
+    with zipfile.ZipFile(tmp_path / "forums.zip", "w") as archive:
+        for name in ("gis", "tex"):
+            archive.write(folder / "corpus.jsonl", f"forums/{name}/corpus.jsonl")
+    with pytest.raises(ValueError, match="2 data sets: forums/gis/, forums/tex/"):
+        load_dataset(tmp_path / "forums.zip")
+
+
+def test_a_question_may_have_a_filter_also_in_a_cell(tmp_path):
+    write_lines(tmp_path / "memories.jsonl", [{"id": "a", "text": "tea"}])
+    rows = ["question,evidence,where", 'tea,a,"{""speaker"": ""Dana""}"', "tea,a,in the kitchen"]
+    (tmp_path / "questions.csv").write_text("\n".join(rows))
+    assert [one.where for one in load_dataset(tmp_path).questions] == [{"speaker": "Dana"}, None]
+
+
 def test_longmemeval_and_hotpotqa_are_read_as_published(tmp_path):
     turns = [
         {"role": "user", "content": "I ran 5k", "has_answer": True},

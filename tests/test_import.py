@@ -65,8 +65,9 @@ def test_date_spellings(load, spelling):
 )
 def test_what_is_no_whole_date_is_reported_and_never_guessed(load, spelling):
     memories, summary = load(f"text,date\nx,{spelling}\ny,N/A\n")
-    assert [(m.text, m.timestamp) for m in memories] == [("y", None)]
-    assert "line 2" in summary.examples["a value that cannot be read"][0]
+    assert [(m.text, m.timestamp) for m in memories] == [("x", None), ("y", None)]
+    assert memories[0].metadata == {"date": spelling}
+    assert "line 2" in summary.examples["a value that cannot be read (its memory is in)"][0]
 
 
 def test_columns_are_found_by_name_or_chosen(load):
@@ -135,10 +136,10 @@ def test_json_lines_from_pandas_and_under_a_remark(load):
     assert (memory.id, memory.importance, memory.metadata) == ("1", None, {})
 
 
-@pytest.mark.parametrize("field", ["timestamp", "superseded_at", "last_accessed"])
-def test_a_time_of_the_wrong_type_is_skipped(load, field):
+@pytest.mark.parametrize("field", ["superseded_at", "last_accessed"])
+def test_a_history_of_the_wrong_type_is_skipped(load, field):
     memories, summary = load(json.dumps({"text": "a", field: []}))
-    assert (memories, summary.skipped) == ([], {"a value that a memory cannot have": 1})
+    assert (memories, summary.skipped) == ([], {"a value that cannot be read": 1})
 
 
 def test_plain_text_goes_by_paragraph_or_else_by_line(load):
@@ -167,10 +168,10 @@ def test_an_edited_note_replaces_its_old_self(store, tmp_path):
         utc(2025, 3, 14),
         utc(2024, 1, 2),
     )
-    assert (plan.importance, plan.metadata["tags"], rule.text[:8]) == (
+    assert (plan.importance, plan.metadata["tags"], rule.text) == (
         0.9,
         ["a", "no"],
-        "---\nnot:",
+        "rule\n\n---\nnot: [front matter\n---\nText.",
     )
     (vault / "plan.md").write_text("Go by ferry.")
     summary = import_file(store, vault)

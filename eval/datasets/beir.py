@@ -8,8 +8,9 @@ from typing import Any
 from retrieval.eval.datasets.files import convert_all
 from retrieval.eval.datasets.model import Dataset, Question
 
+from retrieval.formats.archives import open_zip
 from retrieval.formats.json_stream import read_json
-from retrieval.formats.sources import Source, open_zip
+from retrieval.formats.sources import Source
 
 _Folder = Path | zipfile.Path
 
@@ -21,6 +22,11 @@ def read_beir(path: Path, split: str, scope: str) -> Dataset:
         corpora = [name for name in archive.namelist() if Path(name).name == "corpus.jsonl"]
         if not corpora:
             raise ValueError(f"{path} has no corpus.jsonl, so it is not in BEIR's layout.")
+        if len(corpora) > 1:
+            listed = ", ".join(sorted(name.removesuffix("corpus.jsonl") for name in corpora))
+            raise ValueError(
+                f"{path} holds {len(corpora)} data sets: {listed}. Unpack it, and give one folder."
+            )
         root = zipfile.Path(archive, corpora[0].removesuffix("corpus.jsonl"))
         return _read(root, path.stem, split, scope)
 
@@ -46,8 +52,12 @@ def _read(root: _Folder, name: str, split: str, scope: str) -> Dataset:
     notes = []
     if unasked := judged.keys() - queries.keys():
         notes.append(f"{len(unasked)} judged query id(s) are not in queries.jsonl; left out.")
+    ids = {one["id"] for one in documents}
     questions = [
-        Question(n, scope, queries[n], gains) for n, gains in judged.items() if n in queries
+        # A query may be in the corpus, under its own id. BEIR does not count that hit.
+        Question(n, scope, queries[n], gains, ignored=n if n in ids else None)
+        for n, gains in judged.items()
+        if n in queries
     ]
     return Dataset(name, [one for one in documents if one["text"]], questions, notes)
 

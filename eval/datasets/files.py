@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from retrieval.formats.items import Found, Skipped
+from retrieval.formats.items import UNREAD, Found, Skipped
 
 T = TypeVar("T")
 
@@ -22,6 +22,8 @@ def convert_all(
             raise ValueError(
                 f"{row.place}: {row.reason}{f' ({row.detail})' if row.detail else ''}."
             )
+        if faults := [one.detail for one in row.remarks if one.reason == UNREAD]:
+            raise ValueError(f"{row.place}: {UNREAD} ({faults[0]}).")
         try:
             converted.append(convert(row.fields, len(converted) + 1))
         except KeyError as error:

@@ -21,6 +21,10 @@ class Question:
     """The messages before it, oldest first."""
     stale: Sequence[str] = ()
     """The ids of memories that its evidence has replaced. They should rank below the evidence."""
+    ignored: str | None = None
+    """The id of a memory that is left out of the ranking, because it is the question itself."""
+    where: Mapping[str, Any] | None = None
+    """The filter that it is asked with."""
 
     @property
     def query(self) -> QueryLike:

@@ -27,6 +27,7 @@ _ALIASES = {
     "now": (),
     "context": (),
     "stale": (),
+    "where": (),
 }
 _ISO_ADVICE = "Write the dates of a data set as 2025-04-03."
 
@@ -72,6 +73,7 @@ def read_questions(path: Path, scope: str, known: Collection[str] = ()) -> list[
             now.isoformat() if isinstance(now, date) else now,
             _messages(fields.get("context")),
             [_name(one, "stale") for one in _listed(fields.get("stale"), known)] or (),
+            where=_filter(fields.get("where")),
         )
 
     try:
@@ -100,6 +102,15 @@ def _messages(context: Any) -> Any:
         return ()
     list(newest_first(context))
     return context
+
+
+def _filter(where: Any) -> dict[str, Any] | None:
+    """A spreadsheet's cell holds it as JSON. Any other text in that column is a remark."""
+    if isinstance(where, str):
+        where = json.loads(where) if where.lstrip().startswith("{") else None
+    if not isinstance(where, dict | None):
+        raise TypeError("where must be an object")
+    return where or None
 
 
 def _listed(evidence: Any, known: Collection[str]) -> list[Any]:

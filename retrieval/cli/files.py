@@ -44,8 +44,10 @@ def import_command(
 ) -> int:
     """Import a file, folder or zip. Running it again adds no duplicates.
 
-    It reads JSON, JSON Lines, CSV, TSV, text, Markdown, ChatGPT's and Claude's exports,
-    OpenAI-style messages and mem0 dumps. It exits with 1 if it finds no memory.
+    It reads JSON, JSON Lines, CSV, text, Markdown, Google Keep, and the exports of ChatGPT,
+    Claude, WhatsApp, Telegram, Slack, Discord and Messenger. It also reads the transcripts of
+    Claude Code and Codex, messages from OpenAI, LangChain and ShareGPT, and the memories of mem0
+    and MCP's memory server. It exits with 1 if it finds no memory.
     """
     if wrong := [one for one in columns if "=" not in one]:
         raise click.UsageError(f"--column takes FIELD=NAME, as in text={wrong[0]}.")
@@ -83,14 +85,11 @@ def _print_summary(summary: ImportSummary, dry_run: bool) -> None:
     if summary.undated:
         lines.append(f"{summary.undated:,} without a time, which no date in a query will find")
         if summary.formats.keys() & {"CSV", "JSON"}:
-            lines.append(
-                "    If a column has it, delete these and import with --column timestamp=NAME."
-            )
-    for reason, count in summary.skipped.items():
-        lines += [
-            f"skipped {count:,}: {reason}",
-            *(f"    {one}" for one in summary.examples[reason][:3]),
-        ]
+            lines.append("    If a column has it, import again with --column timestamp=NAME.")
+    for label, counted_by_reason in (("skipped", summary.skipped), ("check", summary.warnings)):
+        for reason, count in counted_by_reason.items():
+            lines.append(f"{label} {count:,}: {reason}")
+            lines += [f"    {one}" for one in summary.examples[reason][:3]]
     for line in lines:
         click.echo(printable(line))
 

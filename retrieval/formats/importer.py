@@ -12,12 +12,14 @@ from tqdm import tqdm
 
 from retrieval.api import choose_scope
 from retrieval.errors import UnknownMemoryError
+from retrieval.formats.archives import find_sources
 from retrieval.formats.columns import check_choice
+from retrieval.formats.earlier import EarlierRows, earlier_ids
 from retrieval.formats.items import Found, Options, Skipped, UnreadableError
 from retrieval.formats.layouts import read_memories
 from retrieval.formats.records import ALIASES, ALWAYS, LABELS
-from retrieval.formats.sources import find_sources
-from retrieval.formats.summary import ImportSummary, note_skip, tally
+from retrieval.formats.sources import Source
+from retrieval.formats.summary import ImportSummary, note_skip, note_warning, tally
 from retrieval.instants import BEGINNING, parse_instant
 from retrieval.memory import History, Record, Stored
 from retrieval.retriever import Retriever, store_of
@@ -88,13 +90,14 @@ def _options(columns: Mapping[str, str], date_order: Any, encoding: str | None) 
 
 
 def _read(path: Path, options: Options, summary: ImportSummary) -> Iterator[Found | Skipped]:
+    memo: dict[Source, Any] = {}
     for source in find_sources(path):
         if isinstance(source, Skipped):
             yield source
             continue
         is_first = True
         try:
-            for kind, item in read_memories(source, options):
+            for kind, item in read_memories(source, options, memo):
                 if is_first and isinstance(item, Found):
                     is_first = False
                     tally(summary.formats, kind)
@@ -110,6 +113,7 @@ def _read(path: Path, options: Options, summary: ImportSummary) -> Iterator[Foun
 class _Item(NamedTuple):
     entry: Entry
     history: History | None
+    earlier_ids: list[str]
 
 
 class _Importer:
@@ -122,6 +126,7 @@ class _Importer:
         self._writer = None if dry_run else Writer(self._store)
         self._scope = scope
         self._scratch = scratch
+        self._earlier = EarlierRows(scratch)
         self._batch: list[_Item] = []
         self._characters = 0
 
@@ -137,12 +142,16 @@ class _Importer:
         except (TypeError, ValueError) as error:
             note_skip(self.summary, item.place, "a value that a memory cannot have", str(error))
             return
+        earlier = []
         if not entry.record.id:
+            earlier = earlier_ids(entry, item.chosen)
             entry = with_derived_id(entry, self._scratch.count)
         elif self._scratch.count(entry.scope, entry.record.id) > 1:
             note_skip(self.summary, item.place, "an id that an earlier item has", entry.record.id)
             return
-        self._batch.append(_Item(entry._replace(label=item.place), history))
+        for remark in item.remarks:
+            note_warning(self.summary, item.place, *remark)
+        self._batch.append(_Item(entry._replace(label=item.place), history, earlier))
         self._characters += len(entry.record.text) + len(entry.record.metadata or "")
         if len(self._batch) >= _BATCH or self._characters >= _BATCH_CHARACTERS:
             self._flush()
@@ -183,12 +192,19 @@ class _Importer:
         for item in self._batch:
             by_scope[item.entry.scope].append(item)
         self._batch, self._characters = [], 0
+        by_scope.update({scope: self._resolved(scope, items) for scope, items in by_scope.items()})
         entries = [entry for scope, items in by_scope.items() for entry in self._plan(scope, items)]
         if self._writer:
             self._writer.put(entries)
             for scope, items in by_scope.items():
                 if histories := {one.entry.record.id: one.history for one in items if one.history}:
                     self._writer.restore(scope, histories)
+
+    def _resolved(self, scope: str, items: list[_Item]) -> list[_Item]:
+        with self._store.database.reading() as db:
+            rows = [(item.entry, item.earlier_ids) for item in items]
+            entries = list(self._earlier.resolve(ScopeReader(db, scope), rows))
+        return [item._replace(entry=entry) for item, entry in zip(items, entries, strict=True)]
 
     def _plan(self, scope: str, items: list[_Item]) -> Iterator[Entry]:
         records = [item.entry.record for item in items]
@@ -200,7 +216,7 @@ class _Importer:
         tally(self.summary.scopes, scope, len(items))
         self.summary.undated += sum(record.timestamp is None for record in records)
         added: set[str] = set()
-        for entry, _ in items:
+        for entry in (item.entry for item in items):
             record, old = entry.record, stored.get(entry.record.id)
             if old and (entry.only_if_new or old.record == record):
                 self.summary.unchanged += 1

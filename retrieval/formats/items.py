@@ -1,15 +1,28 @@
 """What the readers yield, and the options that they share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 DateOrder = Literal["dmy", "mdy"]
+Object = dict[str, Any]
+UNREAD = "a value that cannot be read"
+
+
+class Remark(NamedTuple):
+    """A warning about an item that is imported all the same."""
+
+    reason: str
+    """The same for all of its kind."""
+    detail: str = ""
 
 
 class Found(NamedTuple):
     place: str
     """The file and line, for messages."""
-    fields: dict[str, Any]
+    fields: Object
+    remarks: Sequence[Remark] = ()
+    chosen: Mapping[str, tuple[str, Any]] = {}
+    """For each field that the user mapped to a column, that column's name and cell."""
 
 
 class Skipped(NamedTuple):
@@ -17,6 +30,9 @@ class Skipped(NamedTuple):
     reason: str
     """The same for all of its kind."""
     detail: str = ""
+
+
+Items = Iterator[Found | Skipped]
 
 
 class Options(NamedTuple):

@@ -2,16 +2,19 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from typing import Any, TextIO
 
-from retrieval.formats.items import Found, Skipped, UnreadableError
+from retrieval.formats.items import Found, Items, Object, Skipped, UnreadableError
 from retrieval.formats.sources import MAX_ITEM_CHARACTERS, Source, read_line
+from retrieval.formats.wrappers import LISTS, has_own_text, wrapped_list
+
+CHAT_SECTIONS = ("chats", "left_chats")
+"""A Telegram account has its chats in the "list" of each of these."""
 
 _CHUNK = 1 << 16
-_LISTS = ("results", "memories", "conversations", "data", "items", "questions")
-_WRAPPED = re.compile(rf'\s*\{{\s*"(?:{"|".join(_LISTS)})"\s*:\s*(?=\[\s*[{{\]])')
+_PART_CHARACTERS = 1 << 20
 _SPACE = re.compile(r"[\s\ufeff]*")
 _REMARKS = ("#", "//", "```")
 _LONGEST_TOKEN = 16
@@ -22,31 +25,30 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def read_json(source: Source, encoding: str | None) -> Iterator[Found | Skipped]:
-    """A list, an object that holds a list such as "results", or one object after another."""
+def read_json(
+    source: Source, encoding: str | None, is_divisible: Callable[[Object], bool] = lambda _: False
+) -> Items:
+    """A list, an object that holds a list such as "results", or one object after another.
+
+    A long chat that `is_divisible` comes as several objects, each with some of its "messages".
+    """
     with source.text(encoding) as text:
         head = text.read(_CHUNK).lstrip()
     # Where every line stands alone, a bad one costs only itself.
     lines = [line for line in head.split("\n") if line.strip() and not line.startswith(_REMARKS)]
     is_lines = len(lines) > 1 and all(line.startswith("{") for line in lines[:2])
     is_lines |= head.startswith(_REMARKS) and bool(lines) and lines[0].rstrip().endswith("}")
+    is_lines |= source.suffix == ".jsonl" and head.startswith("{") and len(lines[0]) >= _CHUNK
     with source.text(encoding) as text:
-        values = _lines(text, source.name) if is_lines else _Stream(text, source.name).values()
+        name = source.name
+        values = _lines(text, name) if is_lines else _Stream(text, name, is_divisible).values()
         for place, value in values:
             if isinstance(value, Skipped):
                 yield value
-            elif listed := _inner_list(value):
+            elif (listed := wrapped_list(value)) is not None:
                 yield from (_found(f"{place}, item {n}", one) for n, one in enumerate(listed, 1))
             else:
                 yield _found(place, value)
-
-
-def _inner_list(value: Any) -> list[Any]:
-    if not isinstance(value, dict) or {"text", "content", "memory", "question"} & {
-        key.lower() for key in value
-    }:
-        return []
-    return next((value[key] for key in _LISTS if isinstance(value.get(key), list)), [])
 
 
 def _found(place: str, value: Any) -> Found | Skipped:
@@ -75,42 +77,120 @@ def _cause(error: Exception) -> str:
 
 
 class _Stream:
-    def __init__(self, text: TextIO, name: str) -> None:
+    def __init__(self, text: TextIO, name: str, is_divisible: Callable[[Object], bool]) -> None:
         self._text = text
         self._name = name
+        self._is_divisible = is_divisible
         self._buffer = text.read(_CHUNK)
         self._at = 0
+        self._characters_before = 0
         self._lines_before = 0
+        self._held_from = 0
 
     def values(self) -> Iterator[tuple[str, Any]]:
-        if wrapped := _WRAPPED.match(self._buffer):
-            self._at = wrapped.end()
-            yield from self._items()
-            # What else the wrapper holds, such as mem0's "relations", is no memory.
-            while (mark := self._peek()) in (",", ":"):
-                self._at += 1
-                self._value()
-            if mark != "}":
-                raise self._fault("it ends too soon", self._at)
-            self._at += 1
         number = 0
         while mark := self._peek():
             if mark == "[":
-                yield from self._items()
+                for item in self._entries("]"):
+                    yield f"{self._name}, item {item}", self._value()
             else:
                 number += 1
-                yield f"{self._name}, object {number}", self._value()
+                yield from self._in_parts(f"{self._name}, object {number}", is_top=True)
 
-    def _items(self) -> Iterator[tuple[str, Any]]:
+    def _in_parts(self, place: str, *, is_top: bool) -> Iterator[tuple[str, Any]]:
+        """The next value. An object is read key by key, so that its long lists need not be held."""
+        if self._peek() != "{":
+            yield place, self._value()
+            return
+        fields: Object = {}
+        was_wrapper, self._held_from = False, self._position()
+        for key in self._keys():
+            if self._peek() == "[" and key in (*LISTS, "messages"):
+                was_wrapper |= yield from self._list(place, fields, key)
+            elif self._peek() == "{" and key in CHAT_SECTIONS and is_top and "about" in fields:
+                for inner in self._keys():
+                    if inner == "list" and self._peek() == "[":
+                        for number in self._entries("]"):
+                            chat = f"{self._name}, {key} {number}"
+                            yield from self._in_parts(chat, is_top=False)
+                    else:
+                        self._value()
+            else:
+                fields[key] = self._value()
+                self._held()
+        # What else a wrapper holds, such as mem0's "relations", is no memory.
+        if not was_wrapper or has_own_text(fields):
+            yield place, fields
+
+    def _list(self, place: str, fields: Object, key: str) -> Generator[tuple[str, Any], None, bool]:
+        """Reads a list into `fields`, but hands on what it can of a long one.
+
+        Returns whether `fields` proved to be only the list's wrapper.
+        """
+        held: list[Any] = []
+        fields[key], kind, given = held, "", 0
+
+        def decide() -> str:
+            if wrapped_list(fields) is held:
+                return "wrapper"
+            return "chat" if key == "messages" and self._is_divisible(fields) else "whole"
+
+        def hand_on() -> Iterator[tuple[str, Any]]:
+            nonlocal given
+            if kind == "wrapper":
+                yield from ((f"{self._name}, item {given + n}", v) for n, v in enumerate(held, 1))
+            elif kind == "chat" and held:
+                yield place, fields | {key: held.copy()}
+            if kind != "whole":
+                given, self._held_from = given + len(held), self._position()
+                held.clear()
+
+        try:
+            for _ in self._entries("]"):
+                if held and self._held() > _PART_CHARACTERS:
+                    kind = kind or decide()
+                    yield from hand_on()
+                held.append(self._value())
+        except UnreadableError:
+            # What came before the damage is still of use.
+            kind = kind or decide()
+            yield from hand_on()
+            raise
+        if kind == "wrapper":
+            yield from hand_on()
+        return kind == "wrapper"
+
+    def _keys(self) -> Iterator[str]:
+        """The keys of an object. The caller reads each one's value."""
+        for _ in self._entries("}"):
+            if not isinstance(key := self._value(), str) or self._peek() != ":":
+                raise self._fault("a key or its colon is missing", self._at)
+            self._at += 1
+            yield key
+
+    def _entries(self, end: str) -> Iterator[int]:
+        """Counts through a list or an object. The caller reads each entry."""
         self._at += 1
         number = 0
-        while self._peek() != "]":
+        while self._peek() != end:
             number += 1
-            yield f"{self._name}, item {number}", self._value()
-            if (mark := self._peek()) not in (",", "]"):
+            yield number
+            if (mark := self._peek()) not in (",", end):
                 raise self._fault("a comma is missing" if mark else "it ends too soon", self._at)
             self._at += mark == ","
         self._at += 1
+
+    def _position(self) -> int:
+        return self._characters_before + self._at
+
+    def _held(self) -> int:
+        """How many characters of the current object are in memory."""
+        if (held := self._position() - self._held_from) > MAX_ITEM_CHARACTERS:
+            raise self._too_long()
+        return held
+
+    def _too_long(self) -> UnreadableError:
+        return self._fault(f"one value has more than {MAX_ITEM_CHARACTERS:,} characters", self._at)
 
     def _peek(self) -> str:
         """The next character that is no space, or nothing at the end."""
@@ -143,10 +223,9 @@ class _Stream:
         """Doubles what is held, so that a long value is parsed only a few times."""
         held = len(self._buffer) - self._at
         if held > MAX_ITEM_CHARACTERS:
-            raise self._fault(
-                f"one value has more than {MAX_ITEM_CHARACTERS:,} characters", self._at
-            )
+            raise self._too_long()
         if more := self._text.read(max(min(held, MAX_ITEM_CHARACTERS + 1 - held), 4 * _CHUNK)):
+            self._characters_before += self._at
             self._lines_before += self._buffer.count("\n", 0, self._at)
             self._buffer, self._at = self._buffer[self._at :] + more, 0
         return bool(more)

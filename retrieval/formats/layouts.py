@@ -1,65 +1,136 @@
-"""Tell a file's format by its content, and read its memories."""
+"""The table of layouts. A file's content says which reader gets it."""
 
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
-from retrieval.formats import chats, notes, tables
+from retrieval.formats import tables
 from retrieval.formats.columns import Aliases, match_columns
-from retrieval.formats.items import AmbiguousError, Found, Options, Skipped
+from retrieval.formats.items import AmbiguousError, Found, Items, Object, Options, Skipped
 from retrieval.formats.json_stream import read_json
-from retrieval.formats.records import ALIASES, TIMES, raw_fields, read_record
+from retrieval.formats.reader import File, Reader
+from retrieval.formats.readers.chatgpt import ChatGpt
+from retrieval.formats.readers.claude import Claude
+from retrieval.formats.readers.claude_code import ClaudeCode
+from retrieval.formats.readers.codex import Codex
+from retrieval.formats.readers.discord import Discord
+from retrieval.formats.readers.keep import Keep
+from retrieval.formats.readers.langchain import LangChain
+from retrieval.formats.readers.mcp_memory import McpMemory
+from retrieval.formats.readers.mem0 import Mem0
+from retrieval.formats.readers.messages import Conversation, Message
+from retrieval.formats.readers.messenger import Messenger
+from retrieval.formats.readers.notes import Markdown, TextNote, looks_like_markdown
+from retrieval.formats.readers.plain import JsonRecords, Paragraphs, TableRows
+from retrieval.formats.readers.sharegpt import ShareGpt
+from retrieval.formats.readers.slack import Slack
+from retrieval.formats.readers.telegram import Telegram
+from retrieval.formats.readers.whatsapp import WhatsApp, looks_like_whatsapp
+from retrieval.formats.records import ALIASES, TIMES, raw_fields
 from retrieval.formats.sources import NOTE_SUFFIXES, Source
 from retrieval.formats.times import TimeReader
 
-Rows = Callable[[], Iterator[Found | Skipped]]
+READERS: dict[str, tuple[type[Reader], ...]] = {
+    "JSON": (
+        ClaudeCode,
+        Codex,
+        ChatGpt,
+        Claude,
+        Telegram,
+        Discord,
+        Messenger,
+        Slack,
+        ShareGpt,
+        LangChain,
+        Message,
+        Conversation,
+        Keep,
+        McpMemory,
+        Mem0,
+        JsonRecords,
+    ),
+    "CSV": (Mem0, TableRows),
+    "text": (WhatsApp, Markdown, TextNote, Paragraphs),
+}
+"""By the file's syntax. An item goes to the first that recognises it; the last takes any."""
 
+_HEAD_CHARACTERS = 1 << 16
 _JSON = re.compile(r'\s*(?:\{\s*["}]|\[\s*[{"\]])')
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _TABLE_SUFFIXES = (".csv", ".tsv")
 
+Rows = Callable[..., Items]
+
+
+def read_memories(
+    source: Source, options: Options, memo: dict[Source, Any] | None = None
+) -> Iterator[tuple[str, Found | Skipped]]:
+    """Each with the name of its layout."""
+    if source.is_member and any(one.is_companion(source) for one in READERS["JSON"]):
+        yield "", Skipped(source.name, "a file of the export that holds no memories")
+        return
+    head = _head(source, options)
+    whole: tuple[str, Rows] = "text", lambda: iter([Found(source.name, {})])
+    syntax, rows = _find_rows(source, head, ALIASES, options) or whole
+
+    def survey() -> Iterator[object]:
+        for row in rows():
+            if isinstance(row, Found):
+                yield from map(raw_fields(row.fields, options.columns)[0].get, TIMES)
+
+    def is_divisible(item: Object) -> bool:
+        return reader_of(item).reads_parts
+
+    def reader_of(item: Object) -> Reader:
+        return next(one for one in readers if one.recognises(item))
+
+    times = TimeReader(options.date_order, survey)
+    file = File(source, options, head, rows, times, {} if memo is None else memo)
+    kinds = READERS[syntax]
+    # A user who names the key of the text asks for plain records.
+    if syntax == "JSON" and "text" in options.columns:
+        kinds = (Mem0, JsonRecords)
+    readers = [kind(file) for kind in kinds]
+    for row in rows(is_divisible) if syntax == "JSON" else rows():
+        if isinstance(row, Skipped):
+            yield syntax, row
+        else:
+            reader = reader_of(row.fields)
+            yield from ((reader.name, one) for one in reader.read(row.place, row.fields))
+
 
 def find_rows(source: Source, aliases: Aliases, options: Options) -> tuple[str, Rows] | None:
-    """The format and the rows of a JSON file or a table. None for any other text."""
+    """The syntax and the rows of a JSON file or a table. None for any other text."""
+    return _find_rows(source, _head(source, options), aliases, options)
+
+
+def _head(source: Source, options: Options) -> str:
     with source.text(options.encoding) as text:
-        head = text.read(4096)
+        return text.read(_HEAD_CHARACTERS)
+
+
+def _find_rows(
+    source: Source, head: str, aliases: Aliases, options: Options
+) -> tuple[str, Rows] | None:
     if _JSON.match(head) or source.suffix in _JSON_SUFFIXES:
         return "JSON", partial(read_json, source, options.encoding)
-    if source.suffix in NOTE_SUFFIXES or not head.strip():
+    if source.suffix in NOTE_SUFFIXES or not head.strip() or looks_like_whatsapp(source, head):
         return None
     is_named_table = source.suffix in _TABLE_SUFFIXES or bool(options.columns)
-    header = tables.find_header(source, aliases, options)
+    header = tables.find_header(head, aliases, options)
     # One word such as "Notes" may just as well be the first line of a text.
-    if header and (is_named_table or (header.known > 1 and not notes.looks_like_markdown(head))):
+    if header and (is_named_table or (header.known > 1 and not looks_like_markdown(head))):
         matched = match_columns(header.names, aliases, options.columns)
         if absent := [name for field, name in options.columns.items() if field not in matched]:
             raise AmbiguousError(f"{source.name} has no column {absent[0]!r}, only {header.names}.")
         return "CSV", partial(_table_rows, source, header, options, matched.keys() >= set(ALIASES))
     if is_named_table:
-        raise tables.no_header(
-            source, options.columns.get(name := next(iter(aliases)), name), options.encoding
-        )
+        raise tables.no_header(source, options.columns.get(name := next(iter(aliases)), name))
     return None
 
 
-def read_memories(source: Source, options: Options) -> Iterator[tuple[str, Found | Skipped]]:
-    """Each with the name of its format."""
-    if found := find_rows(source, ALIASES, options):
-        yield from _from_rows(*found, options)
-        return
-    with source.text(options.encoding) as text:
-        is_markdown = source.suffix in NOTE_SUFFIXES or notes.looks_like_markdown(
-            text.read(1 << 16)
-        )
-    if is_markdown or source.is_member:
-        yield "Markdown" if is_markdown else "text", notes.read_note(source, options)
-    else:
-        yield from (("text", one) for one in notes.read_plain(source, options.encoding))
-
-
-def _table_rows(
-    source: Source, header: tables.Header, options: Options, is_ours: bool
-) -> Iterator[Found | Skipped]:
+def _table_rows(source: Source, header: tables.Header, options: Options, is_ours: bool) -> Items:
     for row in tables.read_table(source, header, options.encoding):
         if isinstance(row, Found):
             cells = {
@@ -69,32 +140,3 @@ def _table_rows(
             # Empty cells stay, or another column would stand in for one that is empty here.
             row = Found(row.place, dict.fromkeys(map(str.strip, header.names)) | cells)
         yield row
-
-
-def _from_rows(kind: str, rows: Rows, options: Options) -> Iterator[tuple[str, Found | Skipped]]:
-    def survey() -> Iterator[object]:
-        for row in rows():
-            if isinstance(row, Found):
-                yield from map(raw_fields(row.fields, options.columns)[0].get, TIMES)
-
-    times, session = TimeReader(options.date_order, survey), None
-    for row in rows():
-        chat = chats.chat_format(row.fields) if isinstance(row, Found) and kind == "JSON" else None
-        if isinstance(row, Skipped):
-            yield kind, row
-        elif not chat or "text" in options.columns:
-            yield (
-                "mem0" if "memory" in row.fields else kind,
-                read_record(row, options.columns, times),
-            )
-        elif not chats.is_message(row.fields):
-            yield from ((chat, one) for one in chats.read_conversation(row, times))
-        elif reason := chats.why_unusable(row.fields):
-            yield chat, Skipped(row.place, reason)
-        else:
-            # One message a line: the file is the conversation, and may have grown since.
-            session = session or chats.fingerprint(row.fields)
-            message = Found(row.place, row.fields | {"content": chats.message_text(row.fields)})
-            if isinstance(read := read_record(message, options.columns, times), Found):
-                read.fields["session"] = read.fields.get("session") or session
-            yield chat, read

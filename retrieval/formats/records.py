@@ -1,4 +1,4 @@
-"""From a row or a flat JSON object to a memory's fields: our own, mem0's, or anyone's."""
+"""From a row or a flat JSON object to a memory's fields: our own, or anyone's."""
 
 import json
 import re
@@ -8,10 +8,12 @@ from contextlib import suppress
 from typing import Any
 
 from retrieval.formats.columns import match_columns, plain
-from retrieval.formats.items import AmbiguousError, Found, Skipped
+from retrieval.formats.items import UNREAD, AmbiguousError, Found, Object, Remark, Skipped
 from retrieval.formats.times import TimeReader, is_missing
+from retrieval.formats.unused import unused_fields
+from retrieval.formats.values import first_text
 from retrieval.memory import MEMORY_TYPES
-from retrieval.validation import check_tags
+from retrieval.validation import check_fraction, check_name, check_tags
 
 ALIASES = {
     "text": ("memory", "content", "message", "body", "note", "notes"),
@@ -55,23 +57,29 @@ def raw_fields(
     return fields, rest
 
 
-def read_record(found: Found, chosen: Mapping[str, str], times: TimeReader) -> Found | Skipped:
+def read_record(
+    place: str, row: Object, chosen: Mapping[str, str], times: TimeReader
+) -> Found | Skipped:
     """Whatever is not a field goes into the metadata, so that nothing is lost."""
-    place, row = found
     fields, rest = raw_fields(row, chosen)
-    is_mem0 = "memory" in row or ("content" in row and "state" in row)
-    if is_mem0 and row.get("state") == "deleted":
-        return Skipped(place, "deleted at its source")
-    if is_mem0 and "scope" not in fields and rest.get("user_id") is not None:
-        fields["scope"] = rest.pop("user_id")
     if type(text := fields.get("text")) in (int, float):
         fields["text"] = text = str(text)
     if not isinstance(text, str) or not text.strip():
         return Skipped(
             place, "no text", f"it has {', '.join(list(row)[:8])}"[:200] * ("text" not in fields)
         )
+    remarks = unused_fields(fields, rest)
+    for field, read in _SPARED.items():
+        if (value := fields.get(field)) is not None:
+            try:
+                fields[field] = read(value) if read else times.read(value, place)
+            except AmbiguousError:
+                raise
+            except (ValueError, TypeError, OverflowError) as error:
+                rest[match_columns(row, ALIASES, chosen)[field]], fields[field] = value, None
+                remarks.append(Remark(UNREAD, str(error)))
     try:
-        for name in TIMES:
+        for name in ("superseded_at", "last_accessed"):
             if name in fields and (name, fields[name]) != ("superseded_at", ALWAYS):
                 fields[name] = times.read(fields[name], place)
         _read_labels(fields, rest)
@@ -79,8 +87,37 @@ def read_record(found: Found, chosen: Mapping[str, str], times: TimeReader) -> F
     except AmbiguousError:
         raise
     except (ValueError, OverflowError) as error:
-        return Skipped(place, "a value that cannot be read", str(error))
-    return Found(place, fields)
+        return Skipped(place, UNREAD, str(error))
+    names = match_columns(row, {}, chosen) if chosen else {}
+    return Found(place, fields, remarks, {f: (name, row[name]) for f, name in names.items()})
+
+
+def name_of(value: object) -> str:
+    """A speaker that is given as a name, as several, or as an object with a name."""
+    names = [
+        one if isinstance(one, str) else first_text(one, "nickname", "name", "username", "role")
+        for one in (value if isinstance(value, list) else [value])
+    ]
+    return ", ".join(filter(None, names))
+
+
+def _speaker(value: Any) -> Any:
+    if type(value) in (int, float) or not value:
+        return value
+    if not (name := name_of(value)):
+        raise ValueError("the speaker has no name")
+    return check_name(name, "speaker")
+
+
+def _importance(value: Any) -> float | None:
+    if is_missing(value):
+        return None
+    number = _number("importance", value) if isinstance(value, str) else value
+    return check_fraction(number, "importance")
+
+
+_SPARED = {"timestamp": None, "expires_at": None, "speaker": _speaker, "importance": _importance}
+"""A bad value in these does not cost the row, but goes into the metadata. None reads a time."""
 
 
 def _read_labels(fields: dict[str, Any], rest: dict[str, Any]) -> None:
@@ -125,9 +162,8 @@ def _convert(fields: dict[str, Any], rest: dict[str, Any]) -> None:
             fields["type"] = kind.lower()
         else:
             rest["type"] = kind
-    for name in fields.keys() & ("importance", "access_count"):
-        if isinstance(value := fields[name], str):
-            fields[name] = None if is_missing(value) else _number(name, value)
+    if isinstance(count := fields.get("access_count"), str):
+        fields["access_count"] = None if is_missing(count) else _number("access_count", count)
     if isinstance(sources := fields.get("derived_from"), str):
         fields["derived_from"] = (
             _embedded_json(sources) if sources.startswith("[") else sources or None

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from retrieval.formats.items import UNREAD
+
 _EXAMPLES = 5
 _REASONS = 100
 
@@ -10,8 +12,8 @@ _REASONS = 100
 class ImportSummary:
     """Counts of memories, except `formats`, which counts files.
 
-    `undated` counts those that have no time. `skipped` counts by reason what was left out,
-    and `examples` has the first places of each.
+    `undated` counts those that have no time. `skipped` counts by reason what was left out, and
+    `warnings` what was imported but needs a look. `examples` has the first places of each reason.
     """
 
     added: int = 0
@@ -22,6 +24,7 @@ class ImportSummary:
     formats: dict[str, int] = field(default_factory=dict)
     skipped: dict[str, int] = field(default_factory=dict)
     examples: dict[str, list[str]] = field(default_factory=dict)
+    warnings: dict[str, int] = field(default_factory=dict)
 
 
 def tally(counts: dict[str, int], name: str, count: int = 1) -> None:
@@ -29,8 +32,20 @@ def tally(counts: dict[str, int], name: str, count: int = 1) -> None:
 
 
 def note_skip(summary: ImportSummary, place: str, reason: str, detail: str) -> None:
-    if reason not in summary.skipped and len(summary.skipped) >= _REASONS:
+    _note(summary, summary.skipped, place, reason, detail)
+
+
+def note_warning(summary: ImportSummary, place: str, reason: str, detail: str) -> None:
+    if reason == UNREAD:
+        reason = f"{UNREAD} (its memory is in)"
+    _note(summary, summary.warnings, place, reason, detail)
+
+
+def _note(
+    summary: ImportSummary, counts: dict[str, int], place: str, reason: str, detail: str
+) -> None:
+    if reason not in counts and len(counts) >= _REASONS:
         reason, detail = "other", f"{reason} {detail}"
-    tally(summary.skipped, reason)
+    tally(counts, reason)
     if len(places := summary.examples.setdefault(reason, [])) < _EXAMPLES:
         places.append(f"{place}: {detail}" if detail else place)

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from retrieval.formats.columns import Aliases, match_columns
-from retrieval.formats.items import AmbiguousError, Found, Options, Skipped
+from retrieval.formats.items import AmbiguousError, Found, Options, Skipped, UnreadableError
 from retrieval.formats.sources import Source, read_line
 from retrieval.validation import MAX_TEXT_CHARACTERS
 
@@ -17,7 +17,6 @@ _DELIMITERS = ",;\t|"
 # With one column, a comma is part of the text.
 _NO_DELIMITER = "\x1f"
 _HEADER_WITHIN = 30
-_HEAD_CHARACTERS = 1 << 16
 _FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[-=+@＝＋－＠])")
 
 
@@ -38,10 +37,8 @@ def from_text_cell(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def find_header(source: Source, aliases: Aliases, options: Options) -> Header | None:
+def find_header(head: str, aliases: Aliases, options: Options) -> Header | None:
     """The early row that names the required field, and the most others."""
-    with source.text(options.encoding) as text:
-        head = text.read(_HEAD_CHARACTERS)
     required, found = next(iter(aliases)), []
     for delimiter in _DELIMITERS:
         rows = [row for _, row in islice(_rows(io.StringIO(head), delimiter), _HEADER_WITHIN)]
@@ -60,12 +57,12 @@ def find_header(source: Source, aliases: Aliases, options: Options) -> Header | 
     return max(found, key=lambda one: one[0])[1] if found else None
 
 
-def no_header(source: Source, required: str, encoding: str | None) -> AmbiguousError:
-    with source.text(encoding) as text:
-        first = text.read(1000).strip().partition("\n")[0][:200]
-    return AmbiguousError(
-        f"{source.name} has no column named {required!r}; it begins {first!r}. Give it a header "
-        f"row with that name, or name the column, as in --column {required}=Body."
+def no_header(source: Source, required: str) -> ValueError:
+    """It quotes nothing, since the first line may be private text and errors end up in logs."""
+    # Exports come with tables of invoices and the like, which must not stop the rest.
+    return (UnreadableError if source.is_member else AmbiguousError)(
+        f"{source.name} has no column named {required!r}. Give it a header row with that name, "
+        f"or name the column, as in --column {required}=Body."
     )
 
 

@@ -4,12 +4,13 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 from dateutil import parser
 
 from retrieval.formats.items import AmbiguousError, DateOrder
+from retrieval.instants import parse_instant
 
 _NUMBER = re.compile(r"-?[0-9]+(?:[.,][0-9]+)?")
 _IN_DIGITS = re.compile(
@@ -40,6 +41,13 @@ class TimeReader:
         """A value that `add` takes. Raises ValueError if it is no time."""
         if is_missing(value):
             return None
+        try:
+            parse_instant(read := self._read(value, place), UTC, "a time")
+        except (TypeError, OverflowError) as error:
+            raise ValueError(str(error)) from None
+        return read
+
+    def _read(self, value: Any, place: str) -> Any:
         if not isinstance(value, str):
             return _from_number(value) if type(value) in (int, float) else value
         text = " ".join(unicodedata.normalize("NFKC", value).split())

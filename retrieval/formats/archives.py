@@ -1,0 +1,178 @@
+"""Find the files to import in a folder or a zip, and in the zips inside those."""
+
+import os
+import re
+import shutil
+import tempfile
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path, PurePath, PurePosixPath
+from typing import IO
+
+from retrieval.formats import sources
+from retrieval.formats.items import Skipped, UnreadableError
+from retrieval.formats.sources import DAMAGE, NOTE_SUFFIXES, Source, disk_listing, file_source
+
+MAX_DEPTH = 4
+"""How many zips may lie one inside the other."""
+
+_SUFFIXES = (*NOTE_SUFFIXES, ".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".zip")
+_CONVERSATIONS = re.compile(r"conversations(-[0-9]+)?\.json")
+_THREAD_PART = re.compile(r"message_([0-9]{1,9})\.json")
+_ZIP_FAULTS = (*DAMAGE, NotImplementedError, ValueError, OSError)
+
+_Sources = Iterator[Source | Skipped]
+
+
+class _TooLargeError(UnreadableError):
+    """It stops the import, where any other fault of an inner zip costs only that zip."""
+
+
+class _Allowance:
+    """Counts what a zip and all the zips in it unpack to."""
+
+    def __init__(self, name: object) -> None:
+        self._name = name
+        self._used = 0
+
+    def take(self, size: int) -> None:
+        self._used += size
+        if self._used > sources.MAX_UNPACKED_BYTES:
+            raise _TooLargeError(
+                f"{self._name} unpacks to at least {self._used:,} bytes; "
+                f"the limit is {sources.MAX_UNPACKED_BYTES:,}."
+            )
+
+
+def find_sources(path: Path) -> _Sources:
+    """A source can be read only until the next one is asked for."""
+    if path.is_dir():
+        yield from _members(list(_in_folder(path)), "", None, 0)
+    elif not path.is_file():
+        raise ValueError(
+            f"{path} {'is not a file or folder' if path.exists() else 'does not exist'}."
+        )
+    elif _is_zip(path):
+        with _open(path, str(path), allowance := _Allowance(path)) as archive:
+            yield from _members(_in_zip(archive, path.stem), "", allowance, 1)
+    else:
+        yield file_source(path)
+
+
+def open_zip(path: Path) -> zipfile.ZipFile:
+    return _open(path, str(path), _Allowance(path))
+
+
+def _open(file: Path | IO[bytes], name: str, allowance: _Allowance) -> zipfile.ZipFile:
+    try:
+        archive = zipfile.ZipFile(file)
+    except _ZIP_FAULTS as error:
+        raise UnreadableError(f"{name} is a damaged or incomplete zip file: {error}.") from None
+    with ExitStack() as on_failure:
+        on_failure.enter_context(archive)
+        # zipfile never gives more of a member than its stated size. Pictures are never unpacked.
+        members = [one for one in archive.infolist() if _is_read(one.filename)]
+        allowance.take(sum(one.file_size for one in members))
+        if any(one.flag_bits & 1 for one in members):
+            raise UnreadableError(f"{name} is encrypted. Unpack it, and import the folder.")
+        if {"xl/workbook.xml", "mimetype"} & set(archive.namelist()):
+            raise UnreadableError(
+                f"{name} is a spreadsheet or document. Save it as CSV or as text."
+            )
+        on_failure.pop_all()
+    return archive
+
+
+def _is_read(name: str) -> bool:
+    return name.lower().removesuffix(".gz").endswith(_SUFFIXES)
+
+
+def _is_zip(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
+
+
+def _in_folder(root: Path) -> Iterator[Source]:
+    root, files_in = root.resolve(), disk_listing()
+    for folder, inner, names in os.walk(root):
+        inner[:] = sorted(name for name in inner if not _is_hidden(name))
+        for name in sorted(names, key=_order):
+            if not _is_hidden(name) and (path := Path(folder, name)).is_file():
+                shown = PurePosixPath(root.name, *path.relative_to(root).parts)
+                yield Source(str(shown), partial(path.open, "rb"), True, path, files_in)
+
+
+def _in_zip(archive: zipfile.ZipFile, stem: str) -> list[Source]:
+    # Some Windows programs write the paths with backslashes.
+    paths = {
+        PurePosixPath(one.filename.replace("\\", "/")): one
+        for one in archive.infolist()
+        if not one.filename.endswith(("/", "\\"))
+    }
+    shown = [path for path in paths if path.parts and not any(map(_is_hidden, path.parts))]
+    shown.sort(key=lambda path: [*map(_order, path.parts)])
+    # A zipped folder gives the names, and so the ids, of the folder itself.
+    stated = [PurePosixPath(paths[path].filename) for path in shown]
+    has_root = len({path.parts[0] for path in stated}) == 1 and len(stated[0].parts) > 1
+    folders: dict[PurePath, dict[str, Source]] = defaultdict(dict)
+    for path, name in zip(shown, stated, strict=True):
+        folders[path.parent][path.name] = Source(
+            str(name) if has_root else f"{stem}/{name}",
+            partial(archive.open, paths[path]),
+            True,
+            path,
+            folders.__getitem__,
+        )
+    return [folders[path.parent][path.name] for path in shown]
+
+
+def _order(name: str) -> tuple[str, int]:
+    """By name, except that the parts of a Messenger thread are numbered from the newest."""
+    part = _THREAD_PART.fullmatch(name)
+    return ("message_", -int(part[1])) if part else (name, 0)
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "node_modules")
+
+
+def _members(
+    found: list[Source], prefix: str, allowance: _Allowance | None, depth: int
+) -> _Sources:
+    def is_chats(source: Source) -> bool:
+        return bool(_CONVERSATIONS.fullmatch(source.path.name))
+
+    is_export = any(is_chats(source) and source.name.count("/") == 1 for source in found)
+    for source in (one._replace(name=prefix + one.name) for one in found):
+        if is_export and not is_chats(source):
+            yield Skipped(source.name, "a file of the export that holds no conversations")
+        elif not _is_read(source.name):
+            yield Skipped(source.name, "not a text, Markdown, CSV or JSON file")
+        elif source.suffix != ".zip":
+            yield source
+        elif depth >= MAX_DEPTH:
+            yield Skipped(source.name, f"a zip inside {MAX_DEPTH} others, which is the limit")
+        else:
+            yield from _inner_zip(source, allowance or _Allowance(source.name), depth)
+
+
+def _inner_zip(source: Source, allowance: _Allowance, depth: int) -> _Sources:
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(source.open())
+            if depth:
+                # Each step back in a packed file would unpack it again from its start.
+                packed, file = file, stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(packed, file)
+            archive = stack.enter_context(_open(file, source.name, allowance))
+        except _TooLargeError:
+            raise
+        except _ZIP_FAULTS as error:
+            yield Skipped(source.name, "a zip that cannot be read", str(error))
+            return
+        # The zip's own name goes first, since two zips may hold files of one name.
+        found = _in_zip(archive, source.path.stem)
+        yield from _members(found, f"{source.name}/", allowance, depth + 1)

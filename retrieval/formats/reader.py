@@ -1,0 +1,48 @@
+"""The interface of the readers in `readers/`. `layouts.py` lists them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+from retrieval.formats.items import Items, Object, Options
+from retrieval.formats.sources import Source
+from retrieval.formats.times import TimeReader
+
+
+class File(NamedTuple):
+    source: Source
+    options: Options
+    head: str
+    """Its first 65,536 characters."""
+    rows: Callable[[], Items]
+    """Its objects or rows from the start, for a reader that must look ahead."""
+    times: TimeReader
+    memo: dict[Source, Any]
+    """What has been read from other files. It lasts for the whole import."""
+
+
+class Reader(ABC):
+    """Reads one layout. One is made for each file, so it can remember the items before.
+
+    An item is an object of a JSON file or a row of a table. Any other text is a single empty
+    item, and its reader takes the text from `file`.
+    """
+
+    name: ClassVar[str]
+    """What the summary calls the layout."""
+    reads_parts: ClassVar[bool] = False
+    """A long chat may be given to it as several items, each with some of the "messages"."""
+
+    def __init__(self, file: File) -> None:
+        self.file = file
+
+    @abstractmethod
+    def recognises(self, item: Object) -> bool: ...
+
+    @abstractmethod
+    def read(self, place: str, item: Object) -> Items: ...
+
+    @staticmethod
+    def is_companion(source: Source) -> bool:
+        """Whether a file comes with this layout's exports, and holds no memories itself."""
+        return False

@@ -1,0 +1,1 @@
+"""One reader for each layout of file. `layouts.py` lists them."""
