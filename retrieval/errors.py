@@ -13,6 +13,10 @@ class EmbedderError(RetrievalError):
     """The embedder is unavailable, failed, or is not the one that the store was written with."""
 
 
+class EmbedderUnavailable(EmbedderError):
+    """It would fail for any text just now, so there is no use in trying another."""
+
+
 class UnknownMemoryError(RetrievalError, ValueError):
     """An id names no memory in its scope."""
 

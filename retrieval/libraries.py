@@ -4,6 +4,7 @@ from importlib.util import find_spec
 
 _EXTRAS = {
     "mcp": ["mcp"],
+    "openai": ["openai"],
     "postgres": ["psycopg"],
     "rerank": ["torch", "transformers"],
     "serve": ["fastapi", "uvicorn", "prometheus_client"],

@@ -15,7 +15,7 @@ from retrieval.instants import find_zone, machine_zone
 from retrieval.rank.weights import Weights
 from retrieval.store import catalog
 from retrieval.store.location import open_database
-from retrieval.store_embedder import EmbedderChoice, StoreEmbedder
+from retrieval.store_embedder import EmbedderChoice, OnError, StoreEmbedder
 from retrieval.validation import check_count
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ class OpenStore:
         weights: str | os.PathLike[str] | None = None,
         memory_budget_mb: int = DEFAULT_BUDGET_MB,
         threads: int | None = None,
+        on_embedder_error: OnError = "raise",
     ) -> None:
         # Every argument is checked before a file is made.
         zone = None if timezone is None else find_zone(timezone)
@@ -46,7 +47,7 @@ class OpenStore:
         self.read_only = read_only
         self._warnings: set[str] = set()
         self.threads = default_threads() if threads is None else check_count(threads, "threads", 1)
-        self.embedder = StoreEmbedder(embedder, dimensions, self.threads)
+        self.embedder = StoreEmbedder(embedder, dimensions, self.threads, on_embedder_error)
         self.database = open_database(location, read_only=read_only)
         try:
             self.zone = self._settle_zone(zone)

@@ -19,6 +19,7 @@ from retrieval.api import (
 )
 from retrieval.context.builder import build_context
 from retrieval.context.hints import hints_for
+from retrieval.errors import EmbedderError
 from retrieval.index.filters import matching_ids
 from retrieval.instants import TimeLike, current_instant
 from retrieval.memory import Memory
@@ -29,7 +30,7 @@ from retrieval.search import pipeline
 from retrieval.search.clusters import find_clusters
 from retrieval.search.request import Request, read_request
 from retrieval.search.rescorers import RerankChoice
-from retrieval.store_embedder import EmbedderChoice
+from retrieval.store_embedder import EmbedderChoice, OnError
 from retrieval.validation import (
     MAX_NAME_CHARACTERS,
     check_fields,
@@ -50,14 +51,17 @@ class Retriever:
     memories: a corpus to load. Loading it again adds nothing, and a missing time stays unknown.
     store: the path of one SQLite file, a postgresql:// URL, or None to keep everything in memory.
     scope: the tenant of calls that name none. With None, every call must name one.
-    embedder: a hub id, a folder, an object with `embed_documents` and `embed_query`, or False
-        for keywords only. None is the store's own model, or the default for a new store.
+    embedder: a hub id, a folder, "openai:MODEL", an object with `embed_documents` and
+        `embed_query`, or False for keywords only. None is the store's own model, or the default
+        for a new store.
     rerank: True, False or a RerankSettings. With None, the environment decides.
     timezone: the IANA zone of naive times and of "yesterday". A new store saves it.
     dimensions: keep only the first so many of each vector's numbers.
     weights: the path of a weights file from `memsift tune`, in place of the store's or our own.
     memory_budget_mb: how much the indexes of all scopes may take together.
-    threads: how many cores the default embedder and the reranker may use.
+    threads: how many cores an ONNX embedder and the reranker may use.
+    on_embedder_error: with "keywords", a search goes on by keywords when the embedder fails, and
+        `Results.degraded` says why. A write always raises.
     """
 
     def __init__(
@@ -74,6 +78,7 @@ class Retriever:
         weights: str | os.PathLike[str] | None = None,
         memory_budget_mb: int = DEFAULT_BUDGET_MB,
         threads: int | None = None,
+        on_embedder_error: OnError = "raise",
     ) -> None:
         self._scope = None if scope is None else check_name(scope, "scope")
         self._rerank = RerankChoice(rerank)
@@ -86,6 +91,7 @@ class Retriever:
             weights=weights,
             memory_budget_mb=memory_budget_mb,
             threads=threads,
+            on_embedder_error=on_embedder_error,
         )
         try:
             if memories is not None:
@@ -337,7 +343,12 @@ class Retriever:
         name = self._scope if scope is None else self._in(scope)
         if name is not None and not self.read_only:
             Writer(self._store).save_snapshots(name)
-        pipeline.warm_up(self._store, name, self._rerank.default)
+        try:
+            pipeline.warm_up(self._store, name, self._rerank.default)
+        except EmbedderError as error:
+            if not self._store.embedder.may_degrade:
+                raise
+            self._store.embedder.outage.begin(error)
 
     def close(self) -> None:
         """Release the store. Closing twice is harmless."""

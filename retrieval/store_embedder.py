@@ -1,19 +1,21 @@
 """The embedder of an open store, which must be the one that wrote the store's vectors."""
 
 import os
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from retrieval.embed.base import DEFAULT_MODEL, Embedder
 from retrieval.embed.encoder import Encoder
-from retrieval.embed.names import OBJECT_PREFIX
+from retrieval.embed.names import HOSTED_PREFIX, OBJECT_PREFIX
+from retrieval.embed.outage import Outage
 from retrieval.errors import EmbedderError
 from retrieval.store import catalog
 from retrieval.store.base import Database
 from retrieval.store.catalog import EmbedderRecord
 from retrieval.store.codec import encode_probes
-from retrieval.validation import check_count
+from retrieval.validation import check_count, suggest
 
 EmbedderChoice = str | os.PathLike[str] | Embedder | Literal[False] | None
+OnError = Literal["raise", "keywords"]
 
 
 class Bound(NamedTuple):
@@ -25,8 +27,19 @@ class Bound(NamedTuple):
 
 class StoreEmbedder:
     def __init__(
-        self, choice: EmbedderChoice, dimensions: int | None = None, threads: int | None = None
+        self,
+        choice: EmbedderChoice,
+        dimensions: int | None = None,
+        threads: int | None = None,
+        on_error: OnError = "raise",
     ) -> None:
+        if on_error not in (known := get_args(OnError)):
+            raise ValueError(
+                f"on_embedder_error cannot be {on_error!r}. {suggest(on_error, known)}"
+            )
+        self.may_degrade = on_error == "keywords"
+        """Whether a search goes on by keywords when the embedder fails."""
+        self.outage = Outage()
         dimensions = None if dimensions is None else check_count(dimensions, "dimensions", 1)
         self._choice = choice
         self._dimensions = dimensions
@@ -49,6 +62,12 @@ class StoreEmbedder:
         encoder = self._bound.encoder if self._bound else None
         return bool(encoder and encoder.model.is_thread_safe)
 
+    def is_hosted(self, database: Database) -> bool:
+        """Whether embedding may cost money. No model is loaded to find out."""
+        with database.reading() as db:
+            named = self._given or catalog.active_embedder(db)
+        return bool(named and named.name and named.name.startswith(HOSTED_PREFIX))
+
     def check(self, database: Database) -> None:
         """Refuse a wrong embedder when the store is opened.
 
@@ -60,8 +79,20 @@ class StoreEmbedder:
             return
         name = self._given.name if self._given else record.name
         by_name = name == record.name and not (self._given and self._given.is_loaded)
-        if not by_name or self._dimensions not in (None, record.dimensions):
-            self.refresh(database)
+        if by_name and self._dimensions in (None, record.dimensions):
+            return
+        if self.may_degrade and self._given:
+            try:
+                self._given.try_once()
+            except EmbedderError:
+                # The store must open during an outage too. The check is made on first use.
+                return
+        self.refresh(database)
+
+    def try_once(self, database: Database) -> None:
+        """Raise if the embedder fails just now."""
+        if encoder := self.refresh(database).encoder:
+            encoder.try_once()
 
     def get(self, database: Database) -> Bound:
         return self._bound or self.refresh(database)
@@ -87,7 +118,7 @@ class StoreEmbedder:
     def follow(self, other: "StoreEmbedder") -> None:
         """Take over the other's embedder, after the store has moved to it."""
         self._choice, self._dimensions, self._given = other._choice, other._dimensions, other._given
-        self._bound = None
+        self._bound, self.outage = None, Outage()
 
     def forget_queries(self) -> None:
         if self._bound and self._bound.encoder:

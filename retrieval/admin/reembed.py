@@ -7,7 +7,8 @@ from tqdm import tqdm
 
 from retrieval.admin.filling import BATCH, Filler
 from retrieval.embed.base import unit
-from retrieval.embed.encoder import Encoder
+from retrieval.embed.encoder import Encoder, are_alike
+from retrieval.embed.names import OBJECT_PREFIX
 from retrieval.errors import EmbedderError
 from retrieval.index import snapshots
 from retrieval.open_store import OpenStore
@@ -19,6 +20,7 @@ from retrieval.store.snapshots import BLOCK
 from retrieval.store_embedder import EmbedderChoice, StoreEmbedder
 
 _ROUNDS = 5
+_IDENTICAL_COSINE = 0.9999
 
 
 def reembed(
@@ -40,7 +42,20 @@ def reembed(
 
 
 def _is_same(record: EmbedderRecord, encoder: Encoder | None) -> bool:
-    return encoder.gives(record.probe_vectors) if encoder else record.name is None
+    """The name counts too, because the store loads its embedder by it. An object has none."""
+    if encoder is None:
+        return record.name is None
+    is_named_alike = encoder.name == record.name or encoder.name.startswith(OBJECT_PREFIX)
+    return is_named_alike and encoder.gives(record.probe_vectors)
+
+
+def _can_keep_vectors(old: EmbedderRecord, new: EmbedderRecord) -> bool:
+    """Whether the new vectors are the old ones, whole or truncated."""
+    probes = unit(old.probe_vectors[:, : new.dimensions])
+    if old.name == new.name:
+        return are_alike(probes, new.probe_vectors)
+    # Under another name, a model that is only alike may be a fine-tuned or a quantised copy.
+    return are_alike(probes, new.probe_vectors, _IDENTICAL_COSINE)
 
 
 class _Move:
@@ -51,7 +66,7 @@ class _Move:
         self._new = new
         self._seen: dict[str, object] = {}
         """The state in which each scope was when its last pass began."""
-        is_cut = encoder and encoder.gives(unit(old.probe_vectors[:, : new.dimensions]))
+        is_cut = encoder and _can_keep_vectors(old, new)
         self._filler = encoder and Filler(
             database, encoder, new.generation, "vectors", new.dimensions if is_cut else None
         )

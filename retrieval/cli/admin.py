@@ -120,7 +120,7 @@ def copy_command(source: str, target: str, scopes: tuple[str, ...]) -> None:
 
 @click.command("reembed")
 @options.store
-@click.option("--embedder", help="A hub id or folder, or 'none'. Default: the store's own.")
+@click.option("--embedder", help="A model's name or folder, or 'none'. Default: the store's own.")
 @click.option(
     "--dimensions", type=int, help="Keep only the first so many of each vector's numbers."
 )

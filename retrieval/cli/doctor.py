@@ -17,12 +17,15 @@ from retrieval.cli.output import print_json, printable
 from retrieval.embed import hub
 from retrieval.embed.backends import load_embedder
 from retrieval.embed.base import DEFAULT_MODEL
+from retrieval.embed.local import LocalModel
 from retrieval.embed.names import canonical_name
 from retrieval.errors import EmbedderError, RetrievalError
 from retrieval.open_store import OpenStore
 from retrieval.store.sqlite.database import SQLITE_VERSION
 
-_PACKAGES = "memsift faiss-cpu numpy onnxruntime tokenizers torch transformers psycopg".split()
+_PACKAGES = (
+    "memsift faiss-cpu numpy onnxruntime tokenizers torch transformers openai psycopg".split()
+)
 
 Facts = dict[str, object]
 
@@ -80,6 +83,10 @@ def _embedder(facts: Facts, name: str, fetch: bool) -> None:
             raise
         hub.fetch_default_model(again=True)
         model = load_embedder(name)
+    if isinstance(model, LocalModel) and name != DEFAULT_MODEL:
+        layout = model.layout
+        facts |= {"runtime": model.runtime, "pooling": "+".join(layout.pooling) or "not stated"}
+        facts["prefixes"] = f"query {layout.query_prefix!r}, document {layout.document_prefix!r}"
     facts |= {"dimensions": len(model.embed_query("ready")), "state": "ready"}
 
 

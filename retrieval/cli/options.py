@@ -3,12 +3,13 @@
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 import click
 
 from retrieval.api import MODES
 from retrieval.memory import MEMORY_TYPES
+from retrieval.store_embedder import OnError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -106,7 +107,16 @@ store_or_server = click.option(
     required=True,
     help="A file, a postgresql:// URL, or the http:// address of `memsift serve`.",
 )
-embedder = click.option("--embedder", help="A hub id or folder, or 'none' for keywords only.")
+embedder = click.option(
+    "--embedder", help="A hub id, a folder, openai:MODEL, or 'none' for keywords only."
+)
+on_embedder_error = click.option(
+    "--on-embedder-error",
+    type=click.Choice(get_args(OnError)),
+    default="raise",
+    show_default=True,
+    help="With 'keywords', a search goes on by keywords when the embedder fails.",
+)
 timezone = click.option("--timezone", help="The IANA zone of naive times. A new store saves it.")
 top_k = click.option("-k", "--k", type=int, default=10, show_default=True, help="How many results.")
 seed = click.option("--seed", type=int, default=0, show_default=True, help="For splits and order.")
@@ -146,6 +156,7 @@ searching = _together(
     click.option("--exact", is_flag=True, help="Scan every vector even in a large scope."),
     click.option("--rerank/--no-rerank", default=None, help="Default: the environment decides."),
     embedder,
+    on_embedder_error,
     as_json,
 )
 labelled_data = _together(

@@ -32,7 +32,8 @@ _LOOKS_LIKE_MESSAGES = re.compile(r'\s*\[\s*\{\s*"(role|content)"')
 def _reader(store: str, embedder: str | None, search: dict[str, Any]) -> Retriever | Client:
     """Leaves only the options of a search in `search`."""
     search["where"] = options.take_filter(search)
-    return open_memories(store, embedder=embedder, read_only=True, rerank=search["rerank"])
+    opening = {"rerank": search["rerank"], "on_embedder_error": search.pop("on_embedder_error")}
+    return open_memories(store, embedder=embedder, read_only=True, **opening)
 
 
 @click.command("search")
@@ -50,6 +51,8 @@ def search_command(
             return
         zone = find_zone(search["timezone"] or retriever.timezone)
         print_hits(results, zone, with_scope=len(search["scope"]) > 1)
+        if results.degraded:
+            note(f"These were found by keywords alone. {results.degraded}")
         if not results:
             _note_nothing(retriever, search["scope"], "No hits")
         elif search["min_relevance"] is None and all(hit.relevance < THRESHOLD for hit in results):

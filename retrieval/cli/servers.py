@@ -31,6 +31,7 @@ from retrieval.serve.access import read_tokens
 )
 @click.option("--read-only", is_flag=True, help="Refuse every write.")
 @options.embedder
+@options.on_embedder_error
 @options.timezone
 def serve_command(
     host: str, port: int, workers: int, tokens: Path | None, max_request_mb: int, **opening: Any
@@ -63,6 +64,7 @@ def serve_command(
     help="The most characters that a recall returns.",
 )
 @options.embedder
+@options.on_embedder_error
 @options.timezone
 def mcp_command(budget: int, also_read: tuple[str, ...], **opening: Any) -> None:
     """Give an MCP host one scope, over stdio.

@@ -23,8 +23,11 @@ def open_memories(
     if not is_http(store):
         model = embedder_choice(embedder)
         return Retriever(store=store, scope=scope, embedder=model, timezone=timezone, **opening)
-    if embedder or timezone:
-        raise click.UsageError("A server has its own --embedder and --timezone. Leave them out.")
+    if embedder or timezone or opening.get("on_embedder_error") == "keywords":
+        raise click.UsageError(
+            "A server has its own --embedder and --timezone, and its own --on-embedder-error. "
+            "Leave them out."
+        )
     return connect(store, os.environ.get("MEMSIFT_TOKEN") or None, scope=scope)
 
 

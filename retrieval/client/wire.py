@@ -113,4 +113,5 @@ def read_hit(answer: Json) -> Hit:
 
 def read_results(answer: Json) -> Results:
     hits = [read_hit(one) for one in answer["hits"]]
-    return Results(hits, answer["pool"], read_as(RerankReport, answer["rerank"]))
+    report = read_as(RerankReport, answer["rerank"])
+    return Results(hits, answer["pool"], report, degraded=answer.get("degraded"))

@@ -2,14 +2,13 @@
 
 import logging
 import os
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from retrieval.embed.base import DEFAULT_MODEL, Embedder, Model
 from retrieval.embed.files import ModelFiles, find_files
 from retrieval.embed.hub import FETCH_COMMAND, WEIGHTS_FILE, fetch_default_model
 from retrieval.embed.layout import Layout, read_layout
-from retrieval.embed.names import OBJECT_PREFIX, Usage, split_name
+from retrieval.embed.names import HOSTED_PREFIX, OBJECT_PREFIX, Usage, split_name
 from retrieval.errors import EmbedderError
 from retrieval.libraries import first_line, require_extra
 
@@ -20,11 +19,18 @@ _MAX_DEFAULT_THREADS = 8
 _AGENTRANK_FILE = "agentrank_components.pt"
 
 
-class Backend(NamedTuple):
-    accepts: Callable[[str], bool]
-    """Whether it runs the model with this name."""
-    load: Callable[[str, int], Model]
-    """From the name and a number of threads. It imports its libraries only when it is called."""
+def load_embedder(name: str, threads: int | None = None, dimensions: int | None = None) -> Model:
+    """A back end imports its libraries only when it is chosen.
+
+    `dimensions` is how many the caller will keep. The model may still give more.
+    """
+    if name.startswith(HOSTED_PREFIX):
+        require_extra("openai", f"The embedder {name}", EmbedderError)
+        from retrieval.embed.hosted import HostedModel
+
+        return HostedModel(name, dimensions)
+    load = _load_default if name == DEFAULT_MODEL else _load_local
+    return load(name, threads or default_threads())
 
 
 def _load_default(name: str, threads: int) -> Model:
@@ -100,18 +106,6 @@ def _warn_of_guess(source: str) -> None:
         "that, add ?pooling=mean or ?pooling=cls to the embedder's name.",
         source,
     )
-
-
-BACKENDS = (
-    Backend(lambda name: name == DEFAULT_MODEL, _load_default),
-    Backend(lambda name: True, _load_local),
-)
-"""The first that accepts a name runs it."""
-
-
-def load_embedder(name: str, threads: int | None = None) -> Model:
-    backend = next(one for one in BACKENDS if one.accepts(name))
-    return backend.load(name, threads or default_threads())
 
 
 class OwnEmbedder(Model):

@@ -41,7 +41,11 @@ class Model(Embedder):
     reads_latin_only = False
     """Its vectors of text in other scripts mean nothing."""
     gives_tokens = False
-    """It has a vector for each token too, and implements the two methods below."""
+    """It has a vector for each token too, and implements `embed_passages` and `embed_turn`."""
+
+    def embed_queries(self, texts: list[str]) -> Any:
+        """`embed_query` of each text. A server is sent them in one request."""
+        return [self.embed_query(text) for text in texts]
 
     def embed_passages(self, texts: list[str]) -> tuple[Any, list[bytes] | None]:
         """As `embed_documents`, with each text's token data if the model gives any."""

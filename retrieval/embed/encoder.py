@@ -30,14 +30,14 @@ _CACHED_TOKENS = 256
 _LONGEST_CACHED = 2500
 
 
-def are_alike(probes: Vectors, others: Vectors) -> bool:
+def are_alike(probes: Vectors, others: Vectors, least: float = _SAME_MODEL_COSINE) -> bool:
     """Whether one model gave both sets of probes, allowing for CPUs that round differently.
 
     A keywords-only store has no probes, and is alike only to another such store.
     """
     if probes.shape != others.shape or not probes.size:
         return probes.shape == others.shape
-    return bool(1 - np.square(probes - others).sum(axis=1).mean() / 2 >= _SAME_MODEL_COSINE)
+    return bool(1 - np.square(probes - others).sum(axis=1).mean() / 2 >= least)
 
 
 def unrelated_cosine(probes: Vectors) -> float:
@@ -60,8 +60,8 @@ class Encoder:
             self.name = self._model.name
         else:
             raise TypeError(
-                "embedder must be a hub id, a folder, False, or an object with embed_documents "
-                f"and embed_query, not {type(embedder).__name__}."
+                "embedder must be a model's name, a folder, False, or an object with "
+                f"embed_documents and embed_query, not {type(embedder).__name__}."
             )
         self.dimensions = dimensions
         self._threads = threads
@@ -79,7 +79,9 @@ class Encoder:
     def model(self) -> Model:
         if self._model is None:
             with self._loading:
-                self._model = self._model or load_embedder(self.name, self._threads)
+                self._model = self._model or load_embedder(
+                    self.name, self._threads, self.dimensions
+                )
         return self._model
 
     def cut_to(self, dimensions: int | None) -> "Encoder":
@@ -104,13 +106,17 @@ class Encoder:
         """None if the model gives no token vectors."""
         return self._last_query(text)[1] if self.model.gives_tokens else None
 
+    def try_once(self) -> None:
+        """Raise if the model fails just now. No cache answers in its place."""
+        self._query(PROBES[0])
+
     def forget_queries(self) -> None:
         self._cached_vector.cache_clear()
         self._last_query.cache_clear()
 
     @cached_property
     def probes(self) -> Vectors:
-        return self._unit([self._call("embed_query", text) for text in PROBES], len(PROBES))
+        return self._unit(self._call("embed_queries", list(PROBES)), len(PROBES))
 
     @cached_property
     def unrelated_cosine(self) -> float:

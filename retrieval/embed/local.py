@@ -26,6 +26,8 @@ class Output(NamedTuple):
 
 class LocalModel(Model):
     layout: Layout
+    runtime: str
+    """The library that runs it."""
 
     @abstractmethod
     def run(self, texts: list[str], prefix: str, then: Callable[[str, Output], T]) -> list[T]:

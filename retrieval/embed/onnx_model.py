@@ -33,6 +33,7 @@ class UnsupportedGraph(ValueError):
 
 
 class OnnxModel(LocalModel):
+    runtime = "onnxruntime"
     is_thread_safe = True
 
     def __init__(self, name: str, folder: Path, weights: str, layout: Layout, threads: int) -> None:

@@ -23,6 +23,8 @@ _BATCH = 32
 
 
 class TransformerEmbedder(LocalModel):
+    runtime = "torch"
+
     def __init__(self, name: str, folder: Path, layout: Layout) -> None:
         self.name, self.layout = name, layout
         self.device = "cuda" if torch.cuda.is_available() else "cpu"

@@ -9,6 +9,7 @@ import numpy as np
 from retrieval.embed.base import MULTILINGUAL_MODEL, Vectors, unit
 from retrieval.embed.encoder import Encoder
 from retrieval.embed.tokens import Tokens
+from retrieval.errors import EmbedderError, EmbedderUnavailable
 from retrieval.open_store import OpenStore
 from retrieval.query.messages import Conversation
 from retrieval.query.reader import Query, literal_query, read_query
@@ -46,7 +47,23 @@ def read(conversation: Conversation, casts: Sequence[Cast], request: Request) ->
 def embed(store: OpenStore, query: Query, request: Request) -> EmbeddedQuery:
     if request.mode == "lexical" or query.is_blank:
         return EmbeddedQuery(query)
-    started = time.perf_counter()
+    started, embedder = time.perf_counter(), store.embedder
+    may_degrade = embedder.may_degrade and request.mode != "dense"
+    if (reason := embedder.outage.reason(lambda: embedder.try_once(store.database))) is None:
+        try:
+            return _embed(store, query, request, started)
+        except EmbedderError as error:
+            if may_degrade or isinstance(error, EmbedderUnavailable):
+                embedder.outage.begin(error)
+            if not may_degrade:
+                raise
+            reason = str(error)
+    if not may_degrade:
+        raise EmbedderUnavailable(reason)
+    return EmbeddedQuery(query, seconds=time.perf_counter() - started, degraded=reason)
+
+
+def _embed(store: OpenStore, query: Query, request: Request, started: float) -> EmbeddedQuery:
     record, encoder = store.embedder.get(store.database)
     if encoder is None and request.mode == "dense":
         raise ValueError('mode="dense" needs an embedder, but this is keywords only.')
@@ -55,22 +72,18 @@ def embed(store: OpenStore, query: Query, request: Request) -> EmbeddedQuery:
         return EmbeddedQuery(query, generation=record.generation)
     vector = encoder.query(query.embedded)
     tokens = encoder.query_tokens(query.embedded) if request.mode == "memory" else None
-    earlier = [
+    unrelated, earlier_vector, continuity = encoder.unrelated_cosine, None, 0.0
+    if earlier := [
         encoder.query(text)
         for text in query.earlier
         if is_mostly_latin(text) or not encoder.model.reads_latin_only
-    ]
-    unrelated, fading = encoder.unrelated_cosine, _FADING ** np.arange(len(earlier))
-    nearest = max((float(one @ vector) for one in earlier[:2]), default=unrelated)
+    ]:
+        earlier_vector = unit(_FADING ** np.arange(len(earlier)) @ np.array(earlier))
+        nearest = max(float(one @ vector) for one in earlier[:2])
+        continuity = (nearest - unrelated) / (1 - unrelated)
+    seconds = time.perf_counter() - started
     return EmbeddedQuery(
-        query,
-        vector,
-        tokens,
-        unit(fading @ np.array(earlier)) if earlier else None,
-        (nearest - unrelated) / (1 - unrelated),
-        unrelated,
-        record.generation,
-        time.perf_counter() - started,
+        query, vector, tokens, earlier_vector, continuity, unrelated, record.generation, seconds
     )
 
 

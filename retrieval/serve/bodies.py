@@ -228,6 +228,7 @@ class Found(BaseModel):
     hits: list[Hit]
     pool: list[str]
     rerank: RerankReport
+    degraded: str | None = None
 
 
 class ManyFound(BaseModel):

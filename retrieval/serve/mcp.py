@@ -15,10 +15,12 @@ from retrieval.api import MemoryApi, SearchOptions, choose_scope, choose_scopes
 from retrieval.context.builder import build_context
 from retrieval.context.prompt import Excerpt, Prompt
 from retrieval.errors import RetrievalError
+from retrieval.results import Results
 from retrieval.validation import suggest
 
 _LONGEST_ERROR = 500
 _HINT_CHARACTERS = 300
+_BY_KEYWORDS = "(Search by meaning is down, so only these words were matched. Try others too.)"
 _Importance = Annotated[float | None, Field(description="From 0 (trivial) to 1 (vital).")]
 _Time = Annotated[str | None, Field(description="When it happened, in ISO 8601.")]
 _Day = Annotated[str | None, Field(description="A date in ISO 8601, inclusive.")]
@@ -117,10 +119,19 @@ def build_server(
         if where := _filter(tags, since, until):
             # The filter has said what is wanted, so what passes it is shown however it matches.
             options |= {"where": where, "min_relevance": 0}
+        searches: list[Results] = []
+
+        def search(*arguments: Any, **named: Any) -> Results:
+            searches.append(retriever.search(*arguments, **named))
+            return searches[-1]
+
         with _told_to_the_model():
             # No access is counted, because hosts are told that this tool changes nothing.
-            found = build_context(retriever, query, budget, len, options, limit=limit)
-        return found.text or "Nothing relevant is remembered."
+            found = build_context(
+                retriever, query, budget, len, options, limit=limit, search=search
+            )
+        answer = found.text or "Nothing relevant is remembered."
+        return f"{answer}\n{_BY_KEYWORDS}" if any(one.degraded for one in searches) else answer
 
     @tool()
     def recent(limit: Annotated[int, _Limit] = 10, tags: _WithTags = None) -> str:

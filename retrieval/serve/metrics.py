@@ -34,12 +34,18 @@ class Metrics:
         )
         for status in ("swapped", "fallback"):
             self._reranks.labels(status)
+        self._degraded = Counter(
+            "memsift_degraded_searches",
+            "Searches that went on by keywords, because the embedder failed.",
+            registry=registry,
+        )
 
     def searched(self, results: Results) -> Results:
         """Count a search, and hand its results on."""
         for stage, spent in results.seconds.items():
             self._stages.labels(stage).observe(spent)
         self._reranks.labels(results.rerank.status).inc()
+        self._degraded.inc(results.degraded is not None)
         return results
 
     def text(self) -> bytes:
