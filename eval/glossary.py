@@ -53,6 +53,13 @@ def column_terms(summary: Json) -> Terms:
         "miss": f"A question with no evidence in the top {k}. The evidence was either outside the "
         "pool, or in it but ranked low.",
     }
+    if any(run["threshold"] for run in summary["runs"]):
+        terms["min_relevance"] = (
+            "An option of a search that drops weak matches, so that a question without an answer "
+            "can get no result."
+        )
+    if any(run["context"] for run in summary["runs"]):
+        terms["context()"] = "The call that picks the memories for an agent's prompt."
     if any(run["margin_sweep"] for run in summary["runs"]):
         terms["margin"] = (
             f"By how much the reranker must prefer a candidate to the weakest of the top {k} "

@@ -21,7 +21,7 @@ th, td { padding: .25rem .6rem; border-bottom: 1px solid var(--rule); text-align
 .text { text-align: left } .plots { display: flex; flex-wrap: wrap; gap: 0 3rem }
 dl { display: grid; grid-template-columns: fit-content(35%) 1fr; gap: .2rem 1rem; margin: 0 }
 dt { font-weight: 600 } dd { margin: 0 } h2, h3, dl, summary, p { overflow-wrap: anywhere }
-th { white-space: nowrap } figure { margin: 0; width: 500px; max-width: 100% }
+.lost { stroke-dasharray: 6 4 } figure { margin: 0; width: 500px; max-width: 100% }
 svg { max-width: 100%; height: auto; font-size: 13px; fill: var(--ink) }
 """
 _OPENING = (
@@ -143,7 +143,8 @@ def _sweep_plot(run: Json) -> str:
         shapes.append(_line([point(0, count), point(1, count)], "rule"))
         shapes.append(_text(left - 8, point(0, count)[1], str(count), "end", "faint"))
     for kind, colour, x in (("added", "main", _WIDTH - 100), ("lost", "loss", _WIDTH - 40)):
-        shapes.append(_line([point(row["margin"], row[kind]) for row in sweep], colour, 2))
+        line = _line([point(row["margin"], row[kind]) for row in sweep], colour, 2)
+        shapes.append(f'<g class="{kind}">{line}</g>')
         shapes.append(_text(x, 8, kind, colour=colour))
     title = f"{run['name']}: questions by margin"
     across = "Margin: the lead that the reranker needs for a swap"

@@ -10,7 +10,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from retrieval.eval.datasets import DEMO, load_dataset
-from support import chat, served
+from support import chat, served, utc
 
 from retrieval import Retriever
 from retrieval.query.reader import literal_query
@@ -252,7 +252,7 @@ def test_an_answer_found_elsewhere_stays_visible_and_can_be_reopened_and_removed
     click(page, "Done")
     missed = page.locator(".missed")
     expect(tick(page, "EpiPen")).to_be_checked()
-    expect(missed).to_contain_text("missed the pool")
+    expect(missed).to_contain_text("matches the query too little")
     visit(page, "team")
     follow(page, "Labels (1)")
     follow(page, "the blue tin")
@@ -274,6 +274,7 @@ def test_saying_that_nothing_should_be_returned_can_be_undone(page):
     page.reload()
     page.get_by_label("Nothing should be returned").uncheck()
     expect(page.locator(".tick :checked")).to_have_count(2)
+    expect(page.locator(".labelling")).to_contain_text("2 right answers. See rows 1 and 2.")
 
 
 def test_a_label_keeps_its_now_and_its_filter(page, tmp_path):
@@ -490,11 +491,21 @@ def test_tags_and_pins_are_shown_and_filter(page):
     expect(page.locator("li .text")).to_have_text(["Never deploy on a Friday"])
 
 
+def test_a_long_number_is_shown_and_filtered_with_all_its_digits(page, store):
+    for user in (2**60, 2**60 + 1):
+        store.add("hello", scope="numbers", metadata={"user": user})
+    visit(page, "numbers", filter=json.dumps({"metadata.user": 2**60 + 1}))
+    expect(page.locator("li .facts")).to_contain_text(str(2**60 + 1))
+
+
 def test_a_memory_can_be_corrected_pinned_and_deleted(page, store):
-    store.add("Ann lives\r\nin Oslo", id="home", scope="edits", tags=["a, b"])
+    added = {"tags": ["a, b"], "timestamp": "2026-01-05T06:30:15", "speaker": "Bo"}
+    store.add("Ann lives\r\nin Oslo", id="home", scope="edits", **added)
     visit(page, "edits")
     click(page, "Edit")
     page.get_by_label("Tags, one").fill("a, b\n places \n")
+    page.get_by_label("Speaker").fill("")
+    page.get_by_label("Expires").fill("2026-01-06T13:00")
     click(page, "Save")
     expect(page.get_by_role("link", name="#places")).to_be_visible()
     assert store.get("home", scope="edits").text == "Ann lives\r\nin Oslo"
@@ -510,7 +521,8 @@ def test_a_memory_can_be_corrected_pinned_and_deleted(page, store):
     click(page, "Cancel")
     memory = store.get("home", scope="edits")
     assert (memory.text, memory.pinned) == ("Ann lives in Bergen", True)
-    assert list(memory.tags) == ["a, b", "places"]
+    assert (memory.timestamp, memory.expires_at) == (utc(2026, 1, 4, 17, 30, 15), utc(2026, 1, 6))
+    assert memory.speaker is None and list(memory.tags) == ["a, b", "places"]
     click(page, "Delete")
     click(page, "Delete for good")
     expect(page.locator("li")).to_have_count(0)

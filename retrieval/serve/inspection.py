@@ -20,6 +20,8 @@ from retrieval.serve import bodies
 from retrieval.serve.matched_words import split_at_matches
 
 Json = dict[str, Any]
+_UNUSED_SCOPE = "memsift inspector"
+"""Naming a scope that is in use would load its index for nothing."""
 _UNDATED = datetime.min.replace(tzinfo=UTC)
 
 
@@ -29,8 +31,8 @@ class Listing(bodies.View):
 
 
 def describe_server(api: MemoryApi) -> Json:
-    # A blank search reads no memory and runs no model, but its report tells the default.
-    report = api.search("", scope="default", mode="lexical").rerank
+    # A blank search finds nothing and runs no model, but its report tells the server's default.
+    report = api.search("", scope=_UNUSED_SCOPE, mode="lexical").rerank
     return {
         "timezone": api.timezone.key,
         "read_only": api.read_only,

@@ -1,5 +1,7 @@
 // Calls the server. The token is kept until the tab is closed.
 
+import { parseJson } from "./json.js";
+
 const TOKEN = "memsift.token";
 
 export class Refusal extends Error {
@@ -19,7 +21,7 @@ export async function call(route, body) {
   const response = await fetch(`v1/${route}`, request).catch(() => {
     throw new Error("The server does not answer. Check that “memsift serve” is still running.");
   });
-  if (response.ok) return response.json();
+  if (response.ok) return parseJson(await response.text());
   if (response.status === 401) {
     const problem = token() ? "The server does not know this token." : "This server needs a token.";
     throw new Refusal(401, `${problem} Enter the one from MEMSIFT_TOKEN or the tokens file.`);

@@ -10,13 +10,12 @@ export function whyEmpty(place, { stored, passing, rows }) {
     return `The filters leave none of the ${memories(stored)}: ${describeFilters(place).join(", ")}.`;
   }
   if (!place.query) return `There is no such page: the list has only ${memories(passing)}.`;
-  if (rows.length === passing && rows.every((one) => one.superseded || one.expired)) {
-    const which = passing < stored ? "Every memory that passes the filters" : "Every memory here";
-    return `${which} is superseded or expired, and a search never returns those.`;
+  if (rows.every((one) => one.superseded || one.expired)) {
+    const which =
+      rows.length < passing ? `Each of the newest ${memories(rows.length)}` : "Every memory";
+    const where = passing < stored ? "within the filters" : "here";
+    return `${which} ${where} is superseded or expired, and a search never returns those.`;
   }
-  const cause =
-    "No current memory shares a word with the query, and this search compared only words.";
-  return place.mode === "lexical"
-    ? `${cause} Choose the mode “All signals” to compare meaning too.`
-    : cause;
+  const advice = place.mode === "lexical" ? " The mode “All signals” compares meaning too." : "";
+  return `No current memory shares a word with the query, and only words were compared.${advice}`;
 }

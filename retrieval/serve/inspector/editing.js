@@ -21,26 +21,40 @@ async function pin(memory) {
   refresh();
 }
 
+/** Each field has a label, a control, and a function that reads the new value from its text. */
+function fieldsOf(memory) {
+  const lines = (value, rows) => element("textarea", { value, rows });
+  // The time is shown and sent without its offset, so both are in the store's zone.
+  const time = (value) =>
+    element("input", { type: "datetime-local", value: value?.slice(0, 16) ?? "" });
+  const orNone = (text) => text.trim() || null;
+  const eachLine = (text) => text.split("\n").map(orNone).filter(Boolean);
+  return {
+    text: ["Text", lines(memory.text, 5), String],
+    tags: ["Tags, one on each line", lines(memory.tags.join("\n"), 2), eachLine],
+    speaker: ["Speaker", element("input", { value: memory.speaker ?? "" }), orNone],
+    timestamp: ["Date", time(memory.timestamp), orNone],
+    expires_at: ["Expires", time(memory.expires_at), orNone],
+  };
+}
+
 function edit(memory) {
-  const text = element("textarea", { value: memory.text, rows: 6, required: true });
-  const tags = element("textarea", { value: memory.tags.join("\n"), rows: 2 });
-  const before = { text: text.value, tags: tags.value };
-  const content = [
-    element("label", null, "Text", text),
-    element("label", null, "Tags, one on each line", tags),
-  ];
-  // Only what was edited is sent: a text box changes line endings, and an agent may be writing too.
-  ask("Edit this memory", content, "Save", () =>
-    update(memory, {
-      ...(text.value !== before.text && { text: text.value }),
-      ...(tags.value !== before.tags && {
-        tags: tags.value
-          .split("\n")
-          .map((one) => one.trim())
-          .filter(Boolean),
-      }),
-    }),
-  );
+  const fields = Object.entries(fieldsOf(memory)).map(([name, [label, control, read]]) => ({
+    name,
+    label,
+    control,
+    read,
+    before: control.value,
+  }));
+  const content = fields.map(({ label, control }) => element("label", null, label, control));
+  ask("Edit this memory", element("div.fields", null, content), "Save", () => {
+    // A control rounds times and changes line endings, so only what was edited is sent.
+    const edited = fields.filter(({ control, before }) => control.value !== before);
+    return update(
+      memory,
+      Object.fromEntries(edited.map(({ name, control, read }) => [name, read(control.value)])),
+    );
+  });
 }
 
 function remove({ scope, id, text }) {

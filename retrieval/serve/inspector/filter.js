@@ -1,6 +1,7 @@
 // Turns the form's filters into a `where`, and says what is wrong with a bad one.
 
 import { call } from "./api.js";
+import { parseJson } from "./json.js";
 
 const EXAMPLE = '{"speaker": "Dana"}';
 // The library's messages are written for a Python programmer, who calls the filter `where`.
@@ -58,7 +59,7 @@ export const describeFilters = (place) =>
 
 function readJson(text) {
   try {
-    const read = JSON.parse(text);
+    const read = parseJson(text);
     if (read?.constructor === Object) return read;
   } catch {
     // The parser's own message names a position, which helps less than an example.

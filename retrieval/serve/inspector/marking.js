@@ -5,7 +5,7 @@ import { button, byId, element } from "./dom.js";
 import { describeFilters } from "./filter.js";
 import * as labels from "./labels.js";
 import { decode, encode, go, linkTo } from "./place.js";
-import { counted, dayOf, quoted, shortened } from "./wording.js";
+import { counted, dayOf, listed, quoted, shortened } from "./wording.js";
 
 export const isSameMemory = (one, other) => one.scope === other.scope && one.id === other.id;
 
@@ -19,6 +19,20 @@ export const describeSettings = ({ place, now }) =>
   ]
     .filter(Boolean)
     .join(" · ");
+
+function describeProgress({ answers, nothing }, ranked) {
+  const ticked = counted(answers.length, "right answer");
+  if (nothing) {
+    const wayBack = answers.length ? ` Untick that to get back your ${ticked}.` : "";
+    return `Labelled as having no answer.${wayBack}`;
+  }
+  if (!answers.length) return null;
+  const ranks = ranked.flatMap((memory, at) =>
+    answers.some((one) => isSameMemory(one, memory)) ? [String(at + 1)] : [],
+  );
+  const found = ranks.length ? ` See ${ranks.length > 1 ? "rows" : "row"} ${listed(ranks)}.` : "";
+  return `Labelled with ${ticked}.${found}`;
+}
 
 export class Marking {
   /** Each brings one control up to date with the label. */
@@ -50,12 +64,13 @@ export class Marking {
     return element("label.check.tick", null, box, "Right answer");
   }
 
-  toolbar() {
+  /** `ranked` has the memories that the search found, best first. */
+  toolbar(ranked = []) {
     if (!this.asked.query) return null;
-    return this.place.seeking ? this.#seekingBar() : [this.#ownBar(), this.#variants()];
+    return this.place.seeking ? this.#seekingBar() : [this.#ownBar(ranked), this.#variants()];
   }
 
-  #ownBar() {
+  #ownBar(ranked) {
     const nothing = this.#box(
       "nothing",
       (label) => label.nothing,
@@ -68,7 +83,7 @@ export class Marking {
     return element(
       "div.line.labelling.small",
       null,
-      this.#progress("To test the ranking later, tick each right answer."),
+      this.#progress("To test the ranking later, tick each right answer.", ranked),
       element("label.check", null, nothing, "Nothing should be returned"),
       button("The answer is not here", seek),
     );
@@ -101,15 +116,9 @@ export class Marking {
     });
   }
 
-  #progress(invitation) {
+  #progress(invitation, ranked = []) {
     const line = element("span.grow.faint", { ariaLive: "polite" });
-    this.#paint(({ answers, nothing }) => {
-      const ticked = counted(answers.length, "right answer");
-      if (!nothing) line.textContent = answers.length ? `Labelled with ${ticked}.` : invitation;
-      else if (!answers.length) line.textContent = "Labelled as having no answer.";
-      else
-        line.textContent = `Labelled as having no answer. Untick that to get back your ${ticked}.`;
-    });
+    this.#paint((label) => (line.textContent = describeProgress(label, ranked) ?? invitation));
     return line;
   }
 

@@ -5,6 +5,7 @@ import { element, folded } from "./dom.js";
 import { signal } from "./signals.js";
 import { listed, quoted } from "./wording.js";
 
+const BY_WORDS = ["keywords", "keywords_alone", "tokens"];
 const SHOWN_BARS = 3;
 const SHOWN_REASONS = 2;
 const SHOWN_WORDS = 4;
@@ -27,8 +28,10 @@ function advantages(hit, others) {
   const main = gains.filter(({ by }) => by >= LEAST_REASON * gains[0].by);
   const matched = hit.pieces.filter(([, source]) => source === "turn").map(([word]) => word);
   const words = [...new Set(matched)].slice(0, SHOWN_WORDS).map(quoted).join(", ");
+  // Where it has the query's very words, naming them says more than "similar words" does.
+  const hasWords = words && gains.some(({ id }) => id === "keywords");
   const phrases = main.map(({ id, advantage }) =>
-    id.startsWith("keywords") && words ? `matches ${words}` : advantage,
+    hasWords && BY_WORDS.includes(id) ? `matches ${words}` : advantage,
   );
   return [...new Set(phrases)];
 }
@@ -36,14 +39,17 @@ function advantages(hit, others) {
 export function whyFirst({ hits, rerank }) {
   const [first, ...others] = hits;
   if (rerank.status === "reordered") return "It is first because the reranker scored it highest.";
-  if (first.swap) return "It is first because the reranker swapped it for the memory that was.";
+  if (first.swap) return "It is first because the reranker swapped it into this place.";
   if (!others.length) return "It is first because it is the only memory that this search found.";
   const [lead, spread] = [others[0], others.at(-1)].map(({ score }) => first.score - score);
-  if (lead < 1e-9) return "It has the same score as the second, so the order of storing decided.";
   const overall = advantages(first, others).slice(0, SHOWN_REASONS);
+  const opening = `It is first mainly because it ${listed(overall)}.`;
+  const tie = "the order in which they were stored decides.";
+  if (!spread && !lead) return `All the hits have the same score, so ${tie}`;
+  if (!lead) return `${opening} The second has the same score, so ${tie}`;
   const [decisive] = advantages(first, [others[0]]);
   return [
-    `It is first mainly because it ${listed(overall)}.`,
+    opening,
     !overall.includes(decisive) && `It beats the second because it ${decisive}.`,
     lead < CLOSE * spread && "The second is close behind.",
   ]

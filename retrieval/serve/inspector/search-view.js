@@ -21,8 +21,9 @@ export async function searchView(shown) {
   const { place, server } = shown;
   const found = await call("inspect_search", searchOf(place));
   const { hits, rest, rerank } = found;
+  const pool = [...hits, ...rest];
   const marking = new Marking(place, found.clock);
-  const missed = place.seeking ? [] : await missedAnswers(shown, marking, [...hits, ...rest]);
+  const missed = !place.seeking && (await missedAnswers(shown, marking, pool));
   if (!hits.length) {
     const cause = whyEmpty(place, await call("inspect_list", viewOf(place)));
     return {
@@ -31,7 +32,7 @@ export async function searchView(shown) {
     };
   }
   const bars = barsFor(found);
-  const rows = [...hits, ...rest].map((hit, at) =>
+  const rows = pool.map((hit, at) =>
     row(hit, shown, {
       rank: at + 1,
       note: !at && whyFirst(found),
@@ -43,8 +44,8 @@ export async function searchView(shown) {
     status: `The search returns ${counted(hits.length, "hit")}. ${RERANKER[rerank.status]}`,
     content: [
       warnings(found, server),
-      marking.toolbar(),
-      missed,
+      marking.toolbar(pool.map(({ memory }) => memory)),
+      missed && [missed, element("h2", null, "What the search returns")],
       glossary(found, server.threshold),
       element("ol.hits", null, rows.slice(0, hits.length)),
       rest.length && [
@@ -89,6 +90,13 @@ async function missedRow(shown, { scope, id }, tick) {
   }
   // Where an id repeats, the first scope that has it is the one explained.
   const scopes = [scope, ...place.scopes.filter((one) => one !== scope)];
-  const { reason } = await call("explain", { ...searchOf(place), scope: scopes, id });
-  return row(stored, shown, { note: reason, tick });
+  const { outcome, rank, reason } = await call("explain", {
+    ...searchOf(place),
+    scope: scopes,
+    id,
+  });
+  const tooFar = rank
+    ? `It comes only at rank ${rank}.`
+    : "It matches the query too little to be ranked.";
+  return row(stored, shown, { note: outcome === "missed_pool" ? tooFar : reason, tick });
 }

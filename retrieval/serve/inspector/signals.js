@@ -20,7 +20,7 @@ const SIGNALS = {
   tokens: [
     "Similar words",
     "Each word of the query has a close word in it.",
-    "has more similar words",
+    "has words like those of the query",
   ],
   commonplace: [
     "Specific text",
