@@ -270,6 +270,54 @@ FUNCTION(distinct_by) {
     return rows_of(&call, entries, count);
 }
 
+FUNCTION(pooled) {
+    BEGIN(3);
+    Array groups = borrow(&call, args[0], INT32), values = borrow(&call, args[1], FLOAT32);
+    Array sets = borrow(&call, args[2], UINT16);
+    Size count = groups.length, size = 2 * count + 1;
+    FITS(values.length == count && sets.length == count);
+    Array best = create(&call, count, FLOAT32), unions = create(&call, count, UINT16);
+    /* A hash table, in which a free slot has group 0. */
+    struct { int32_t group; float best; uint16_t set; } *slots = scratch(&call, size, sizeof *slots);
+    for (int pass = 0; slots && pass < 2; pass++)
+        for (Size i = 0; i < count; i++) {
+            int32_t group = ((int32_t *)groups.data)[i];
+            float value = ((float *)values.data)[i];
+            uint16_t set = ((uint16_t *)sets.data)[i];
+            if (group) {
+                Size at = (uint64_t)((uint32_t)group * 2654435761u) * size >> 32;
+                while (slots[at].group && slots[at].group != group) at = (at + 1) % size;
+                if (slots[at].group && slots[at].best > value) value = slots[at].best;
+                slots[at].group = group, slots[at].best = value, set = slots[at].set |= set;
+            }
+            ((float *)best.data)[i] = value, ((uint16_t *)unions.data)[i] = set;
+        }
+    PyObject *result = slots ? PyTuple_Pack(2, best.object, unions.object) : NULL;
+    give_back(&call);
+    return result;
+}
+
+/* ---- Sessions (index/sessions.py) ---- */
+
+FUNCTION(turns_around) {
+    BEGIN(4);
+    Array previous = borrow(&call, args[0], INT64), links[2] = {previous, borrow(&call, args[1], INT64)};
+    Array visible = borrow_or_none(&call, args[2], MASK), rows = borrow(&call, args[3], INT64);
+    Size count = rows.length, size = links[0].length;
+    FITS(links[1].length == size && (!visible.data || visible.length == size));
+    Array window = create(&call, 5 * count, INT64);
+    if (!all_below(rows, size)) return finish(&call, NULL);
+    int64_t *middle = memcpy((int64_t *)window.data + 2 * count, rows.data, count * rows.item);
+    for (int side = 0; side < 2; side++)
+        for (Size line = 0, step = side ? count : -count; line < 2; line++)
+            for (int64_t *row = middle + line * step, *end = row + count; row < end; row++) {
+                int64_t beside = ((int64_t *)links[side].data)[*row];
+                if (OUTSIDE(beside, size)) return IN_RANGE(0), finish(&call, NULL);
+                row[step] = !visible.data || ((uint8_t *)visible.data)[beside] ? beside : *row;
+            }
+    return finish(&call, window.object);
+}
+
 /* ---- Keywords (index/postings.py and rank/bm25.py) ---- */
 
 typedef struct { const int32_t *passages; const uint16_t *frequencies; Size length, first; } Span;
@@ -525,7 +573,7 @@ FUNCTION(token_scores) {
 #define LISTED(name) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL}
 static PyMethodDef functions[] = {
     LISTED(best_rows), LISTED(distinct_by), LISTED(find_postings), LISTED(sum_terms),
-    LISTED(products), LISTED(token_scores), {NULL},
+    LISTED(pooled), LISTED(turns_around), LISTED(products), LISTED(token_scores), {NULL},
 };
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_kernel", NULL, -1, functions};
 

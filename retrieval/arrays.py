@@ -63,6 +63,31 @@ def best_first(scores: Array, ties: Array, count: int, among: Array | None = Non
     return best_rows(scores, among, ties, count, -math.inf)
 
 
+def best_positions(scores: Array, count: int) -> Array:
+    """As `best_first`, with ties going to the earlier position."""
+    return best_rows(scores, None, np.arange(len(scores)), count, -math.inf)
+
+
+def highest(values: Array) -> Any:
+    """As `max`, at a third of its cost for short arrays."""
+    return values[values.argmax()]
+
+
+@compiled
+def pooled(groups: Array, values: Array, sets: Array, /) -> tuple[Array, Array]:
+    """For each item, the highest of its group's `values`, and the union of its group's `sets`.
+
+    The three arrays are int32, float32 and uint16. An item in group 0 is in a group of its own.
+    """
+    last = groups.max(initial=0) + len(groups)
+    numbers = np.where(groups == 0, np.arange(len(groups)), last - groups)
+    size = numbers.max(initial=0) + 1
+    best, union = np.full(size, -np.inf, np.float32), np.zeros(size, np.uint16)
+    np.maximum.at(best, numbers, values)
+    np.bitwise_or.at(union, numbers, sets)
+    return best.take(numbers), union.take(numbers)
+
+
 @compiled
 def distinct_by(rows: Array, keys: Array, /) -> Array:
     """The rows without repeats, in the order of their keys. Each row has a key of its own."""

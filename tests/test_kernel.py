@@ -8,9 +8,10 @@ import pytest
 from support import run_python
 
 from retrieval import kernel
-from retrieval.arrays import best_rows, distinct_by
+from retrieval.arrays import best_rows, distinct_by, pooled
 from retrieval.index.dense import products
 from retrieval.index.postings import Run, find_postings, term_key
+from retrieval.index.sessions import turns_around
 from retrieval.rank.bm25 import sum_terms
 from retrieval.rank.tokens import token_scores
 
@@ -37,6 +38,24 @@ def for_best_rows(chance):
 def for_distinct_by(chance):
     size = chance.integers(1, 500)
     return chance.integers(0, size, chance.integers(0, 400)), chance.permutation(size) << 33
+
+
+def for_pooled(chance):
+    size = chance.integers(0, 300)
+    days = chance.integers(738_000, 738_001 + chance.integers(400), size) * (
+        chance.random(size) < 0.8
+    )
+    return (
+        days.astype("i"),
+        chance.normal(size=size).astype("f"),
+        1 << chance.integers(0, 10, size, "H"),
+    )
+
+
+def for_turns_around(chance):
+    size = chance.integers(1, 99)
+    links = chance.integers(0, size, (2, size))
+    return *links, mask(chance, size), chance.integers(0, size, chance.integers(0, 40))
 
 
 def for_find_postings(chance):
@@ -78,6 +97,8 @@ def for_token_scores(chance):
 CASES = {
     best_rows: for_best_rows,
     distinct_by: for_distinct_by,
+    pooled: for_pooled,
+    turns_around: for_turns_around,
     find_postings: for_find_postings,
     sum_terms: for_sum_terms,
     products: for_products,
@@ -124,6 +145,8 @@ ROWS, FLOATS = np.arange(4), np.ones(4, np.float32)
         (best_rows, (FLOATS, None, ROWS, -1, 0), ValueError),
         (distinct_by, (ROWS + 1, ROWS), IndexError),
         (distinct_by, (ROWS - 1, ROWS), IndexError),
+        (pooled, (ROWS.astype("i"), FLOATS[:3], ROWS.astype("H")), ValueError),
+        (turns_around, (ROWS, ROWS + 1, None, ROWS), IndexError),
         (find_postings, ([(0, "run")], [1], None, None), TypeError),
         (find_postings, ([(4, Run.of([["a"]]))], [term_key("a")], None, ROWS > 0), IndexError),
         (sum_terms, ([5], ROWS, FLOATS, [1], [1], FLOATS, 1, 1), ValueError),

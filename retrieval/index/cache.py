@@ -4,6 +4,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Generator, Sequence
 from datetime import tzinfo
+from itertools import starmap
 
 from retrieval.forks import watch
 from retrieval.index.scope import ScopeIndex
@@ -24,8 +25,27 @@ class _Entry:
         self.stamp: object = None
         """Changes when `nbytes` may have."""
 
+    def is_current(self, scope: ScopeReader) -> bool:
+        index = self.index
+        return bool(index and index.revision == scope.revision and index.lineage == scope.lineage)
+
+
+class _Seat(Ticket):
+    """A place among the threads that are using some scopes' indexes."""
+
+    makes_changes = False
+
+    def waits_for(self, other: Ticket) -> bool:
+        return self.makes_changes and super().waits_for(other)
+
 
 class IndexCache:
+    """Any number of threads may read an index together, and it does not change under them.
+
+    Threads come in through a door, one at a time for each scope. In the door, a thread looks at
+    the store. If an index is behind, it waits for those inside to leave, and brings it up to date.
+    """
+
     def __init__(self, database: Database, zone: tzinfo, budget_bytes: int) -> None:
         self._database = database
         self._zone = zone
@@ -33,12 +53,13 @@ class IndexCache:
         self._entries: OrderedDict[str, _Entry] = OrderedDict()
         self._nbytes = 0
         self._lock = threading.Lock()
-        self._turns = Line(f"A scope stayed busy with other searches for {LOCK_SECONDS} s.")
+        busy = f"A scope stayed busy with other searches for {LOCK_SECONDS} s."
+        self._door, self._inside = Line(busy), Line(busy)
         watch(self)
 
     @guarded
     def current(self, name: str) -> Generator[Held, None, None]:
-        """The scope's index and a view of the store, both at one revision, for this thread only."""
+        """The scope's index and a view of the store, both at one revision."""
         with self.several([name]) as [held]:
             yield held
 
@@ -50,18 +71,31 @@ class IndexCache:
             for name in names:
                 entries[name] = self._entries.get(name) or self._entries.setdefault(name, _Entry())
                 self._entries.move_to_end(name)
-        # The transaction begins in this thread's turn, so it is never older than an index.
-        with self._turns.turn(Ticket(names), lock_deadline()), self._database.reading() as db:
-            held = [self._catch_up(entry, ScopeReader(db, name)) for name, entry in entries.items()]
-            yield held
-            for (index, scope), entry in zip(held, entries.values(), strict=True):
-                growing = index.filters.nbytes + index.vocabulary.nbytes + index.tokens.nbytes
-                stamp = index.lineage, index.revision, growing
-                if entry.stamp != stamp:
-                    entry.stamp = stamp
-                    self._account(scope.name, entry, index.nbytes + _OVERHEAD_BYTES)
+        ticket, seat, deadline = Ticket(names), _Seat(names), lock_deadline()
+        try:
+            try:
+                self._door.join(ticket, deadline)
+                # The transaction begins in the door, so it is never older than an index.
+                with self._database.reading() as db:
+                    own = [(entry, ScopeReader(db, name)) for name, entry in entries.items()]
+                    seat.makes_changes = not all(starmap(_Entry.is_current, own))
+                    self._inside.join(seat, deadline)
+                    held = list(starmap(self._catch_up, own))
+                    self._door.leave(ticket)
+                    yield held
+                    for entry, (index, scope) in zip(entries.values(), held, strict=True):
+                        self._account(scope.name, entry, index)
+            finally:
+                self._inside.leave(seat)
+        except BaseException:
+            # An interrupt may have cut the first attempt to leave short.
+            self._inside.leave(seat)
+            self._door.leave(ticket)
+            raise
 
     def _catch_up(self, entry: _Entry, scope: ScopeReader) -> Held:
+        if entry.index and entry.is_current(scope):
+            return entry.index, scope
         # It is taken out meanwhile, so that a failure leaves no half-updated index behind.
         index, entry.index = entry.index, None
         if index is None or not index.catch_up(scope):
@@ -93,8 +127,12 @@ class IndexCache:
         if in_child:
             self._lock = threading.Lock()
 
-    def _account(self, name: str, entry: _Entry, nbytes: int) -> None:
+    def _account(self, name: str, entry: _Entry, index: ScopeIndex) -> None:
         """Record the entry's size, and evict the least recently used others until all fit."""
+        growing = index.filters.nbytes + index.vocabulary.nbytes + index.tokens.nbytes
+        if entry.stamp == (stamp := (index.lineage, index.revision, growing)):
+            return
+        entry.stamp, nbytes = stamp, index.nbytes + _OVERHEAD_BYTES
         with self._lock:
             if self._entries.get(name) is not entry:
                 return

@@ -23,9 +23,11 @@ _NARROW = 2048
 def scope_cosines(index: ScopeIndex, scope: ScopeReader, vector: Vectors, exact: bool) -> "Cosines":
     if index.large:
         return _Shortlisted(index, index.large, scope, vector, exact)
+    if index.flat:
+        return _Scanned(index, index.flat, vector)
     from retrieval.index.dense import FlatIndex
 
-    return _Scanned(index, index.flat or FlatIndex(len(vector)), vector)
+    return _Scanned(index, FlatIndex(len(vector)), vector)
 
 
 class Cosines(ABC):

@@ -36,6 +36,8 @@ class Meaning:
 
     def cosines(self, rows: Array) -> Array:
         """Of live rows, in an array of any shape."""
+        if len(self.parts) == 1:
+            return self.parts[0].of_rows(rows.ravel()).reshape(rows.shape)
         found = self._view.each(rows.ravel(), lambda at, own: self.parts[at].of_rows(own))
         return found.reshape(rows.shape)
 

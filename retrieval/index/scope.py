@@ -1,5 +1,6 @@
 """Everything that is derived from one scope's memories, and how it catches up with the store."""
 
+import threading
 from collections.abc import Sequence
 from datetime import tzinfo
 from typing import TYPE_CHECKING, Any
@@ -38,6 +39,9 @@ class ScopeIndex:
 
     Nothing that ranks may depend on row numbers or on dead rows, so that an index with a long
     history gives the results of one built afresh.
+
+    Only `catch_up` needs the index to itself. The parts that fill in as they are read, such as
+    filters and vectors, are safe in threads.
     """
 
     def __init__(self, scope: ScopeReader, zone: tzinfo) -> None:
@@ -52,6 +56,7 @@ class ScopeIndex:
         self.filters = Filters(
             self.rows, {"speaker": self.speaker, "session": self._sessions.column}
         )
+        self._filtering = threading.Lock()
         self.postings = Postings()
         self.vocabulary = Vocabulary()
         self.live = self.live_passages = self.live_length = 0
@@ -87,13 +92,10 @@ class ScopeIndex:
 
         Returns False if the index must be built afresh instead, or if that would be quicker.
         """
-        if self.lineage != scope.lineage:
-            return False
-        if self.revision == scope.revision:
-            return True
         added = scope.next_serial - self._next_serial
         if (
-            self.revision > scope.revision
+            self.lineage != scope.lineage
+            or self.revision > scope.revision
             or not self.live
             or added > _WORTH_RELOADING + self.live // 50
         ):
@@ -131,8 +133,9 @@ class ScopeIndex:
 
     def matching(self, condition: Condition, scope: ScopeReader) -> Array:
         """A mask of the live rows that pass a filter."""
-        mask: Array = self.filters.matching(condition, scope) & self.rows["alive"]
-        return mask
+        with self._filtering:
+            mask = self.filters.matching(condition, scope)
+        return mask if self.live == len(self.rows) else mask & self.rows["alive"]
 
     def having(self, terms: Sequence[str]) -> Found:
         """The live rows that have each term."""

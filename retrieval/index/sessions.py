@@ -4,9 +4,22 @@ import numpy as np
 
 from retrieval.arrays import Array, Table
 from retrieval.index.coded import MISSING, CodedColumn
+from retrieval.kernel import compiled
 
 _NO_ROW = -1
 _FEW = 32
+
+
+@compiled
+def turns_around(previous: Array, following: Array, visible: Array | None, rows: Array, /) -> Array:
+    """The five lines of `Matches.window`, one after another."""
+
+    def step(links: Array, start: Array) -> Array:
+        beside = links.take(start)
+        return beside if visible is None else np.where(visible.take(beside), beside, start)
+
+    before, after = step(previous, rows), step(following, rows)
+    return np.concatenate([step(previous, before), before, rows, after, step(following, after)])
 
 
 class Sessions:

@@ -31,8 +31,8 @@ class TokenData:
             wanted = list(zip(serials, numbers.take(lacking).tolist(), strict=True))
             for at, data in zip(lacking, scope.tokens(wanted), strict=True):
                 found[at] = data
-                if data and self._keeps:
-                    self._kept[passages[at]] = data
+                # Another search may have kept it meanwhile.
+                if data and self._keeps and self._kept.setdefault(passages[at], data) is data:
                     self.nbytes += len(data) + _BYTES_A_PASSAGE
         return found
 

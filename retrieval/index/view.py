@@ -69,7 +69,9 @@ class View:
         return list(self.each(rows, lambda *own: np.fromiter(call(*own), object), *beside))
 
     def ids(self, rows: Array) -> list[str]:
-        return self.listed(rows, lambda at, own: [self.indexes[at].ids[n] for n in own.tolist()])
+        return self.listed(
+            rows, lambda at, own: [*map(self.indexes[at].ids.__getitem__, own.tolist())]
+        )
 
     def scope_names(self, rows: Array) -> list[str]:
         return self.listed(rows, lambda at, own: [self.scopes[at].name] * len(own))

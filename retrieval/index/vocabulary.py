@@ -1,6 +1,7 @@
 """A scope's words, for finding the one that a query misspelt or gave another ending."""
 
-from collections import defaultdict
+import threading
+from bisect import bisect_left
 from collections.abc import Iterable
 
 from retrieval.text.english import STOP_WORDS
@@ -10,7 +11,7 @@ _LONGEST = 30
 # A word of 5 letters may have one slip, and a word of 9 may have two.
 _ONE_SLIP, _TWO_SLIPS = 5, 9
 _LONGEST_ENDING = 3
-_BYTES_A_LETTER = 12
+_BYTES_A_WORD = 70
 
 
 def can_be_misspelt(term: str) -> bool:
@@ -28,43 +29,68 @@ class Vocabulary:
 
     def __init__(self) -> None:
         self.nbytes = 0
-        # Most processes never meet a slip, so lists of words are read only when one is needed.
-        self._unread: list[str] = []
-        self._by_initial: dict[str, dict[str, None]] = defaultdict(dict)
+        self._lists: list[str] = []
+        # Most processes meet few slips, so the words with an initial are read only when needed.
+        self._by_initial: dict[str, tuple[list[str], int]] = {}
+        """The words in order, and how many of the lists have been read for them."""
+        self._reading = threading.Lock()
 
     def add(self, listed: str) -> None:
-        self._unread.append(listed)
-        self.nbytes += len(listed)
+        self._lists.append(f" {listed} ")
+        self.nbytes += len(listed) + _BYTES_A_WORD
 
     def resembling(self, term: str) -> dict[str, int]:
         """Other words that `term` may stand for, each with the number of letters that differ."""
         from rapidfuzz.distance import OSA
         from rapidfuzz.process import extract
 
-        self._read()
         slips = (len(term) >= _ONE_SLIP) + (len(term) >= _TWO_SLIPS)
-        found = {}
+        # The slip in "meetign" kept the stemmer from cutting the ending off.
+        may_end_in_ing = sum(map(term[-4:].__contains__, "ing")) >= 2
+        most = _LONGEST_ENDING if may_end_in_ing else max(slips, 1)
+        found = self._with_other_ending(term)
         # People seldom get the first letter wrong, except by swapping it with the second.
         for initial in {term[0], term[1]}:
-            words = self._by_initial.get(initial, {}).keys()
+            words = self._words(initial)
             for word, edits, _ in extract(
-                term, words, scorer=OSA.distance, score_cutoff=_LONGEST_ENDING, limit=None
+                term, words, scorer=OSA.distance, score_cutoff=most, limit=None
             ):
                 is_slip = edits <= slips or (edits == 1 and sorted(word) == sorted(term))
-                # The slip in "meetign" kept the stemmer from cutting the ending off.
-                is_slip = is_slip or (edits > 1 and OSA.distance(term, f"{word}ing") == 1)
-                has_other_ending = min(len(word), len(term)) >= _ONE_SLIP and (
-                    word.startswith(term) or term.startswith(word)
-                )
-                if edits and (is_slip or has_other_ending):
+                if edits and (is_slip or (edits > 1 and OSA.distance(term, f"{word}ing") == 1)):
                     found[word] = int(edits)
         return found
 
-    def _read(self) -> None:
-        while self._unread:
-            listed = self._unread.pop()
-            self.nbytes -= len(listed)
-            for word in listed.split():
-                if word not in self._by_initial[word[0]]:
-                    self._by_initial[word[0]][word] = None
-                    self.nbytes += _BYTES_A_LETTER * len(word)
+    def _with_other_ending(self, term: str) -> dict[str, int]:
+        if len(term) < _ONE_SLIP:
+            return {}
+        stem = term[: max(len(term) - _LONGEST_ENDING, _ONE_SLIP)]
+        words = self._words(term[0])
+        return {
+            word: edits
+            for word in words[bisect_left(words, stem) : bisect_left(words, f"{stem}\U0010ffff")]
+            if 0 < (edits := abs(len(word) - len(term))) <= _LONGEST_ENDING
+            and (word.startswith(term) or term.startswith(word))
+        }
+
+    def _words(self, initial: str) -> list[str]:
+        with self._reading:
+            words, read = self._by_initial.get(initial, ([], 0))
+            if read < len(self._lists):
+                listed = {word for one in self._lists[read:] for word in _starting(one, initial)}
+                new = [word for word in listed if not _is_in(words, word)] if words else listed
+                words = sorted([*words, *new]) if new else words
+                self._by_initial[initial] = words, len(self._lists)
+                self.nbytes += _BYTES_A_WORD * len(new)
+            return words
+
+
+def _starting(listed: str, initial: str) -> list[str]:
+    """A list is sorted, so the words with one initial stand together."""
+    first = listed.find(f" {initial}")
+    end = listed.find(" ", listed.rfind(f" {initial}") + 1) if first >= 0 else first
+    return listed[first:end].split()
+
+
+def _is_in(words: list[str], word: str) -> bool:
+    at = bisect_left(words, word)
+    return words[at : at + 1] == [word]

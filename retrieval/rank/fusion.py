@@ -21,6 +21,11 @@ class Scored(NamedTuple):
         shares = self.shares.take(positions, axis=1)
         return Scored(self.rows.take(positions), self.scores.take(positions), self.names, shares)
 
+    def with_share(self, name: str, share: Array) -> "Scored":
+        shares = self.shares.copy()
+        shares[self.names.index(name)] = share
+        return Scored(self.rows, np.add.reduce(shares), self.names, shares)
+
     def followed_by(self, other: "Scored") -> "Scored":
         theirs, none = dict(zip(other.names, other.shares, strict=True)), np.zeros(len(other.rows))
         added = np.array([theirs.get(name, none) for name in self.names])
@@ -39,7 +44,7 @@ def fuse(
     shares = np.array(list(signals.values()), np.float64).reshape(len(signals), len(rows))
     if weights is not None:
         shares *= np.array([weights[name] for name in signals])[:, None]
-    return Scored(rows, shares.sum(axis=0), list(signals), shares)
+    return Scored(rows, np.add.reduce(shares), list(signals), shares)
 
 
 def reciprocal_ranks(ranking: Array, rows: Array) -> Array:

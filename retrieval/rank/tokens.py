@@ -44,10 +44,10 @@ def fill_in(expected: Array, positions: Array, measured: Array) -> Array:
     The estimates are shifted by the mean error that they make on the measured passages. So a
     passage without token data is at no disadvantage against those that have it.
     """
-    known = ~np.isnan(measured)
-    positions, measured = positions[known], measured[known]
+    if np.count_nonzero(unknown := np.isnan(measured)):
+        positions, measured = positions[~unknown], measured[~unknown]
     if not len(measured):
         return expected
-    scores: Array = expected + (measured - expected.take(positions)).mean()
+    scores: Array = expected + np.add.reduce(measured - expected.take(positions)) / len(measured)
     scores[positions] = measured
     return scores

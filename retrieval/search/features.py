@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from retrieval.arrays import Array
+from retrieval.arrays import Array, best_positions
 from retrieval.index.meaning import Meaning
 from retrieval.instants import BEGINNING
 from retrieval.rank.features import Closeness, Features
@@ -35,16 +35,15 @@ class _Taken(dict[str, Array]):
 def read_features(matches: Matches, rows: Array) -> Features:
     view, query, keywords, meaning = matches.view, matches.query, matches.keywords, matches.meaning
     columns = _Taken(matches, rows)
-    before, after = matches.neighbours(rows, "previous"), matches.neighbours(rows, "next")
-    outer = matches.neighbours(before, "previous"), matches.neighbours(after, "next")
-    window = np.array([outer[0], before, rows, after, outer[1]])
+    window = matches.window(rows)
+    before, after = window[1], window[3]
     bm25, terms = keywords.scores.take(window) / keywords.norm, keywords.term_sets.take(window)
     # Without vectors, keywords make up the whole match, so they count double.
     rough, closeness = (2 if meaning else 4) * bm25, None
     if meaning:
         cosines = meaning.cosines(window)
         rough += 0.6 * (z := _z_scores(meaning, cosines))
-    leaders = (-rough[2]).argsort(kind="stable")[:_LEADERS]
+    leaders = best_positions(rough[2], _LEADERS)
     if meaning:
         similarity = meaning.similarity(cosines[2])
         leading, earlier = meaning.vectors(rows.take(leaders)), matches.earlier_meaning
@@ -53,7 +52,7 @@ def read_features(matches: Matches, rows: Array) -> Features:
             similarity=similarity,
             tokens=expected_scores(similarity, keywords.coverage.take(terms[2])),
             typicality=meaning.typicality(rows),
-            likeness=meaning.similarity(leading @ leading.T),
+            likeness=meaning.similarity(leading.dot(leading.T)),
             earlier_z=_z_scores(earlier, earlier.cosines(rows)) if earlier else None,
             continuity=matches.continuity,
         )
@@ -98,7 +97,7 @@ def read_clues(matches: Matches, rows: Array) -> dict[str, Array | float]:
     keywords, meaning, query = matches.keywords, matches.meaning, matches.query
     columns = matches.view.columns
     # "Yes, on Thursday" is about whatever it answers. Other neighbours do not count.
-    before = matches.neighbours(rows, "previous")
+    before = matches.window(rows)[1]
     answered = np.where(columns["asks"].take(before), before, rows)
     terms = keywords.term_sets.take(rows) | keywords.term_sets.take(answered)
     found: dict[str, Array | float] = {
@@ -115,7 +114,7 @@ def read_clues(matches: Matches, rows: Array) -> dict[str, Array | float]:
         about = columns["about_start"].take(rows), columns["about_end"].take(rows)
         inside = within(columns["timestamp"].take(rows), query.periods + query.other_years)
         found["in_period"] = inside | speaks_of(*about, query.periods)
-    cosines = meaning.cosines(np.array([rows, answered])).max(axis=0)
+    cosines = np.maximum(meaning.cosines(rows), meaning.cosines(answered))
     found["meaning"] = similarity = meaning.similarity(cosines)
     if before_turn := matches.earlier_meaning:
         # The conversation counts only where it matches better than the turn does.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rerank.settings import DEFAULT_POOL
-from retrieval.arrays import Array, best_first
+from retrieval.arrays import Array, best_first, best_positions
 from retrieval.query.cues import NEWEST_FIRST
 from retrieval.rank import signals
 from retrieval.rank.browse import browse, in_named_time
@@ -72,19 +72,24 @@ def _score(matches: Matches, depth: int, weights: Weights, also: Array = _NO_ROW
     if not matches.query.has_topic:
         return _browse(matches, depth, also)
     rows = in_insertion_order(matches, np.concatenate([*propose(matches, depth), also]))
-    return fuse(rows, measure_signals(matches, rows, weights) if len(rows) else {}, weights.signals)
+    return _weigh(matches, rows, weights)[1] if len(rows) else fuse(rows, {})
 
 
 def measure_signals(matches: Matches, rows: Array, weights: Weights) -> dict[str, Array]:
-    """The signals of these rows. Token data is read only for the 50 that lead without it."""
+    return _weigh(matches, rows, weights)[0]
+
+
+def _weigh(matches: Matches, rows: Array, weights: Weights) -> tuple[dict[str, Array], Scored]:
+    """The rows' signals and scores. Token data is read only for the 50 that lead without it."""
     features = read_features(matches, rows)
     measured = signals.measure(features)
+    scored = fuse(rows, measured, weights.signals)
     if features.closeness and matches.tokens:
-        scores = fuse(rows, measured, weights.signals).scores
-        leading = (-scores).argsort(kind="stable")[:DEFAULT_POOL]
+        leading = best_positions(scored.scores, DEFAULT_POOL)
         found = read_token_scores(matches, rows.take(leading))
         measured["tokens"] = token_signal(fill_in(features.closeness.tokens, leading, found))
-    return measured
+        scored = scored.with_share("tokens", weights.signals["tokens"] * measured["tokens"])
+    return measured, scored
 
 
 def _score_plainly(matches: Matches, depth: int, also: Array) -> Scored:

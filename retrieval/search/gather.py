@@ -66,7 +66,7 @@ def gather(
 
 
 def _previous_turns(matches: Matches, rows: Array) -> list[str | None]:
-    before = matches.neighbours(rows, "previous")
+    before = matches.window(rows)[1]
     has_previous = before != rows
     texts = (one and one.record.text for one in matches.view.load(before[has_previous]))
     return [next(texts) if follows else None for follows in has_previous.tolist()]

@@ -12,6 +12,7 @@ from retrieval.embed.encoder import unrelated_cosine
 from retrieval.errors import UnknownMemoryError
 from retrieval.index.keywords import Keywords
 from retrieval.index.meaning import Meaning
+from retrieval.index.sessions import turns_around
 from retrieval.index.view import View
 from retrieval.memory import Stored
 from retrieval.open_store import OpenStore
@@ -62,10 +63,13 @@ class Matches:
     def restrict(self, mask: Array) -> None:
         self.eligible = mask if self.eligible is None else mask & self.eligible
 
-    def neighbours(self, rows: Array, side: str) -> Array:
-        """Each row's "previous" or "next" turn, or the row itself where none is visible."""
-        beside = self.view.columns[side].take(rows)
-        return beside if self.visible is None else np.where(self.visible.take(beside), beside, rows)
+    def window(self, rows: Array) -> Array:
+        """Five lines: the two turns before each of the rows, the rows, and the two after.
+
+        Where no such turn is visible, the nearest one stands in for it.
+        """
+        columns = self.view.columns
+        return turns_around(columns["previous"], columns["next"], self.visible, rows).reshape(5, -1)
 
     def passage_numbers(self, rows: Array) -> Array:
         """Which of each memory's passages matches best, from 0."""
@@ -80,10 +84,10 @@ class Matches:
         ]
 
     def _passage_numbers(self, scope: int, rows: Array) -> Array:
-        columns = self.view.indexes[scope].rows
-        firsts, counts = columns["first_passage"].take(rows), columns["passages"].take(rows)
-        if counts.max(initial=1) == 1:
+        index = self.view.indexes[scope]
+        if not index.is_split or (counts := index.rows["passages"].take(rows)).sum() == len(rows):
             return np.zeros(len(rows), np.intp)
+        firsts = index.rows["first_passage"].take(rows)
         every, starts = ranges(firsts, counts), counts.cumsum() - counts
         scores = 2 * self.keywords.in_passages(scope, every)
         if self.meaning:

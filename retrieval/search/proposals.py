@@ -19,7 +19,7 @@ def propose(matches: Matches, depth: int) -> list[Array]:
     query, columns = matches.query, matches.view.columns
     found = _from_indexes(matches, matches.eligible, depth)
     leading = np.concatenate([rows[:_WITH_NEIGHBOURS] for rows in found])
-    beside = np.concatenate([matches.neighbours(leading, side) for side in ("previous", "next")])
+    beside = matches.window(leading)[1::2].ravel()
     found.append(beside if matches.eligible is None else beside[matches.eligible.take(beside)])
     if query.speakers:
         spoken = matches.view.spoken_by(query.speakers)

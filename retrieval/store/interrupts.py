@@ -44,16 +44,23 @@ class _WatchedExit:
 
 
 class _Guard:
+    __slots__ = "generator", "watch"
+
     def __init__(self, generator: Generator[Any, None, None]) -> None:
         self.generator = generator
         self.watch: object = None
-        self._manager = _managed(generator)
 
     def __enter__(self) -> Any:
-        return self._manager.__enter__()
+        return next(self.generator)
 
-    def leave(self, *failure: Any) -> bool | None:
-        is_handled = self._manager.__exit__(*failure)
+    def leave(self, kind: Any, error: Any, traceback: Any) -> bool | None:
+        is_handled = None
+        if kind is not None:
+            is_handled = _managed(self.generator).__exit__(kind, error, traceback)
+        else:
+            # A search passes several guards, so the usual way out is kept short.
+            for _ in self.generator:
+                raise RuntimeError("A guarded generator may yield only once.")
         # An interrupt inside a weak reference's callback is swallowed, so it runs only if needed.
         self.watch = None
         return is_handled

@@ -51,7 +51,9 @@ def read(row: Sequence[Any], format: int) -> Stored:
     Format 1 has no checksums, so there a part is damaged only if it cannot be read at all.
     """
     given = (*row[:_PINNED], bool(row[_PINNED]), *row[_PINNED + 1 : _GIVEN])
-    stored, checksum = Stored(Record._make(given), *row[_GIVEN:-1]), row[-1]
+    # This skips the named tuples' own constructors, which would double the cost of a row.
+    record = tuple.__new__(Record, given)
+    stored, checksum = tuple.__new__(Stored, (record, *row[_GIVEN:-1], ())), row[-1]
     try:
         if format > 1 and _checksum(stored) == checksum:
             return stored
@@ -103,12 +105,7 @@ def _is_sound(stored: Stored, part: str, checksum: Any, format: int) -> bool:
 
 def _checksum(stored: Stored) -> bytes:
     record = stored.record
-    return (
-        _digest(record.text)
-        + _digest(record.metadata)
-        + _digest(record.tags)
-        + _digest(_fields(stored))
-    )
+    return b"".join(map(_digest, (record.text, record.metadata, record.tags, _fields(stored))))
 
 
 def _part(stored: Stored, part: str) -> Any:

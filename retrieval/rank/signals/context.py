@@ -4,9 +4,11 @@ Surroundings count by how much better they match than the candidate does. So a g
 its neighbours towards itself, but not past itself.
 """
 
+from functools import reduce
+
 import numpy as np
 
-from retrieval.arrays import Array
+from retrieval.arrays import Array, pooled
 from retrieval.rank.features import Features, Signals
 from retrieval.text.speakers import name_bits
 
@@ -17,45 +19,28 @@ def signals(features: Features) -> Signals:
 
     nearby = 2.5 * (features.coverage.take(np.bitwise_or.reduce(terms)) - own_coverage)
     if features.closeness:
-        nearby += features.closeness.z.max(axis=0) - features.closeness.z[2]
+        nearby += np.maximum.reduce(features.closeness.z) - features.closeness.z[2]
     # A reply is about whatever it replies to, so that turn counts a second time.
     yield "nearby", nearby + features.replies * np.maximum(match[1] - match[2], 0)
 
-    # What is said on one day tends to be about the same things, in one session or in many. Days
-    # are counted back from the last, with 0 for the undated.
-    days = features.columns["day"]
-    days = (days.max() + 1 - days) * features.dated
-    best, day_terms = (
-        _pooled(np.maximum, days, match[2] + 1),
-        _pooled(np.bitwise_or, days, terms[2]),
-    )
-    yield "same_day", best - (match[2] + 1) + 4 * (features.coverage.take(day_terms) - own_coverage)
+    # What is said on one day tends to be about the same things, in one session or in many. The
+    # undated have day 0, which is no group.
+    best, day_terms = pooled(features.columns["day"], match[2], terms[2])
+    yield "same_day", best - match[2] + 4 * (features.coverage.take(day_terms) - own_coverage)
 
     if features.by_named_speaker is not None:
         yield "named_speaker", _about_named(features, features.by_named_speaker)
-    if (by_assistant := features.columns["by_assistant"]).any():
+    if np.count_nonzero(by_assistant := features.columns["by_assistant"]):
         yield "assistant_wanted", by_assistant * _assistant_wanted(features, by_assistant)
         yield "by_assistant", by_assistant * features.settled
 
 
-def _pooled(combine: np.ufunc, groups: Array, values: Array) -> Array:
-    """For each candidate, the values of its whole group combined. No value may be negative.
-
-    Group 0 means no group, and a candidate in it keeps its own value.
-    """
-    totals = np.zeros(groups.max() + 1, values.dtype)
-    combine.at(totals, groups, values)
-    totals[0] = 0
-    pooled: Array = combine(totals.take(groups), values)
-    return pooled
-
-
 def _about_named(features: Features, by_named: Array) -> Array:
     """1 for a memory by or about the person that the query names."""
-    subjects, about = features.columns["subjects"], np.zeros(len(by_named), bool)
-    for bits in map(name_bits, features.query.speakers):
-        about |= (subjects & bits) == bits
-    if not about.take(features.leaders).any():
+    subjects = features.columns["subjects"]
+    each = [(subjects & bits) == bits for bits in map(name_bits, features.query.speakers)]
+    about: Array = reduce(np.logical_or, each)
+    if not np.count_nonzero(about.take(features.leaders)):
         return by_named | about
     # Someone speaks of that person, so what that person says of others is the lesser match.
     of_others = (subjects != 0) & ~features.columns["first_person"]

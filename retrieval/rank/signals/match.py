@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from retrieval.arrays import Array
+from retrieval.arrays import Array, highest
 from retrieval.rank.features import Closeness, Features, Signals
 
 # A turn whose best match has the first similarity is vague, and at the second it stands alone.
@@ -21,7 +21,7 @@ def signals(features: Features) -> Signals:
     if (earlier := features.earlier_keywords) is not None:
         # The fewer words a turn has, the more it leans on those before it.
         leaning = math.exp(-len(features.query.terms) / _FEW_TERMS)
-        yield "earlier_keywords", earlier * (leaning / max(earlier.max(), _FAINT))
+        yield "earlier_keywords", earlier * (leaning / max(highest(earlier), _FAINT))
     if (closeness := features.closeness) is None:
         yield "keywords_alone", features.keywords[2]
         return
@@ -37,7 +37,7 @@ def signals(features: Features) -> Signals:
 
 def token_signal(scores: Array) -> Array:
     """Relative to the best candidate, as a query's wording sets the level of all its scores."""
-    relative = np.maximum(scores, 0) / (max(scores.max(), 0) + 0.1)
+    relative = np.maximum(scores, 0) / (max(highest(scores), 0) + 0.1)
     signal: Array = relative * (2 + relative) / 3
     return signal
 
@@ -47,7 +47,7 @@ def _beyond_the_turn(closeness: Closeness, earlier_z: Array) -> Array:
 
     If the turn keeps to their subject, its own match is not counted a second time.
     """
-    vagueness = min(max((_CLEAR - closeness.similarity.max()) / (_CLEAR - _VAGUE), 0), 1)
+    vagueness = min(max((_CLEAR - highest(closeness.similarity)) / (_CLEAR - _VAGUE), 0), 1)
     repeated = min(max(closeness.continuity / _SAME_SUBJECT, 0), 1) * closeness.z[2]
     added: Array = np.maximum(earlier_z - repeated, 0) * (_LEAST_LEANING + vagueness)
     return added

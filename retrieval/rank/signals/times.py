@@ -47,7 +47,7 @@ def _period(features: Features, times: Array) -> Array:
         elsewhere = within(times, other_years)
         periods, inside = (other_years, elsewhere) if elsewhere.any() else (periods, inside)
     starts, ends = np.array(periods).T[:, :, None]
-    gaps = np.maximum(times - ends, starts - 1 - times).min(axis=0).clip(0)
+    gaps = np.maximum(np.minimum.reduce(np.maximum(times - ends, starts - 1 - times)), 0)
     spoken_of = speaks_of(*about, periods)
     beside = _BESIDE * np.minimum(np.exp(-gaps / _FADE) + spoken_of, 1.5)
     # "On 14 April" shares its words with a query about another April, and a plan for Friday with
@@ -87,14 +87,13 @@ def _outdated(features: Features, times: Array) -> Array:
     later &= match > match[:, None] - _CLOSE_MATCH
     if features.closeness:
         # Two versions of one fact are alike in length too. Two remarks on one subject seldom are.
-        ratio = np.minimum(lengths, lengths[:, None]) / np.maximum(lengths, lengths[:, None]).clip(
-            1
-        )
-        alike = (features.closeness.likeness - _ALIKE) / (_SAME - _ALIKE) * ratio**2
+        shorter = np.minimum(lengths, lengths[:, None])
+        ratio = shorter / np.maximum(np.maximum(lengths, 1), lengths[:, None])
+        alike = (features.closeness.likeness - _ALIKE) / (_SAME - _ALIKE) * (ratio * ratio)
     else:
         alike = (np.abs(lengths - lengths[:, None]) <= 1) & (terms != 0)[:, None]
     # It matters most where the query asks for just that fact.
     asked_for = 0.15 + 0.85 * np.minimum(features.coverage.take(terms) / 0.8, 1) ** 2
     outdated = np.zeros(len(features.dated))
-    outdated[leaders] = np.minimum((alike * later).max(axis=1), 1) * asked_for
+    outdated[leaders] = np.minimum(np.maximum.reduce(alike * later, 1), 1) * asked_for
     return outdated

@@ -32,7 +32,8 @@ class SqliteConnection(sqlite3.Connection):
 
     def locked_row(self, sql: str, key: int) -> Any:
         """A write holds the whole file already."""
-        return next(iter(self.rows(sql, [key])), None)
+        found = self.rows(sql, [key])
+        return found[0] if found else None
 
     def select_in(self, sql: str, leading: Sequence[Any], values: Iterable[Any]) -> list[Any]:
         found = []

@@ -54,14 +54,17 @@ class SqliteDatabase:
 
     @guarded
     def reading(self) -> Generator[SqliteConnection, None, None]:
-        with self._connection(lock_deadline()) as db:
-            db.execute("BEGIN")
-            if self._format != FORMAT_VERSION:
-                # Another process may have migrated the store since the last transaction.
-                self._format = db.format = tables.version(db, self.label)
-            else:
-                db.format = FORMAT_VERSION
-            yield db
+        try:
+            with self._pool.lend(lock_deadline()) as db:
+                db.execute("BEGIN")
+                if self._format != FORMAT_VERSION:
+                    # Another process may have migrated the store since the last transaction.
+                    self._format = db.format = tables.version(db, self.label)
+                else:
+                    db.format = FORMAT_VERSION
+                yield db
+        except sqlite3.Error as error:
+            raise explain(error, self.label) from error
 
     @guarded
     def writing(
