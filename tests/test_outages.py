@@ -15,6 +15,8 @@ from support import WordEmbedder, serving, sql, texts
 from retrieval import Retriever, StoreError
 from retrieval.store import retries
 
+COMMIT = b"\0COMMIT\0"
+"""The statement, as it stands in a message to the server."""
 WAITING_FOR_STANDBY = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
 
 
@@ -31,7 +33,7 @@ def relayed(postgres, database):
 
 
 @pytest.mark.parametrize("delivered", [False, True])
-@pytest.mark.parametrize("marker", [b"BEGIN", b"UPDATE scopes", b"; COMMIT"])
+@pytest.mark.parametrize("marker", [b"BEGIN", b"UPDATE scopes", COMMIT])
 def test_a_write_that_loses_its_connection_happens_once(relayed, marker, delivered):
     store, relay = relayed
 
@@ -59,7 +61,7 @@ def test_a_lost_answer_never_undoes_what_another_client_did_since(relayed, datab
         other.erase("default")
         other.add("written since", id="first")
 
-    relay.break_at(b"; COMMIT", delivered=True, then=meanwhile)
+    relay.break_at(COMMIT, delivered=True, then=meanwhile)
     {
         "add": lambda: store.add("erased since"),
         "update": lambda: store.update("first", text="overwritten since"),
@@ -97,7 +99,7 @@ def test_a_write_that_stays_in_doubt_says_so_and_can_be_repeated(
 ):
     monkeypatch.setattr(retries, "OUTAGE_SECONDS", 0.3)
     store, relay = relayed
-    relay.break_at(b"; COMMIT", delivered=delivered, for_good=True)
+    relay.break_at(COMMIT, delivered=delivered, for_good=True)
     with pytest.raises(StoreError, match=r"may or may not.*'second'.*same ids is safe"):
         store.add("second note", id="second")
     with pytest.raises(StoreError, match=r"cannot be reached \(.*\)\.$"):

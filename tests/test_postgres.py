@@ -7,10 +7,11 @@ import subprocess
 import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
-from servers import PASSWORD, PgBouncer, program, url, wait_until
+from servers import PASSWORD, PgBouncer, Relay, program, url, wait_until
 from stores import TokenEmbedder
 from support import WordEmbedder, free_port, ids, serving, sql, texts
 
@@ -179,6 +180,26 @@ def test_it_works_behind_pgbouncer(memsift, postgres, database):
         assert store.reembed(WordEmbedder(salt="new")) >= 300
         assert texts(store.search("note 7", 1, mode="dense")) == ["note 7"]
         memsift("verify", "--store", address)
+
+
+def test_an_add_and_a_warm_search_take_few_round_trips(postgres, database):
+    open_store(database).add_many(f"note {number}" for number in range(100))
+    with closing(Relay(postgres.port, holds_rollbacks=True)) as relay:
+        store = open_store(url(relay.port, database=Path(database).name))
+
+        def trips(call, *arguments, **options):
+            before = relay.round_trips
+            assert call(*arguments, **options)
+            return relay.round_trips - before
+
+        store.add("the first through this connection")
+        assert trips(store.add, "a note", id="own", tags=["a"], session="chat") == 4
+        assert trips(store.add, "the first of its scope", scope="new") == 5
+        # Now and then, an add also saves a snapshot.
+        adds = [trips(store.add, f"another note {number}") for number in range(64)]
+        assert adds.count(4) == 60 and sum(adds) <= 5 * len(adds)
+        store.search("note")
+        assert trips(store.search, "another note 7") == 2
 
 
 def test_a_write_through_one_worker_is_in_the_other_s_next_search(database):

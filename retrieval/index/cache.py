@@ -76,7 +76,7 @@ class IndexCache:
             try:
                 self._door.join(ticket, deadline)
                 # The transaction begins in the door, so it is never older than an index.
-                with self._database.reading() as db:
+                with self._database.reading(names) as db:
                     own = [(entry, ScopeReader(db, name)) for name, entry in entries.items()]
                     seat.makes_changes = not all(starmap(_Entry.is_current, own))
                     self._inside.join(seat, deadline)

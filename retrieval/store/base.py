@@ -48,7 +48,9 @@ class Connection(Protocol):
         """The base of its driver's errors, which the end of the transaction turns into ours."""
 
     def execute(self, sql: str, parameters: Sequence[Any] = ..., /) -> Any: ...
-    def executemany(self, sql: str, parameters: Iterable[Sequence[Any]], /) -> Any: ...
+
+    def executemany(self, sql: str, parameters: Iterable[Sequence[Any]], /) -> Any:
+        """As with `insert`, a server may not get it, or refuse it, until the next statement."""
 
     def whole(self, table: str) -> str:
         """What to select from, to get a table's private columns as well as its others."""
@@ -74,8 +76,11 @@ class Database(Protocol):
     label: str
     """How messages name it. It has no password."""
 
-    def reading(self) -> AbstractContextManager[Connection]:
-        """A consistent view of the committed data."""
+    def reading(self, scopes: Collection[str] = ()) -> AbstractContextManager[Connection]:
+        """A consistent view of the committed data.
+
+        Naming the `scopes` that will be read spares a server a round trip for each.
+        """
 
     def writing(
         self, scopes: Collection[str] = (), *, alone: bool = False
@@ -83,7 +88,8 @@ class Database(Protocol):
         """A transaction that is durable when the block ends, and undone if it raises.
 
         It holds each scope that it reads. Naming them in `scopes` lets it wait for this process's
-        other writers without taking a connection. With `alone`, no other write runs at all.
+        other writers without taking a connection. A server locks the first of them at once.
+        With `alone`, no other write runs at all.
         """
 
     def confirm(self) -> None:

@@ -7,6 +7,8 @@ from retrieval.arrays import Array
 from retrieval.store.base import Connection
 from retrieval.store.codec import decode_probes
 
+ACTIVE_EMBEDDER = "SELECT generation, name, dimensions, probes FROM embedders WHERE active = 1"
+
 
 class EmbedderRecord(NamedTuple):
     """The model behind one generation of vectors. A keywords-only store's has no name."""
@@ -38,10 +40,7 @@ def write_setting(db: Connection, name: str, value: str, *, replace: bool = True
 
 def active_embedder(db: Connection) -> EmbedderRecord | None:
     """None until the first memory is written."""
-    row = db.execute(
-        "SELECT generation, name, dimensions, probes FROM embedders WHERE active = 1"
-    ).fetchone()
-    return EmbedderRecord(*row) if row else None
+    return next(map(EmbedderRecord._make, db.rows(ACTIVE_EMBEDDER)), None)
 
 
 def record_embedder(db: Connection, record: EmbedderRecord, *, active: bool) -> None:

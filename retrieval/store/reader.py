@@ -30,7 +30,7 @@ class ScopeReader:
     def __init__(self, db: Connection, name: str) -> None:
         self.db = db
         self.name = name
-        row = db.locked_row(_select_state(db.format), scope_key(name))
+        row = db.locked_row(select_state(db.format), scope_key(name))
         if row and row[-1] != name:
             raise StoreError(f"The scope {name!r} has the hash of another. Choose another name.")
         self.key: int = row[0] if row else 0
@@ -252,7 +252,7 @@ def select_memories(format: int, source: str) -> str:
 
 
 @cache
-def _select_state(format: int) -> str:
+def select_state(format: int) -> str:
     return (
         f"SELECT scope, {column_in(format, 'incarnation')}, revision, next_serial, "
         "(SELECT generation FROM embedders WHERE active = 1), "

@@ -35,18 +35,25 @@ class ScopeWriter(ScopeReader):
         super().__init__(db, name)
         if create and not self.key:
             # If another writer has just made it, the update locks its row against an erasure.
-            db.execute(
+            db.executemany(
                 "INSERT INTO scopes (scope, name, incarnation, revision, next_serial) "
                 "VALUES (?, ?, ?, 0, 0) "
                 "ON CONFLICT (scope) DO UPDATE SET revision = scopes.revision",
-                [scope_key(name), name, secrets.randbits(63)],
+                [(scope_key(name), name, secrets.randbits(63))],
             )
             super().__init__(db, name)
         self.revision += 1
-        db.execute("UPDATE scopes SET revision = ? WHERE scope = ?", [self.revision, self.key])
+        self._set("revision", self.revision)
         self.erased_something = False
         self.new_serials = range(0)
+        self.has_long_text = False
+        """Whether it wrote a memory of several passages."""
         self.dropped: list[snapshots.Snapshot] = []
+
+    def follows(self, earlier: ScopeReader) -> bool:
+        """Whether nobody has added, changed or deleted a memory since that read of the scope."""
+        is_next = self.revision == earlier.revision + 1
+        return is_next and (not earlier.key or self.lineage == earlier.lineage)
 
     def put(self, drafts: Sequence[Draft], existing: Mapping[str, Stored]) -> None:
         """Add or replace memories. `existing` has those of their ids that are stored now."""
@@ -64,6 +71,7 @@ class ScopeWriter(ScopeReader):
         # Private columns are never updated, so a memory is replaced by a new row of its serial.
         self._delete_rows(old.values(), ["memories", "derivations"])
         self.insert(memories, retired)
+        self.has_long_text |= any(draft.passage_ends for draft in drafts)
         embedded = {
             stored.serial: draft.embedded
             for stored, draft in zip(memories, drafts, strict=True)
@@ -134,12 +142,13 @@ class ScopeWriter(ScopeReader):
         return count
 
     def take_serials(self, count: int) -> range:
-        self.db.execute(
-            "UPDATE scopes SET next_serial = next_serial + ? WHERE scope = ?", [count, self.key]
-        )
         self.new_serials = range(self.next_serial, self.next_serial + count)
         self.next_serial += count
+        self._set("next_serial", self.next_serial)
         return self.new_serials
+
+    def _set(self, column: str, value: int) -> None:
+        self.db.executemany(f"UPDATE scopes SET {column} = ? WHERE scope = ?", [(value, self.key)])
 
     def _remove(self, doomed: dict[str, Stored]) -> None:
         self._close_gaps(doomed)

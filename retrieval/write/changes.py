@@ -1,6 +1,6 @@
 """What a write would change in a scope, and the drafts that it needs for that."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import NamedTuple
 
 from retrieval.memory import Stored
@@ -19,9 +19,15 @@ class Changes(NamedTuple):
     """What is stored under their ids, damaged or not."""
 
     @staticmethod
-    def of(scope: ScopeReader, plan: Callable[[ScopeReader], Sequence[Entry]]) -> "Changes":
+    def of(
+        scope: ScopeReader,
+        plan: Callable[[ScopeReader], Sequence[Entry]],
+        absent: Set[str] = frozenset(),
+    ) -> "Changes":
+        """`absent` are ids that are known not to be stored."""
         planned = plan(scope)
-        existing = scope.by_id((one.record.id for one in planned), damaged=True)
+        ids = (one.record.id for one in planned if one.record.id not in absent)
+        existing = scope.by_id(ids, damaged=True)
         # Writing a memory again, even unchanged, mends its vectors and token data.
         replaced = [
             old
@@ -38,6 +44,10 @@ class Changes(NamedTuple):
             )
 
         return Changes(scope, [one for one in planned if not is_kept(one)], existing)
+
+    @property
+    def new_ids(self) -> set[str]:
+        return {one.record.id for one in self.entries} - self.existing.keys()
 
     @property
     def reworded(self) -> list[Entry]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from retrieval.arrays import Array
 from retrieval.embed.encoder import Encoder
-from retrieval.errors import EmbedderError
+from retrieval.errors import EmbedderError, EmbedderUnavailable
 from retrieval.store.generations import Embedded
 from retrieval.store.writer import Draft
 from retrieval.store_embedder import Bound
@@ -71,6 +71,8 @@ def _embed(
     try:
         vectors, tokens = encoder.passages([text for text, _ in passages])
         return zip_longest(vectors, tokens or ())
+    except EmbedderUnavailable:
+        raise
     except EmbedderError as error:
         failure = error
     first, last, half = passages[0][1], passages[-1][1], len(passages) // 2

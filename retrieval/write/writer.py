@@ -24,6 +24,7 @@ Plan = Callable[[ScopeReader], Sequence[Entry]]
 """What to write to a scope, given what it holds. It may be asked several times."""
 
 _ATTEMPTS = 4
+_CHECK_SNAPSHOTS_EVERY = 16
 
 
 class _OutOfDate(Exception):
@@ -138,7 +139,7 @@ class Writer:
         """Returns what changed. It starts again if another writer gets in while it embeds."""
         for number in range(1, _ATTEMPTS + 1):
             try:
-                retrying(partial(self._attempt, write, is_last=number == _ATTEMPTS))
+                retrying(partial(self._attempt, write, number))
                 return write.entries
             except _OutOfDate:
                 continue
@@ -146,8 +147,9 @@ class Writer:
                 raise InDoubt(f"{error} {_how_to_tell(write.entries)}".strip()) from None
         raise EmbedderError("The store keeps changing its embedder, so nothing was written.")
 
-    def _attempt(self, write: _Write, *, is_last: bool) -> None:
-        with self._database.reading() as db:
+    def _attempt(self, write: _Write, number: int) -> None:
+        is_last = number == _ATTEMPTS
+        with self._database.reading(write.scopes) as db:
             pending = [Changes.of(ScopeReader(db, name), write.plan) for name in write.scopes]
             write.entries = [entry for changes in pending for entry in changes.entries]
             if not write.entries:
@@ -158,19 +160,24 @@ class Writer:
             return
         reworded = [entry for changes in pending for entry in changes.reworded]
         if reworded or is_last:
-            write.drafts.bind(self._embedder.refresh(self._database))
+            # The commit checks the embedder, so the first attempt trusts the one that is known.
+            known = self._embedder.get(self._database)
+            generations = {changes.scope.generation for changes in pending if changes.scope.key}
+            is_stale = number > 1 or generations - {known.record.generation}
+            write.drafts.bind(self._embedder.refresh(self._database) if is_stale else known)
             write.drafts.prepare(reworded)
-        self._commit(write, may_embed=is_last)
+        self._commit(write, pending, may_embed=is_last)
 
-    def _commit(self, write: _Write, *, may_embed: bool) -> None:
+    def _commit(self, write: _Write, pending: Sequence[Changes], *, may_embed: bool) -> None:
         """With `may_embed`, what is lacking is embedded under the lock, where nobody can get in."""
         due, drafts = {}, write.drafts
         with self._database.writing(write.scopes) as db:
             _claim(db, drafts)
             write.entries = []
-            for name in write.scopes:
-                writer = ScopeWriter(db, name, create=True)
-                changes = Changes.of(writer, write.plan)
+            for seen in pending:
+                writer = ScopeWriter(db, seen.scope.name, create=True)
+                absent = seen.new_ids if writer.follows(seen.scope) else set()
+                changes = Changes.of(writer, write.plan, absent)
                 if may_embed:
                     drafts.prepare(changes.reworded)
                 if not drafts.cover(changes):
@@ -182,7 +189,13 @@ class Writer:
         self._tidy(due)
 
     def _due(self, writer: ScopeWriter) -> list[int]:
-        blocks = {*snapshots.blocks_of(writer.new_serials), *(one.block for one in writer.dropped)}
+        blocks, new = {one.block for one in writer.dropped}, writer.new_serials
+        # Asking costs more than a short memory does to write, so most small writes do not ask.
+        if (
+            writer.has_long_text
+            or new.start % _CHECK_SNAPSHOTS_EVERY + len(new) >= _CHECK_SNAPSHOTS_EVERY
+        ):
+            blocks.update(snapshots.blocks_of(new))
         return snapshots.due(writer, self._zone, sorted(blocks))
 
     def _tidy(self, due: Mapping[ScopeWriter, list[int]]) -> None:

@@ -1,7 +1,7 @@
 """One PostgreSQL database: opening it, transactions, outages and errors."""
 
 import time
-from collections.abc import Collection, Generator
+from collections.abc import Collection, Generator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -54,8 +54,8 @@ class PostgresDatabase:
             self.close()
             raise
 
-    def reading(self) -> AbstractContextManager[Connection]:
-        return self._transaction("read", lock_deadline())
+    def reading(self, scopes: Collection[str] = ()) -> AbstractContextManager[Connection]:
+        return self._transaction("read", lock_deadline(), scopes)
 
     @guarded
     def writing(
@@ -66,10 +66,10 @@ class PostgresDatabase:
         deadline, receipt = lock_deadline(), None
         with self._scopes.turn(Ticket(scopes), deadline), self._writers.turn(Ticket(), deadline):
             try:
-                with self._transaction("alone" if alone else "write", deadline) as db:
+                with self._transaction("alone" if alone else "write", deadline, scopes) as db:
                     yield db
                     receipt = Receipt()
-                    self._commit(db, receipt.statement, time.monotonic() + retries.OUTAGE_SECONDS)
+                    self._commit(db, receipt.statements, time.monotonic() + retries.OUTAGE_SECONDS)
             except Interrupted as error:
                 if receipt is None or not self._was_made(receipt, error):
                     raise
@@ -120,11 +120,13 @@ class PostgresDatabase:
                 tables.create(db, self.label)
             elif found == 1:
                 tables.migrate(db, self.label)
-            self._commit(db, "SELECT", time.monotonic() + retries.OUTAGE_SECONDS)
+            self._commit(db, [], time.monotonic() + retries.OUTAGE_SECONDS)
         self._format = FORMAT_VERSION
 
-    def _commit(self, db: PostgresConnection, last_statement: str, deadline: float) -> None:
-        if not db.commit(last_statement, deadline):
+    def _commit(
+        self, db: PostgresConnection, last_statements: Sequence[str], deadline: float
+    ) -> None:
+        if not db.commit(last_statements, deadline):
             raise Interrupted(f"{self.label} stopped waiting for its standbys.")
 
     def _was_made(self, receipt: Receipt, cause: StoreError) -> bool:
@@ -134,7 +136,7 @@ class PostgresDatabase:
             try:
                 with self._transaction("write", deadline) as db:
                     is_made = receipt.settle(db)
-                    self._commit(db, "SELECT", deadline)
+                    self._commit(db, [], deadline)
                 if is_made or not receipt.may_be_pruned:
                     return is_made
                 break
@@ -146,7 +148,7 @@ class PostgresDatabase:
 
     @guarded
     def _transaction(
-        self, access: Access, deadline: float
+        self, access: Access, deadline: float, scopes: Collection[str] = ()
     ) -> Generator[PostgresConnection, None, None]:
         """Undone at the end, unless the caller has committed it.
 
@@ -156,7 +158,12 @@ class PostgresDatabase:
             db = None
             try:
                 with self._pool.lend(deadline) as db:
-                    db.begin(access, self._format, deadline)
+                    try:
+                        db.begin(access, self._format, deadline, scopes)
+                    except psycopg.Error as error:
+                        if not db.is_open:
+                            raise
+                        raise self._failure(error, db) from None
                     self._has_answered, self._outage = True, None
                     if db.format:
                         self._format = check_version(db.format, self.label)

@@ -30,10 +30,10 @@ class Receipt:
         self._issued = time.time()
 
     @property
-    def statement(self) -> str:
+    def statements(self) -> list[str]:
         """What the write runs just before it commits. One write in 16 also clears old receipts."""
         insert = f"INSERT INTO receipts VALUES ('{self._token}', true)"
-        return f"{_PRUNE}; {insert}" if self._token.startswith("0") else insert
+        return [_PRUNE, insert] if self._token.startswith("0") else [insert]
 
     @property
     def may_be_pruned(self) -> bool:

@@ -53,7 +53,7 @@ class SqliteDatabase:
             raise
 
     @guarded
-    def reading(self) -> Generator[SqliteConnection, None, None]:
+    def reading(self, scopes: Collection[str] = ()) -> Generator[SqliteConnection, None, None]:
         try:
             with self._pool.lend(lock_deadline()) as db:
                 db.execute("BEGIN")
