@@ -80,7 +80,7 @@ class Chat:
 
 def speaker_of(role: str) -> str:
     """The two sides of a chat with an assistant are always "user" and "assistant"."""
-    return _ROLES.get(role, role)
+    return _ROLES.get(role.lower(), role)
 
 
 def text_blocks(content: object) -> list[str]:

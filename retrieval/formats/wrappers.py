@@ -3,7 +3,7 @@
 from typing import Any
 
 from retrieval.formats.items import Object
-from retrieval.formats.values import first_object
+from retrieval.formats.values import as_list, first_object, objects
 
 LISTS = ("results", "memories", "conversations", "data", "items", "questions")
 
@@ -17,6 +17,11 @@ def has_own_text(value: Object) -> bool:
     return not _SURELY_TEXT.isdisjoint(map(str.lower, value))
 
 
+def are_turns(listed: object) -> bool:
+    """In ShareGPT, "conversations" holds the turns of one conversation."""
+    return any(one.keys() >= {"from", "value"} for one in objects(as_list(listed)[:3]))
+
+
 def wrapped_list(value: Any) -> list[Any] | None:
     """The records of a wrapper such as {"results": [...]}. None for anything else."""
     if not isinstance(value, dict) or has_own_text(value):
@@ -25,8 +30,7 @@ def wrapped_list(value: Any) -> list[Any] | None:
         return None
     listed = next(filter(None, lists), lists[0])
     first = {key.lower() for key in first_object(listed)}
-    # In ShareGPT, "conversations" holds the turns of one conversation.
-    if first >= {"from", "value"} and first.isdisjoint(_IN_RECORDS):
+    if are_turns(listed) and first.isdisjoint(_IN_RECORDS):
         return None
     texts = {key.lower() for key, one in value.items() if one and isinstance(one, str)}
     texts &= _PERHAPS_TEXT

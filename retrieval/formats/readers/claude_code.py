@@ -1,19 +1,17 @@
 """Claude Code's transcripts: an event on each line."""
 
 import re
+from contextlib import suppress
+from functools import cached_property
+from itertools import islice
 
 from retrieval.formats.chats import NOT_SPOKEN, Chat, text_blocks
-from retrieval.formats.items import Items, Object, Skipped
+from retrieval.formats.items import Found, Items, Object, Skipped, UnreadableError
 from retrieval.formats.reader import Reader
 from retrieval.formats.sources import Source
 from retrieval.formats.values import as_object, fingerprint, first_text, paragraphs
 
-# Events that may come before the first message, each with a key that it always has.
-_OPENINGS = {
-    "summary": "leafUuid",
-    "file-history-snapshot": "snapshot",
-    "queue-operation": "operation",
-}
+_LOOK_AHEAD = 50
 # A sidechain is a sub-agent's work, which is a tool call to the conversation.
 _NOT_SPEECH = ("isMeta", "isSidechain", "isCompactSummary", "isApiErrorMessage")
 # What the program writes in the user's name.
@@ -39,18 +37,20 @@ class ClaudeCode(Reader):
         )
 
     def recognises(self, item: Object) -> bool:
-        if self._is_transcript:
-            return True
-        kind = first_text(item, "type")
-        if kind in ("user", "assistant") and isinstance(item.get("message"), dict):
-            return "sessionId" in item or "uuid" in item
-        is_event = bool(kind) and "sessionId" in item and "text" not in item
-        return _OPENINGS.get(kind) in item or (
-            is_event and ("parentUuid" in item or (kind == "system" and "uuid" in item))
+        self._is_transcript = (
+            self._is_transcript or _is_event(item) or ("type" in item and self._has_early_event)
         )
+        return self._is_transcript
+
+    @cached_property
+    def _has_early_event(self) -> bool:
+        """Summaries, snapshots and the like may come first, and each version has new kinds."""
+        with suppress(UnreadableError):
+            rows = islice(self.file.rows(), _LOOK_AHEAD * ('"sessionId"' in self.file.head))
+            return any(isinstance(row, Found) and _is_event(row.fields) for row in rows)
+        return False
 
     def read(self, place: str, item: Object) -> Items:
-        self._is_transcript = True
         speaker, message = first_text(item, "type"), as_object(item.get("message"))
         queued = as_object(item.get("attachment"))
         # What the user types while the agent is at work is recorded as an attachment.
@@ -71,6 +71,14 @@ class ClaudeCode(Reader):
         yield Chat(self.file.times, f"claude-code:{session}").message(
             place, speaker, text, time, id=f"claude-code:{own}", project=first_text(item, "cwd")
         )
+
+
+def _is_event(item: Object) -> bool:
+    kind = item.get("type")
+    if kind in ("user", "assistant") and isinstance(item.get("message"), dict):
+        return "sessionId" in item or "uuid" in item
+    is_linked = "parentUuid" in item or kind == "queue-operation"
+    return is_linked and "sessionId" in item and "text" not in item
 
 
 def _typed(text: str) -> str:

@@ -30,7 +30,7 @@ class Conversation(Reader):
         return self.read_messages(place, item, objects(item["messages"]))
 
     def text_of(self, message: Object) -> str:
-        return message_text(message)
+        return message_text(message) or first_text(message, "message", "body")
 
     def read_messages(self, place: str, conversation: Object, messages: list[Object]) -> Items:
         if not messages:

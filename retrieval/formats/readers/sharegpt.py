@@ -9,12 +9,11 @@ from retrieval.formats.values import (
     as_name,
     as_object,
     fingerprint,
-    first_object,
     first_text,
     objects,
     paragraphs,
 )
-from retrieval.formats.wrappers import has_own_text
+from retrieval.formats.wrappers import are_turns, has_own_text
 
 _SILENT = (*SILENT_ROLES, "function_call", "function_response", "observation")
 _ASSISTANTS = ("chatgpt", "bard", "bing", "model")
@@ -28,14 +27,15 @@ class ShareGpt(Reader):
         self._openings: Counter[str] = Counter()
 
     def recognises(self, item: Object) -> bool:
-        return first_object(_turns(item)).keys() >= {"from", "value"} and not has_own_text(item)
+        return are_turns(_turns(item)) and not has_own_text(item)
 
     def read(self, place: str, item: Object) -> Items:
         # In a data set of preferences, the better answer stands apart.
         chosen = as_object(item.get("chosen"))
         turns = objects(_turns(item)) + [chosen] * bool(chosen)
         said = [
-            (first_text(one, "from"), paragraphs(*text_blocks(one.get("value")))) for one in turns
+            (first_text(one, "from").strip(), paragraphs(*text_blocks(one.get("value"))))
+            for one in turns
         ]
         spoken = [turn for turn in said if turn[0] not in _SILENT]
         # Ids repeat between data sets, and conversations may begin alike.

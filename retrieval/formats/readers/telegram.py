@@ -35,7 +35,7 @@ class Telegram(Reader):
         for message in messages:
             key = as_name(message.get("id"))
             own_place = f"{place}, message {key}"
-            if message.get("type") != "message":
+            if message.get("type") == "service":
                 yield Skipped(own_place, NOTICE)
                 continue
             others = (_text(message.get(one)) for one in ("rich_message", "poll", "todo_list"))
@@ -53,8 +53,9 @@ class Telegram(Reader):
 
 def _is_chat(item: Object) -> bool:
     first = first_object(item.get("messages"))
-    is_dated = "date_unixtime" in first or ("date" in first and bool({"from", "actor"} & {*first}))
-    return is_dated and first.get("type") in ("message", "service")
+    # Older exports have no "date_unixtime".
+    is_old = first.get("type") in ("message", "service") and first.keys() >= {"id", "date", "text"}
+    return "date_unixtime" in first or (is_old and not first.keys().isdisjoint(("from", "actor")))
 
 
 def _chats(item: Object) -> list[Object]:

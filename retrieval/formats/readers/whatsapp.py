@@ -31,12 +31,12 @@ _HEAD = re.compile(
     r"(?P<bracket>\[)?(?P<date>\d{1,4}[-/.] ?\d{1,4}[-/.] ?\d{1,4})(?: ?г)?\.?[,،]?\s"
     rf"(?:(?:klo|kl\.?|à|às|um|at)\s)?(?:(?P<before>{_HALF})\s?)?"
     r"(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d))?"
-    rf"(?:\s?(?P<after>{_HALF}))?(?(bracket)\](?: -|:)?|(?:(?P<dash>\s[-–])|(?(second):?|:)))\s",
+    rf"(?:\s?(?P<after>{_HALF}))?(?(bracket)\](?:\s-|:)?|(?:(?P<dash>\s[-–])|(?(second):?|:)))\s",
     re.IGNORECASE,
 )
 _DIRECTIONS = "\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufeff"
 _INVISIBLE = dict.fromkeys(map(ord, _DIRECTIONS))
-_NAME = re.compile(r"(.{1,80}?):(?: |$)")
+_NAME = re.compile(r"(.{1,80}?):(?:\s|$)")
 _LOG_LEVEL = re.compile(r"\b(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|CRITICAL|FATAL)\b")
 _TITLE = re.compile(r"WhatsApp.{0,10}? (?:-|with|mit|con|com|avec|met) (.+?)(?: \(\d+\))?$")
 
@@ -93,7 +93,8 @@ class WhatsApp(Reader):
                 day = read_day(head.day)
             except AmbiguousError as error:
                 raise AmbiguousError(f"{own_place}{error}") from None
-            said = datetime.combine(day, head.clock) if day else "no date: " + head.day
+            # An impossible date is handed on as it is, so that the summary names it.
+            said = datetime.combine(day, head.clock) if day else head.day
             if not head.speaker or not (text := _typed(head, lines)):
                 yield Skipped(own_place, "a notice or a picture" if head.speaker else NOTICE)
             else:
@@ -133,7 +134,7 @@ def _entries(lines: Iterable[str]) -> Iterator[tuple[int, _Head | None, list[str
     start, head, size = 1, None, 0
     rest: list[str] = []
     for number, line in enumerate(lines, 1):
-        new = _head(line := line.removesuffix("\n"))
+        new = _head(line := line.rstrip())
         # Old exports have neither brackets nor a dash. In others, such a line was typed.
         if new and (new.style or not (head and head.style)):
             if head or "".join(rest).strip():
