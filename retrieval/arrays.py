@@ -32,13 +32,19 @@ class Table(dict[str, Array]):
         return sum(buffer.nbytes for buffer in self._buffers.values())
 
     def append(self, count: int, values: Mapping[str, ArrayLike]) -> None:
+        start = self._length
+        self.extend(count)
+        for name, column in self.items():
+            column[start:] = values[name]
+
+    def extend(self, count: int) -> None:
+        """Add rows, which the caller must fill."""
         start, self._length = self._length, self._length + count
         for name, buffer in self._buffers.items():
             if self._length > len(buffer):
                 grown = np.empty((self._length + start // 4, *buffer.shape[1:]), buffer.dtype)
                 grown[:start] = buffer[:start]
                 buffer = self._buffers[name] = grown
-            buffer[start : self._length] = values[name]
             self[name] = buffer[: self._length]
 
 

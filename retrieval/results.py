@@ -124,7 +124,12 @@ class Explanation:
 def for_json(value: object) -> object:
     """The `default` of json.dumps, so that the command and the server write one shape."""
     if isinstance(value, Results):
-        return {"hits": list(value), "pool": value.pool, "rerank": value.rerank}
+        return {
+            "hits": list(value),
+            "pool": value.pool,
+            "rerank": value.rerank,
+            "degraded": value.degraded,
+        }
     if is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in fields(value)}
     if isinstance(value, datetime):

@@ -100,8 +100,7 @@ class IndexCache:
         index, entry.index = entry.index, None
         if index is None or not index.catch_up(scope):
             del index  # Its memory is free before its successor's is taken.
-            index = ScopeIndex(scope, self._zone)
-            index.filters.room = self._budget // 2
+            index = ScopeIndex(scope, self._zone, self._budget // 2)
         entry.index = index
         return index, scope
 

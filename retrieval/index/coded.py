@@ -3,6 +3,7 @@
 import operator
 import sys
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -39,9 +40,15 @@ class CodedColumn:
         codes = [self.code(value) for value in values]
         self._rows.append(len(codes), {"code": codes})
 
-    def extend(self, parts: Iterable[tuple[Sequence[Any], Array]]) -> None:
-        """Append rows that are given as some values, and each row's position among them."""
-        codes = [np.array(list(map(self.code, values)), np.int32).take(at) for values, at in parts]
+    def extend(self, parts: Sequence[tuple[Sequence[str | None], Array]]) -> None:
+        """Append rows that are given as some names, and each row's position among them."""
+        named = dict.fromkeys(name for names, _ in parts for name in names)
+        new = [name for name in named if name not in self._code_of]
+        self._code_of.update(zip(new, count(len(self.values))))
+        self.values += new
+        self._value_bytes += sum(map(sys.getsizeof, new)) + _BYTES_AN_ENTRY * len(new)
+        known = self._code_of.__getitem__
+        codes = [np.array([*map(known, names)], np.int32).take(at) for names, at in parts]
         self._rows.append(sum(map(len, codes)), {"code": np.concatenate(codes)})
 
     def code(self, value: Any) -> int:

@@ -26,12 +26,14 @@ _TEXT_HASHES = 1 << 14
 class Filters:
     """A field's column is read from the store when a filter first names it, then kept current."""
 
-    def __init__(self, rows: Table, resident: dict[str, CodedColumn]) -> None:
+    def __init__(
+        self, rows: Table, resident: dict[str, CodedColumn], room: int = _DEFAULT_ROOM
+    ) -> None:
         self._rows = rows
         self._resident = resident
         self._loaded: OrderedDict[str, CodedColumn] = OrderedDict()
         self.nbytes = 0
-        self.room = _DEFAULT_ROOM
+        self.room = room
         """Beyond so many bytes, the least recently used columns are dropped."""
 
     def append(self, records: Sequence[Record]) -> None:

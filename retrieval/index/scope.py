@@ -3,14 +3,15 @@
 import threading
 from collections.abc import Sequence
 from datetime import tzinfo
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from retrieval.arrays import Array, Table, joined, ranges
+from retrieval.arrays import Array, Table, ranges
 from retrieval.index.analysis import COLUMNS
 from retrieval.index.coded import CodedColumn
 from retrieval.index.filters import Filters
+from retrieval.index.ids import Ids
 from retrieval.index.postings import Postings
 from retrieval.index.segment import Segment
 from retrieval.index.sessions import Sessions
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
 LARGE = 20_000
 """A scope with more passages is not scanned exactly."""
 
-_BYTES_AN_ID = 90
 _WORTH_RELOADING = 1000
 
 
@@ -44,21 +44,23 @@ class ScopeIndex:
     filters and vectors, are safe in threads.
     """
 
-    def __init__(self, scope: ScopeReader, zone: tzinfo) -> None:
+    def __init__(self, scope: ScopeReader, zone: tzinfo, room: int) -> None:
+        """`room` is how many bytes its filters may take, and its token data likewise."""
         self.lineage, self.revision = scope.lineage, scope.revision
         self.rows = Table(
             **COLUMNS, alive=bool, first_passage=np.int32, previous=np.intp, next=np.intp
         )
         self.passages = Table(row=np.int32)
-        self.ids: list[str] = []
+        self.ids = Ids()
         self.speaker = CodedColumn()
         self._sessions = Sessions(self.rows)
         self.filters = Filters(
-            self.rows, {"speaker": self.speaker, "session": self._sessions.column}
+            self.rows, {"speaker": self.speaker, "session": self._sessions.column}, room
         )
         self._filtering = threading.Lock()
         self.postings = Postings()
         self.vocabulary = Vocabulary()
+        self.tokens = TokenData(self.rows, self.passages, room)
         self.live = self.live_passages = self.live_length = 0
         self.cast = Cast()
         self.span = (NEVER, BEGINNING)
@@ -73,14 +75,20 @@ class ScopeIndex:
             self._settle(0, np.empty(0, np.intp))
             if scope.dimensions:
                 self._open_vectors(scope, segments)
-        self.tokens = TokenData(self.rows, keeps=self.flat is not None)
 
     @property
     def nbytes(self) -> int:
-        parts = (self.rows, self.passages, self.speaker, self._sessions.column, self.filters)
+        parts = (
+            self.ids,
+            self.rows,
+            self.passages,
+            self.speaker,
+            self._sessions.column,
+            self.filters,
+        )
         indexes = (self.postings, self.vocabulary, self.cast, self.flat, self.large, self.tokens)
         sizes = (part.nbytes for part in (*parts, *indexes) if part is not None)
-        return sum(sizes) + _BYTES_AN_ID * len(self.ids)
+        return sum(sizes)
 
     @property
     def is_split(self) -> bool:
@@ -151,27 +159,32 @@ class ScopeIndex:
     def warm_up(self, scope: ScopeReader) -> None:
         """Do now what the first searches would do bit by bit."""
         self.postings.merge()
-        self.tokens.read_all(scope)
+        if scope.dimensions:
+            self.tokens.read_all(scope)
         if self.large:
             self.large.read_all(scope)
 
     def _append(self, segments: Sequence[Segment]) -> None:
         first_row, first_passage = len(self.rows), len(self.passages)
-        new = {name: joined([one.rows[name] for one in segments]) for name in COLUMNS}
+        self.rows.extend(sum(len(one.rows) for one in segments))
+        new, start = {name: column[first_row:] for name, column in self.rows.items()}, 0
+        # A segment's rows fit in the processor's cache, so each is copied whole in turn.
+        for one in segments:
+            for name in COLUMNS:
+                new[name][start : start + len(one.rows)] = one.rows[name]
+            start += len(one.rows)
         counts, dated = new["passages"], new["timestamp"][new["timestamp"] != BEGINNING]
-        numbers = np.arange(first_row, first_row + len(counts), dtype=np.int32)
-        links: dict[str, Any] = {"alive": True, "previous": numbers, "next": numbers}
-        self.rows.append(
-            len(counts), new | links | {"first_passage": counts.cumsum() - counts + first_passage}
-        )
+        numbers = np.arange(first_row, len(self.rows), dtype=np.int32)
+        new["alive"][:], new["previous"][:], new["next"][:] = True, numbers, numbers
+        new["first_passage"][:] = counts.cumsum() - counts + first_passage
         owners = numbers.repeat(counts)
         self.passages.append(len(owners), {"row": owners})
+        self.ids.extend("\0".join(one.ids for one in segments))
         self.speaker.extend([(one.speakers, one.rows["speaker"]) for one in segments])
         self._sessions.column.extend([(one.sessions, one.rows["session"]) for one in segments])
         for segment in segments:
             self.postings.add(segment.run, first_passage)
             first_passage += segment.passage_count
-            self.ids += segment.ids
             self.vocabulary.add(segment.words)
         self.live += len(counts)
         self.live_passages += len(owners)
@@ -187,8 +200,9 @@ class ScopeIndex:
         """
         self._sessions.link(np.arange(known, len(self.rows)), dead)
         for rows, sign in ((slice(known, None), 1), (dead, -1)):
-            codes, counts = np.unique(self.speaker.codes[rows], return_counts=True)
-            changes = zip(codes.tolist(), (sign * counts).tolist(), strict=True)
+            counts = np.bincount(self.speaker.codes[rows])
+            codes = counts.nonzero()[0]
+            changes = zip(codes.tolist(), (sign * counts.take(codes)).tolist(), strict=True)
             self.cast.count((self.speaker.values[code], count) for code, count in changes if code)
 
     def _open_vectors(self, scope: ScopeReader, segments: Sequence[Segment]) -> None:

@@ -25,7 +25,8 @@ _Names = list[str | None]
 class Segment(NamedTuple):
     rows: Array
     """COLUMNS, and each row's position in `speakers` and `sessions`."""
-    ids: list[str]
+    ids: str
+    """Joined by NUL."""
     speakers: _Names
     sessions: _Names
     run: Run
@@ -45,7 +46,7 @@ class Segment(NamedTuple):
             session = sessions.setdefault(stored.record.session, len(sessions))
             rows.append((*column_values(stored, own, zone), speaker, session))
             passages += own
-        ids = [stored.record.id for stored in page]
+        ids = "\0".join(stored.record.id for stored in page)
         words = list_words(set().union(*passages))
         return Segment(np.array(rows, _ROW), ids, [*speakers], [*sessions], Run.of(passages), words)
 
@@ -62,7 +63,7 @@ class Segment(NamedTuple):
         keys = set(run.keys.tolist())
         return Segment(
             rows,
-            list(compress(self.ids, kept.tolist())),
+            "\0".join(compress(self.ids.split("\0"), kept.tolist())),
             [self.speakers[at] for at in speakers],
             [self.sessions[at] for at in sessions],
             run,
@@ -77,7 +78,7 @@ class Segment(NamedTuple):
         signs = None if self.signs is None or other.signs is None else [self.signs, other.signs]
         return Segment(
             rows,
-            self.ids + other.ids,
+            "\0".join(filter(None, (self.ids, other.ids))),
             self.speakers + other.speakers,
             self.sessions + other.sessions,
             Run.joined([self.run, other.run], [0, self.passage_count]),
@@ -92,7 +93,7 @@ class Segment(NamedTuple):
         for name in _ROW.names or ():
             rows[name] = self.rows[name]
         arrays = [rows, *self.run, np.empty(0) if self.signs is None else self.signs]
-        names = ["\0".join(self.ids), self.speakers, self.sessions, self.words]
+        names = [self.ids, self.speakers, self.sessions, self.words]
         header = json.dumps([[array.size for array in arrays], *names]).encode()
         parts = [len(header).to_bytes(_ALIGNMENT), header]
         parts += [
@@ -118,7 +119,7 @@ class Segment(NamedTuple):
         rows, *run, signs = (
             np.frombuffer(data, *one, at) for one, at in zip(saved, starts, strict=False)
         )
-        segment = Segment(rows, ids.split("\0"), speakers, sessions, Run(*run), words)
+        segment = Segment(rows, ids, speakers, sessions, Run(*run), words)
         return (
             segment._replace(signs=signs.reshape(segment.passage_count, -1))
             if len(signs)

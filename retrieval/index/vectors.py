@@ -74,7 +74,12 @@ class LargeVectors:
                 rows = rows[rows < len(lacking)]
                 self._read(scope, distinct(rows[lacking.take(rows)]), lacking)
 
-    def read_ahead(self, scope: ScopeReader, count: int = _READ_AHEAD) -> None:
+    def read_ahead(self, scope: ScopeReader) -> None:
+        """Called for each search. The first reads none, since it may be the process's only one."""
+        if self._sample is not None:
+            self._read_next(scope, _READ_AHEAD)
+
+    def _read_next(self, scope: ScopeReader, count: int) -> None:
         if (lacking := self._lacking) is not None:
             with self._reading:
                 start, end = self._read_up_to, min(self._read_up_to + count, len(lacking))
@@ -86,7 +91,7 @@ class LargeVectors:
 
     def read_all(self, scope: ScopeReader) -> None:
         while self._lacking is not None:
-            self.read_ahead(scope, _BULK)
+            self._read_next(scope, _BULK)
 
     def vectors(self, passages: Array) -> Array:
         return widen(self._vectors.take(passages, axis=0))

@@ -69,9 +69,7 @@ class View:
         return list(self.each(rows, lambda *own: np.fromiter(call(*own), object), *beside))
 
     def ids(self, rows: Array) -> list[str]:
-        return self.listed(
-            rows, lambda at, own: [*map(self.indexes[at].ids.__getitem__, own.tolist())]
-        )
+        return self.listed(rows, lambda at, own: self.indexes[at].ids.of(own))
 
     def scope_names(self, rows: Array) -> list[str]:
         return self.listed(rows, lambda at, own: [self.scopes[at].name] * len(own))

@@ -25,5 +25,6 @@ def speaks_of(starts: Array, ends: Array, periods: Sequence[tuple[int, int]]) ->
     """
     overlaps = np.zeros(len(starts), bool)
     for start, end in periods:
-        overlaps |= (starts < end) & (ends > start) & (ends - starts <= _VAGUEST * (end - start))
+        at = ((starts < end) & (ends > start)).nonzero()[0]
+        overlaps[at[ends.take(at) - starts.take(at) <= _VAGUEST * (end - start)]] = True
     return overlaps

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from retrieval.arrays import Array, best_first
+from retrieval.arrays import Array, best_first, distinct_by
 from retrieval.embed.encoder import unrelated_cosine
 from retrieval.instants import current_instant
 from retrieval.memory import Memory
@@ -32,9 +32,9 @@ def find_clusters(store: OpenStore, name: str, excluded: Collection[str]) -> lis
             raise ValueError("Consolidating needs an embedder, but this is keywords only.")
         visible, skipped = index.visible(current_instant(), None), set(excluded)
         free = index.rows["alive"] if visible is None else visible
-        rows = np.flatnonzero(free & (index.rows["importance"] > _SMALL_TALK)).tolist()
-        rows = [row for row in rows if index.ids[row] not in skipped]
-        rows.sort(key=index.rows["serial"].__getitem__)
+        rows = np.flatnonzero(free & (index.rows["importance"] > _SMALL_TALK))
+        rows = rows.compress([name not in skipped for name in index.ids.of(rows)])
+        rows = distinct_by(rows, index.rows["serial"])
         serials, counts = index.rows["serial"].take(rows), index.rows["passages"].take(rows)
         vectors = scope.vectors(serials.tolist(), int(counts.sum()))[counts.cumsum() - counts]
     # The scope is free during the comparison, so that searches go on.

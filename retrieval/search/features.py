@@ -67,7 +67,7 @@ def read_features(matches: Matches, rows: Array) -> Features:
         dated=columns["timestamp"] != BEGINNING,
         in_session=before != after,
         replies=view.columns["asks"].take(before) | (speakers[0] != speakers[1]) & ~with_assistant,
-        by_named_speaker=view.spoken_by(query.speakers).take(rows) if query.speakers else None,
+        by_named_speaker=None if matches.by_named is None else matches.by_named.take(rows),
         keywords=bm25,
         earlier_keywords=(
             earlier_keywords.scores.take(rows) / earlier_keywords.norm if earlier_keywords else None

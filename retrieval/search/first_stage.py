@@ -108,8 +108,7 @@ def _score_plainly(matches: Matches, depth: int, also: Array) -> Scored:
 
 def _browse(matches: Matches, depth: int, also: Array) -> Scored:
     view, query = matches.view, matches.query
-    by_speaker = view.spoken_by(query.speakers) if query.speakers else None
-    shares, listed = browse(query, view.columns, by_speaker, matches.eligible, matches.now)
+    shares, listed = browse(query, view.columns, matches.by_named, matches.eligible, matches.now)
     best = best_first(
         np.sum(list(shares.values()), axis=0, dtype=float), _ties(matches), depth, listed
     )

@@ -49,6 +49,8 @@ class Matches:
         """A mask of the visible rows that pass the filter. Only these may be returned."""
         if request.where:
             self.restrict(view.matching(request.where))
+        self.by_named = view.spoken_by(query.speakers) if query.speakers else None
+        """A mask of the rows by a speaker whom the query names. None if it names none."""
         self.keywords = Keywords(view, query.terms if query.has_topic else [])
         self.earlier_keywords = (
             Keywords(view, query.earlier_terms, corrects=False) if query.earlier_terms else None

@@ -21,8 +21,7 @@ def propose(matches: Matches, depth: int) -> list[Array]:
     leading = np.concatenate([rows[:_WITH_NEIGHBOURS] for rows in found])
     beside = matches.window(leading)[1::2].ravel()
     found.append(beside if matches.eligible is None else beside[matches.eligible.take(beside)])
-    if query.speakers:
-        spoken = matches.view.spoken_by(query.speakers)
+    if (spoken := matches.by_named) is not None:
         spoken = spoken if matches.eligible is None else spoken & matches.eligible
         # Among many speakers, the best of all may hold nothing by the one who is asked about.
         if np.count_nonzero(spoken) < _MINOR_SPEAKER * matches.view.live:
