@@ -4,7 +4,6 @@ import io
 import json
 import tracemalloc
 import zipfile
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -129,6 +128,8 @@ def test_whatsapp_asks_for_the_date_order_if_no_date_shows_it(load):
 )
 def test_prose_diaries_and_logs_are_no_whatsapp_chats(load, text):
     assert texts(load(text)[0]) == text.split("\n")
+    if text.startswith("She"):
+        assert len(load(text, "WhatsApp tips - quotes.txt")[0]) == 3
 
 
 def test_a_later_whatsapp_export_adds_only_what_is_new(put, memory):
@@ -413,7 +414,7 @@ def places(value, path=()):
 
 
 @given(st.sampled_from(sorted(SAMPLES.rglob("*.json*"))), st.data())
-def test_any_value_in_any_place_of_a_sample(put, sample: Path, data):
+def test_any_value_in_any_place_of_a_sample(put, sample, data):
     text = sample.read_text("utf-8")
     value = [
         json.loads(one) for one in (text.splitlines() if sample.suffix == ".jsonl" else [text])

@@ -45,12 +45,10 @@ class Keep(Reader):
         ]
         # Older exports have only the time of the last edit.
         time = next(filter(None, map(item.get, _TIMES)), None)
-        is_alone = place.endswith(", object 1")
         about = {"title": title, "archived": item.get("isArchived"), "pinned": item.get("isPinned")}
         row = {
             # A note has no id. These stay the same when its body is edited.
-            "id": "keep:"
-            + fingerprint([item.get(_TIMES[0]), self.file.source.path.name if is_alone else place]),
+            "id": f"keep:{fingerprint([item.get(_TIMES[0]), self.file.source.path.name])}",
             "text": paragraphs(title, body, "\n".join(entries), "\n".join(links)),
             "timestamp": time,
             "tags": [

@@ -119,11 +119,13 @@ def looks_like_whatsapp(source: Source, start: str) -> bool:
         return False
     lines = start.strip().split("\n")
     is_named = bool(_TITLE.search(source.path.name)) or source.path.name == "_chat.txt"
-    if not (is_named or _head(lines[0])):
+    # Someone may have put a title above a chat.
+    has_title = is_named and any(map(_head, lines[1:3]))
+    if not (_head(lines[0]) or has_title):
         return False
     heads = [head for _, head, _ in _entries(lines) if head]
     if is_named or "end-to-end encrypt" in lines[0]:
-        return bool(heads)
+        return len(heads) >= (1 if _head(lines[0]) else 2)
     speakers = [one.speaker for one in heads if one.speaker]
     is_log = any(map(_LOG_LEVEL.search, speakers))
     return not is_log and 3 * len(speakers) >= len(heads) >= min(2, len(lines))
