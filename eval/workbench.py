@@ -110,8 +110,8 @@ class Workbench:
 
 
 def options_for(question: Question) -> SearchOptions:
-    """Besides its text and context, a ranking sees a question's scope and clock, and no more."""
-    return {"scope": question.scope, "now": question.now}
+    """Besides its text and context, a ranking sees only a question's scope, clock and filter."""
+    return {"scope": question.scope, "now": question.now, "where": question.where}
 
 
 def request_for(retriever: Retriever, question: Question, mode: Mode = "memory") -> Request:

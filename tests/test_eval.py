@@ -194,11 +194,15 @@ def test_a_beir_query_does_not_find_itself_and_a_zip_of_several_sets_is_refused(
         load_dataset(tmp_path / "forums.zip")
 
 
-def test_a_question_may_have_a_filter_also_in_a_cell(tmp_path):
-    write_lines(tmp_path / "memories.jsonl", [{"id": "a", "text": "tea"}])
-    rows = ["question,evidence,where", 'tea,a,"{""speaker"": ""Dana""}"', "tea,a,in the kitchen"]
+def test_a_question_may_have_a_filter_also_in_a_cell(tmp_path, memsift):
+    memories = [{"id": name, "text": "tea", "speaker": name} for name in ("Al", "Dana")]
+    write_lines(tmp_path / "memories.jsonl", memories)
+    rows = ["question,evidence,where", 'tea,Dana,"{""speaker"": ""Dana""}"', "tea,Al,at home"]
     (tmp_path / "questions.csv").write_text("\n".join(rows))
     assert [one.where for one in load_dataset(tmp_path).questions] == [{"speaker": "Dana"}, None]
+    memsift("eval", tmp_path, "--trec", tmp_path / "trec")
+    lines = [one for run in tmp_path.glob("trec/*.run") for one in run.read_text().splitlines()]
+    assert {line.split()[2] for line in lines if "/q1 " in line} == {"Dana"}
 
 
 def test_longmemeval_and_hotpotqa_are_read_as_published(tmp_path):

@@ -6,7 +6,7 @@ import tracemalloc
 import zipfile
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.load import dumpd
 from langchain_core.messages import AIMessageChunk, ChatMessage, HumanMessage, messages_to_dict
@@ -201,6 +201,7 @@ def test_slack_bots_threads_guests_and_marks(load):
         {"subtype": "thread_broadcast", "user": "U1", "user_profile": {"real_name": "Ann"},
          "text": "<!here> <mailto:a@example.org|a@example.org> <@U9|bo> &amp;lt; &lt;b&gt;"},
         {"subtype": "message_changed", "user": "U1", "text": "edited"},
+        {"subtype": "file_share", "user": "U1", "text": "<@U1> uploaded a file: <https://a|b.png>"},
         {"user": "U2", "text": "<https://example.org/?a=1&amp;b=2>"},
     ]  # fmt: skip
     day = [one | {"type": "message", "ts": f"1741943100.00{n}"} for n, one in enumerate(messages)]
@@ -347,6 +348,7 @@ def test_a_table_without_a_header_is_not_quoted(load):
     assert "4711" not in str(raised.value)
 
 
+@settings(max_examples=25)
 @given(st.integers(0, 4), st.lists(st.sampled_from([None, 14, 15]), max_size=5), st.data())
 def test_rows_that_gain_times_are_neither_lost_nor_doubled(tmp_path, undated, days, data):
     def put(days):

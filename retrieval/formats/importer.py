@@ -31,6 +31,9 @@ from retrieval.write.writer import Writer
 
 _BATCH = 1024
 _BATCH_CHARACTERS = 2_000_000
+# A write that fails loses its vectors. With an embedder that is paid for, it is about one request.
+_HOSTED_BATCH = 200
+_HOSTED_BATCH_CHARACTERS = 30_000
 _MAX_COUNT = 2**62
 
 
@@ -129,6 +132,9 @@ class _Importer:
         self._earlier = EarlierRows(scratch)
         self._batch: list[_Item] = []
         self._characters = 0
+        is_hosted = self._store.embedder.is_hosted(self._store.database)
+        self._most_items = _HOSTED_BATCH if is_hosted else _BATCH
+        self._most_characters = _HOSTED_BATCH_CHARACTERS if is_hosted else _BATCH_CHARACTERS
 
     def take(self, item: Found | Skipped) -> None:
         if isinstance(item, Skipped):
@@ -153,7 +159,7 @@ class _Importer:
             note_warning(self.summary, item.place, *remark)
         self._batch.append(_Item(entry._replace(label=item.place), history, earlier))
         self._characters += len(entry.record.text) + len(entry.record.metadata or "")
-        if len(self._batch) >= _BATCH or self._characters >= _BATCH_CHARACTERS:
+        if len(self._batch) >= self._most_items or self._characters >= self._most_characters:
             self._flush()
 
     def finish(self) -> ImportSummary:

@@ -24,6 +24,8 @@ _SPEECH = (
     "thread_broadcast",
 )
 _MARK = re.compile(r"<([@#!]|(?=[a-z][a-z0-9+.-]*:))([^<>|]+)(?:\|([^<>]*))?>")
+# Older exports announce a file in the text, before any caption.
+_UPLOAD = re.compile(r"\A<@[^<>]+> (?:uploaded|shared) a file: <[^<>]+>(?: and commented: )?")
 _UNNAMED = Remark("a Slack user who is not in users.json, and so goes by an id")
 
 
@@ -55,7 +57,7 @@ class Slack(Reader):
         text = first_text(comment, "comment") or first_text(item, "text")
         attached = objects(item.get("attachments"))
         text = text or paragraphs(*(first_text(one, "text", "fallback") for one in attached))
-        text = _MARK.sub(self._spelt_out, text)
+        text = _MARK.sub(self._spelt_out, _UPLOAD.sub("", text))
         # The digits after the second only tell messages apart.
         key = str(item["ts"])
         yield self._chat.message(
