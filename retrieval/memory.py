@@ -110,18 +110,19 @@ class Stored(NamedTuple):
         return list(pairwise([0, *ends]))
 
     def to_memory(self, scope: str) -> Memory:
-        record = self.record
+        record, last_accessed = self.record, self.last_accessed
+        timestamp, expires_at = record.timestamp, record.expires_at
         values = {
             "text": record.text,
             "id": record.id,
             "scope": scope,
-            "timestamp": _moment(record.timestamp),
+            "timestamp": None if timestamp is None else to_datetime(timestamp),
             "speaker": record.speaker,
             "session": record.session,
             "type": record.type,
             "importance": record.importance,
             "metadata": _read_json(record.metadata)[0] if record.metadata else {},
-            "expires_at": _moment(record.expires_at),
+            "expires_at": None if expires_at is None else to_datetime(expires_at),
             "supersedes": record.supersedes,
             "derived_from": record.sources,
             "tags": record.tag_list,
@@ -129,7 +130,7 @@ class Stored(NamedTuple):
             "estimated_type": self.estimated_type,
             "estimated_importance": self.estimated_importance,
             "access_count": self.access_count,
-            "last_accessed": _moment(self.last_accessed),
+            "last_accessed": None if last_accessed is None else to_datetime(last_accessed),
         }
         return with_fields(Memory, values)
 
@@ -139,7 +140,3 @@ def with_fields(kind: type[T], values: dict[str, Any]) -> T:
     made = object.__new__(kind)
     object.__setattr__(made, "__dict__", values)
     return made
-
-
-def _moment(instant: int | None) -> datetime | None:
-    return None if instant is None else to_datetime(instant)

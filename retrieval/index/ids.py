@@ -7,23 +7,27 @@ from retrieval.arrays import Array, Table
 
 class Ids:
     def __init__(self) -> None:
-        self._text = bytearray()
-        self._spans = Table(span=(np.int64, (2,)))
+        self._text = bytearray(1)
+        self._edges = Table(at=np.int64)
+        """Where each NUL is in the text. There is one before and one after each id."""
+        self._edges.append(1, {"at": 0})
 
     @property
     def nbytes(self) -> int:
-        return len(self._text) + self._spans.nbytes
+        return len(self._text) + self._edges.nbytes
 
     def extend(self, ids: str) -> None:
         """`ids` are joined by NUL, which no id may hold."""
-        added, start = f"\0{ids}\0".encode(), len(self._text)
-        edges = np.flatnonzero(np.frombuffer(added, np.uint8) == 0) + start
-        self._spans.append(len(edges) - 1, {"span": np.stack([edges[:-1] + 1, edges[1:]], 1)})
+        added = f"{ids}\0".encode()
+        edges = np.flatnonzero(np.frombuffer(added, np.uint8) == 0)
+        edges += len(self._text)
+        self._edges.append(len(edges), {"at": edges})
         self._text += added
 
     def __getitem__(self, row: int) -> str:
         return self.of(np.array([row]))[0]
 
     def of(self, rows: Array) -> list[str]:
-        text, spans = self._text, self._spans["span"].take(rows, axis=0).tolist()
-        return [text[start:end].decode() for start, end in spans]
+        text, edges = self._text, self._edges["at"]
+        spans = zip(edges.take(rows).tolist(), edges[1:].take(rows).tolist(), strict=True)
+        return [text[start + 1 : end].decode() for start, end in spans]

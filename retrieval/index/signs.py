@@ -22,10 +22,9 @@ class SignCoder:
         self.bits = max(dimensions + -dimensions % 8, _LEAST_BITS)
         # A cosine transform after random flips spreads any vector evenly over the bits.
         flips = np.frombuffer(shake_128(b"memsift").digest(dimensions), np.uint8) % 2 * 2.0 - 1
-        angles = np.outer(np.arange(dimensions) + 0.5, np.arange(self.bits) + 0.5) / self.bits % 2
-        self._rotation = (
-            np.cos((np.pi * angles).astype(np.float32)) * flips.astype(np.float32)[:, None]
-        )
+        angles = np.outer(2 * np.arange(dimensions) + 1, 2 * np.arange(self.bits) + 1)
+        cosines = np.cos(np.arange(8 * self.bits) * np.pi / (4 * self.bits)).astype(np.float32)
+        self._rotation = cosines.take(angles % len(cosines)) * flips.astype(np.float32)[:, None]
 
     def rotate(self, vectors: Array) -> Array:
         rotated: Array = (vectors - self._centre) @ self._rotation

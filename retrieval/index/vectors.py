@@ -43,10 +43,13 @@ class LargeVectors:
     def __init__(self, rows: Table, scope: ScopeReader, signs: Array) -> None:
         self.signs = SignIndex(coder_of(scope), signs)
         self._rows = rows
-        # The system gives this array memory only as it is filled. So it has room for the scope to
-        # double, and is never copied.
+        # Vectors lie in the order in which they were read, and the system gives this array memory
+        # only as it is filled. So it has room for the scope to double, and is never copied.
         self._vectors = np.empty((2 * len(signs) + _SPARE, scope.dimensions or 0), np.float16)
-        self._count = len(signs)
+        self._filled = 0
+        self._passages = Table(slot=np.intp)
+        """Where in `_vectors` each passage's is, once it has been read."""
+        self._passages.extend(len(signs))
         self._lacking: Array | None = np.ones(len(rows), bool)
         self._read_up_to = 0
         self._reading = threading.Lock()
@@ -54,15 +57,15 @@ class LargeVectors:
 
     @property
     def nbytes(self) -> int:
-        return self.signs.nbytes + self._vectors[: self._count].nbytes
+        held = self._vectors[: len(self._passages)]
+        return self.signs.nbytes + self._passages.nbytes + held.nbytes
 
     def has_room(self, passages: int) -> bool:
-        return self._count + passages <= len(self._vectors)
+        return len(self._passages) + passages <= len(self._vectors)
 
     def add(self, vectors: Array) -> None:
         self.signs.add(vectors)
-        self._vectors[self._count : self._count + len(vectors)] = vectors
-        self._count += len(vectors)
+        self._passages.append(len(vectors), {"slot": self._keep(vectors)})
 
     def need(self, scope: ScopeReader, rows: Array) -> None:
         """Load any vectors of these live rows that are not yet in memory.
@@ -94,10 +97,10 @@ class LargeVectors:
             self._read_next(scope, _BULK)
 
     def vectors(self, passages: Array) -> Array:
-        return widen(self._vectors.take(passages, axis=0))
+        return widen(self._vectors.take(self._passages["slot"].take(passages), axis=0))
 
     def products(self, passages: Array, vector: Vectors) -> Array:
-        return products(self._vectors, passages, vector)
+        return products(self._vectors, self._passages["slot"].take(passages), vector)
 
     def sample(self, scope: ScopeReader, live: int) -> tuple[Array, Array, Array]:
         """A sample of the scope: its passages, the position at which each memory's
@@ -122,5 +125,11 @@ class LargeVectors:
             columns = self._rows
             passages = ranges(columns["first_passage"].take(rows), columns["passages"].take(rows))
             serials = columns["serial"].take(rows).tolist()
-            self._vectors[passages] = scope.vectors(serials, len(passages))
+            self._passages["slot"][passages] = self._keep(scope.vectors(serials, len(passages)))
             lacking[rows] = False
+
+    def _keep(self, vectors: Array) -> Array:
+        """Returns their slots."""
+        start, end = self._filled, self._filled + len(vectors)
+        self._vectors[start:end], self._filled = vectors, end
+        return np.arange(start, end)

@@ -50,14 +50,12 @@ class Vocabulary:
         most = _LONGEST_ENDING if may_end_in_ing else max(slips, 1)
         found = self._with_other_ending(term)
         # People seldom get the first letter wrong, except by swapping it with the second.
-        for initial in {term[0], term[1]}:
-            words = self._words(initial)
-            for word, edits, _ in extract(
-                term, words, scorer=OSA.distance, score_cutoff=most, limit=None
-            ):
-                is_slip = edits <= slips or (edits == 1 and sorted(word) == sorted(term))
-                if edits and (is_slip or (edits > 1 and OSA.distance(term, f"{word}ing") == 1)):
-                    found[word] = int(edits)
+        words = self._words(term[0]) + (self._words(term[1]) if term[1] != term[0] else [])
+        near = extract(term, words, scorer=OSA.distance, score_cutoff=most, limit=None)
+        for word, edits, _ in near:
+            is_slip = edits <= slips or (edits == 1 and sorted(word) == sorted(term))
+            if edits and (is_slip or (edits > 1 and OSA.distance(term, f"{word}ing") == 1)):
+                found[word] = int(edits)
         return found
 
     def _with_other_ending(self, term: str) -> dict[str, int]:

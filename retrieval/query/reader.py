@@ -1,8 +1,8 @@
 """Read a query: its topic, its speakers, its time, and the kind of memory that it wants."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
+from typing import NamedTuple
 
 from retrieval.instants import BEGINNING, NEVER, from_datetime, to_datetime
 from retrieval.query.cues import NEWEST_FIRST, find_cues, has_topic, is_elliptical
@@ -24,19 +24,18 @@ _UPCOMING_MONTHS = 3
 _Spans = list[tuple[int, int]]
 
 
-@dataclass(frozen=True)
-class Query:
+class Query(NamedTuple):
     terms: list[str]
     """Without repeats."""
     embedded: str
     """The text to embed."""
     has_topic: bool = True
     speakers: frozenset[str] = frozenset()
-    periods: _Spans = field(default_factory=list)
+    periods: Sequence[tuple[int, int]] = ()
     """Start and end of each period that it names."""
-    other_years: _Spans = field(default_factory=list)
+    other_years: Sequence[tuple[int, int]] = ()
     """The same periods in other years, if it named no year."""
-    sides: _Spans = field(default_factory=list)
+    sides: Sequence[tuple[int, int]] = ()
     """Time before or after something, open at one end."""
     cues: frozenset[str] = frozenset()
     earlier: Sequence[str] = ()

@@ -112,7 +112,7 @@ def read_clues(matches: Matches, rows: Array) -> dict[str, Array | float]:
         return {f"{name}_alone": values for name, values in found.items()}
     if query.periods and "in_passing" not in query.cues:
         about = columns["about_start"].take(rows), columns["about_end"].take(rows)
-        inside = within(columns["timestamp"].take(rows), query.periods + query.other_years)
+        inside = within(columns["timestamp"].take(rows), [*query.periods, *query.other_years])
         found["in_period"] = inside | speaks_of(*about, query.periods)
     cosines = np.maximum(meaning.cosines(rows), meaning.cosines(answered))
     found["meaning"] = similarity = meaning.similarity(cosines)

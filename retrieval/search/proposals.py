@@ -34,7 +34,7 @@ def propose(matches: Matches, depth: int) -> list[Array]:
         around = [(start - _AROUND_PERIOD, end + _AROUND_PERIOD) for start, end in query.periods]
         earliest, latest = matches.view.span
         possible = [
-            one for one in around + query.other_years if one[0] <= latest and one[1] > earliest
+            one for one in (*around, *query.other_years) if one[0] <= latest and one[1] > earliest
         ]
         near = within(columns["timestamp"], possible)
         near |= speaks_of(columns["about_start"], columns["about_end"], query.periods)

@@ -105,7 +105,8 @@ def _is_sound(stored: Stored, part: str, checksum: Any, format: int) -> bool:
 
 def _checksum(stored: Stored) -> bytes:
     record = stored.record
-    return b"".join(map(_digest, (record.text, record.metadata, record.tags, _fields(stored))))
+    parts = record.text, record.metadata, record.tags, _fields(stored)
+    return b"".join([xxh32_digest(b"" if part is None else part.encode()) for part in parts])
 
 
 def _part(stored: Stored, part: str) -> Any:
