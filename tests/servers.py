@@ -1,7 +1,6 @@
 """Real PostgreSQL and PgBouncer servers on loopback, and a relay that loses connections."""
 
 import os
-import re
 import shutil
 import signal
 import socket
@@ -21,7 +20,6 @@ PASSWORD = "hunter2-zq81"
 # PostgreSQL refuses to run as root.
 _OWNER = {"user": "nobody"} if os.geteuid() == 0 else {}
 _databases = count()
-_LONE_ROLLBACK = re.compile(rb"P....\0ROLLBACK\0.{,48}", re.DOTALL)
 
 
 def program(name):
@@ -154,14 +152,9 @@ class PgBouncer(_Server):
 
 
 class Relay:
-    """Stands before a server, and breaks a connection at the next statement that is named.
+    """Stands before a server, and breaks a connection at the next statement that is named."""
 
-    It also counts round trips: the answers that it passes on. With `holds_rollbacks`, it keeps back
-    a lone ROLLBACK until the next request, so a client that waited for its answer would hang.
-    """
-
-    def __init__(self, port, *, holds_rollbacks=False):
-        self.round_trips, self._holds_rollbacks = 0, holds_rollbacks
+    def __init__(self, port):
         self._target, self._listener = port, socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self.marker = self._then = None
@@ -185,12 +178,10 @@ class Relay:
                     then, self._then = self._then, None
                     then()
                 server = socket.create_connection(("127.0.0.1", self._target))
-                asked = threading.Event()
-                for ends in ((client, server, True, asked), (server, client, False, asked)):
+                for ends in ((client, server, True), (server, client, False)):
                     threading.Thread(target=self._pass, args=ends, daemon=True).start()
 
-    def _pass(self, source, sink, is_request, asked):
-        held = b""
+    def _pass(self, source, sink, is_request):
         with suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(65536):
@@ -201,15 +192,6 @@ class Relay:
                     source.shutdown(socket.SHUT_RDWR)
                     sink.sendall(data if self._delivered else b"")
                     break
-                if is_request and self._holds_rollbacks and _LONE_ROLLBACK.fullmatch(data):
-                    held = data
-                    continue
-                if is_request:
-                    asked.set()
-                elif asked.is_set():
-                    asked.clear()
-                    self.round_trips += 1
-                sink.sendall(held + data)
-                held = b""
+                sink.sendall(data)
         with suppress(OSError):
             sink.shutdown(socket.SHUT_WR)

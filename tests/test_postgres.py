@@ -7,11 +7,11 @@ import subprocess
 import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 
 import pytest
-from servers import PASSWORD, PgBouncer, Relay, program, url, wait_until
+from retrieval.eval.benchmark.relay import CountingRelay
+from servers import PASSWORD, PgBouncer, program, url, wait_until
 from stores import TokenEmbedder
 from support import WordEmbedder, free_port, ids, serving, sql, texts
 
@@ -182,10 +182,10 @@ def test_it_works_behind_pgbouncer(memsift, postgres, database):
         memsift("verify", "--store", address)
 
 
-def test_an_add_and_a_warm_search_take_few_round_trips(postgres, database):
+def test_an_add_and_a_warm_search_take_few_round_trips(database):
     open_store(database).add_many(f"note {number}" for number in range(100))
-    with closing(Relay(postgres.port, holds_rollbacks=True)) as relay:
-        store = open_store(url(relay.port, database=Path(database).name))
+    with CountingRelay(database) as relay:
+        store = open_store(relay.url)
 
         def trips(call, *arguments, **options):
             before = relay.round_trips

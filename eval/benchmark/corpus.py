@@ -11,18 +11,17 @@ from retrieval.eval.vector_cache import CachedEmbedder
 
 from retrieval.arrays import Array
 from retrieval.embed.base import DEFAULT_MODEL, Model, Vectors, unit
-from retrieval.embed.encoder import PROBES
 from retrieval.embed.tokens import Tokens
 from retrieval.text.passages import PASSAGE_BYTES, with_speaker
 
 TEAMS = 100
 """Each memory is in one, so a filter on a team leaves 1%."""
 NOW = datetime(2024, 2, 1)
-QUERIES = 300
 
 _SETS = ("locomo", "realtalk", "memora", "longmemeval", "lifebench-en", "hotpotqa")
 _TURNS_A_SESSION = 20
 _BATCH = 20_000
+_EMBEDDED_AT_ONCE = 2000
 
 
 class Batch(NamedTuple):
@@ -46,12 +45,13 @@ class Corpus:
             (memory["text"], memory.get("speaker")) for one in datasets for memory in one.memories
         )
         self.real = [one for one in dict.fromkeys(spoken) if len(one[0].encode()) <= PASSAGE_BYTES]
-        vectors, tokens = self.model.embed_passages([with_speaker(*one) for one in self.real])
-        self._vectors, self._tokens = unit(vectors), tokens or []
-        asked = [question.text for one in datasets[:-1] for question in one.questions]
-        self.queries: list[str] = np.random.default_rng(0).permutation(asked)[:QUERIES].tolist()
+        self._vectors: Array = np.zeros((0, 0), np.float32)
+        self._tokens: list[bytes] = []
+        asked = dict.fromkeys(question.text for one in datasets[:-1] for question in one.questions)
+        self.queries: list[str] = np.random.default_rng(0).permutation(list(asked)).tolist()
 
     def batches(self, start: int, end: int) -> Iterator[Batch]:
+        self._embed(end)
         for first in range(start, end, _BATCH):
             numbers = np.arange(first, min(first + _BATCH, end))
             rounds, left = np.divmod(numbers, len(self.real))
@@ -60,6 +60,14 @@ class Corpus:
             texts = [with_speaker(one["text"], one["speaker"]) for one in memories]
             tokens = list(map(self._half_of_each, left.tolist(), right.tolist()))
             yield Batch(memories, texts, unit(self._vectors[left] + self._vectors[right]), tokens)
+
+    def _embed(self, count: int) -> None:
+        """Only as many real memories as are needed, so that a small scenario starts quickly."""
+        while (done := len(self._tokens)) < min(count, len(self.real)):
+            texts = [with_speaker(*one) for one in self.real[done : done + _EMBEDDED_AT_ONCE]]
+            vectors, tokens = self.model.embed_passages(texts)
+            self._vectors = np.vstack([self._vectors, unit(vectors)]) if done else unit(vectors)
+            self._tokens += tokens or [b""] * len(texts)
 
     def _half_of_each(self, left: int, right: int) -> bytes:
         width = self._vectors.shape[1] // 8
@@ -83,26 +91,23 @@ class Corpus:
             "metadata": {"team": number % TEAMS},
         }
 
-    def query_vectors(self) -> dict[str, Vectors]:
-        """For the queries as they are, and for the probes."""
-        return {text: unit(self.model.embed_query(text)) for text in (*self.queries, *PROBES)}
-
 
 class Lookup(Model):
     """An embedder that costs nothing, for timing everything else.
 
-    Queries have token vectors only if there is a `model` to ask for them once.
+    It gives the real vectors and token data. A query that is not `known` is put to `model` once.
     """
 
     name = "object Lookup"
     gives_tokens = True
 
-    def __init__(self, known: dict[str, Vectors], model: CachedEmbedder | None = None) -> None:
+    def __init__(
+        self, known: dict[str, tuple[Vectors, Tokens | None]], model: CachedEmbedder | None = None
+    ) -> None:
         self.known = known
         self.batch: dict[str, tuple[Vectors, bytes]] = {}
         """By text, the vector and token data of the memories that are being added."""
         self._model = model
-        self._tokens: dict[str, Tokens | None] = {}
 
     def embed_documents(self, texts: list[str]) -> Array:
         return self.embed_passages(texts)[0]
@@ -116,7 +121,7 @@ class Lookup(Model):
 
     def embed_turn(self, text: str) -> tuple[Vectors, Tokens | None]:
         # memsift puts "I" for a speaker's name, so a warm-up meets some texts for the first time.
-        if text not in self._tokens and self._model:
-            vector, self._tokens[text] = self._model.embed_turn(text)
-            self.known[text] = unit(vector)
-        return self.known[text], self._tokens.get(text)
+        if text not in self.known and self._model:
+            vector, tokens = self._model.embed_turn(text)
+            self.known[text] = unit(vector), tokens
+        return self.known[text]

@@ -1,26 +1,28 @@
 """What must be measured in a new process: opening, a first answer, and resident memory."""
 
 import json
+import pickle
 import sys
 import time
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 PEER_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 QUESTION = "What did Caroline research?"
 
 
 def search(
-    work: Path, name: str, folder: str, searches: str, scopes: str = "0"
+    work: Path, name: str, folder: str, searches: str, scopes: str = "0", warm: str = ""
 ) -> dict[str, float]:
-    """Open and search once, with the libraries already imported; then search on."""
-    import numpy as np
-    from retrieval.eval.benchmark.corpus import QUERIES, Lookup
-    from retrieval.eval.benchmark.systems import SYSTEMS
+    """Open and search once, with the libraries already imported; then search on.
 
-    saved = np.load(work / "queries.npz")
-    known = dict(zip(saved["texts"].tolist(), saved["vectors"], strict=True))
-    queries = list(known.items())[:QUERIES]
+    With `warm`, memsift then loads all that it would load in the course of many searches.
+    """
+    from retrieval.eval.benchmark.corpus import Lookup
+    from retrieval.eval.benchmark.systems import SYSTEMS, Memsift
+
+    queries, known = pickle.loads((work / "queries").read_bytes())
     system = SYSTEMS[name](Path(folder), Lookup(known))
     for library in system.libraries:
         import_module(library)
@@ -28,13 +30,15 @@ def search(
     system.open()
     figures = {}
     for number in range(int(searches)):
-        options = {"scope": f"u{number % int(scopes)}"} if int(scopes) else {}
-        system.search(*queries[number % QUERIES], **options)  # type: ignore[arg-type]
+        options: dict[str, Any] = {"scope": f"u{number % int(scopes)}"} if int(scopes) else {}
+        system.search(*queries[number % len(queries)], **options)
         if not number:
             figures = {
                 "open_ms": 1000 * (time.perf_counter() - started),
                 "answered_at": time.time(),
             }
+            if warm and isinstance(system, Memsift):
+                system.retriever.warmup()
     return figures
 
 

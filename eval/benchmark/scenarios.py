@@ -1,78 +1,133 @@
-"""The measurements. Each returns its rows of a table."""
+"""The measurements in which nothing is embedded. Each yields the rows of its table."""
 
-import shutil
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import count
 from statistics import fmean, median
 from typing import Any
 
 import numpy as np
-from retrieval.eval.benchmark.corpus import NOW, TEAMS, Batch
-from retrieval.eval.benchmark.fresh import PEER_EMBEDDER
+from retrieval.eval.benchmark.corpus import TEAMS, Batch
 from retrieval.eval.benchmark.lab import Lab, megabytes, take_turns
-from retrieval.eval.benchmark.systems import SYSTEMS, K, LanceDb, Memsift, System
+from retrieval.eval.benchmark.report import Row, as_fast, headline
+from retrieval.eval.benchmark.systems import INDEXED, SYSTEMS, K, Memsift, System
 
-from rerank import RerankSettings
-from retrieval.query.messages import Conversation
-from retrieval.retriever import Retriever, store_of
-from retrieval.search.gather import gather
-from retrieval.search.request import read_request
-
-Row = dict[str, Any]
+from retrieval.retriever import store_of
 
 _WANTED_RECALL = 0.95
-_JUDGED = 100
-_REPEATS = 3
+_JUDGED = 50
+_OPENINGS = 3
 _SCOPE_SIZE = 200
-_INDEXED_FROM = 10_000
+
+_PYTHON = "Python's fixed costs: reading the query, a read transaction, and building the hits"
+_EVERY_VECTOR = "Comparing the query with every vector, where Chroma walks a graph"
+_SIGN_SCAN = "The scan of every vector's sign bits, and the long lists of common keywords"
+
+
+def prepare(lab: Lab) -> None:
+    sizes = lab.sizes
+    for size in (sizes.small, sizes.medium, sizes.large):
+        for name in _systems_at(lab, size):
+            lab.built(name, size)
+    for size in (_SCOPE_SIZE, sizes.huge):
+        lab.built("memsift", size)
+    built_scopes(lab)
+
+
+def _systems_at(lab: Lab, size: int) -> list[str]:
+    return [name for name in SYSTEMS if size > lab.sizes.small or name not in INDEXED]
 
 
 def search(lab: Lab, size: int) -> Iterator[Row]:
-    """Without embedding. A peer under the wanted recall is also shown tuned to reach it."""
-    names = [name for name in SYSTEMS if size >= _INDEXED_FROM or "indexed" not in name]
-    systems = {name: lab.open(name, size) for name in names}
+    """A peer that falls short of the wanted recall is also shown tuned to reach it."""
+    systems = {name: lab.open(name, size) for name in _systems_at(lab, size)}
+    ours = systems["memsift"]
+    assert isinstance(ours, Memsift)
+    ours.retriever.warmup()
+    agreement = _agreement(lab, ours, len(lab.queries))
     recall = _recall_judge(lab, size)
     recalls = {name: recall(system) for name, system in systems.items()}
-    for name in names:
-        if recalls[name] < _WANTED_RECALL and systems[name].efforts:
+    for name, system in list(systems.items()):
+        if recalls[name] < _WANTED_RECALL and system.efforts:
             systems[f"{name}, tuned"] = tuned = lab.open(name, size, copy=True)
             for effort in tuned.efforts:
                 tuned.tune(effort)
                 recalls[f"{name}, tuned"] = recall(tuned)
                 if recalls[f"{name}, tuned"] >= _WANTED_RECALL:
                     break
-    timings = take_turns({name: system.search for name, system in systems.items()}, lab.queries)
-    for name, system in systems.items():
-        row = {"system": name, **timings[name]._asdict(), "recall": recalls[name]}
+    rows = take_turns({name: system.search for name, system in systems.items()}, lab.queries)
+    for name, row in rows.items():
+        row["recall"] = recalls[name]
         if name in SYSTEMS:
-            runs = [lab.in_new_process("search", name, system.folder, 1) for _ in range(_REPEATS)]
-            row["open_ms"] = median(run["open_ms"] for run in runs)
-            searches = min(200, int(2000 / row["p50"]) + 1)
-            row["resident_mb"] = lab.in_new_process("search", name, system.folder, searches)[
-                "resident_mb"
-            ]
-            row["disk_mb"] = megabytes(system.folder)
-        if isinstance(system, Memsift):
-            row["agreement"] = _agreement(lab, system)
-        yield row
+            row |= {"size": size, "disk_mb": megabytes(systems[name].folder)}
+            # New processes are slow to start, so the middle size goes without them.
+            if size != lab.sizes.medium:
+                row |= _opening(lab, name, systems[name], min(200, int(1000 / row["p50"]) + 1))
+    rows["memsift"]["agreement"] = agreement
+    yield from rows.values()
+    yield from _search_headlines(lab, size, rows)
 
 
-def filtered(lab: Lab, size: int) -> Iterator[Row]:
-    calls = {name: lab.open(name, size).search for name in SYSTEMS if "FAISS" not in name}
-    inputs = [(*query, at % TEAMS) for at, query in enumerate(lab.queries)]
-    yield from timed(calls, inputs)
+def _opening(lab: Lab, name: str, system: System, searches: int) -> Row:
+    runs = [lab.in_new_process("search", name, system.folder, 1) for _ in range(_OPENINGS - 1)]
+    runs.append(lab.in_new_process("search", name, system.folder, searches, 0, "warm"))
+    return {
+        "open_ms": median(run["open_ms"] for run in runs),
+        "resident_mb": runs[-1]["resident_mb"],
+    }
 
 
-def add_then_search(lab: Lab, small: int, large: int) -> Iterator[Row]:
+def _search_headlines(lab: Lab, size: int, rows: dict[str, Row]) -> Iterator[Row]:
+    work, ours, sizes = f"search without embedding, {size:,} memories", rows["memsift"], lab.sizes
+    bound = {sizes.small: _PYTHON, sizes.medium: _EVERY_VECTOR}.get(size, _SIGN_SCAN)
+    if size == sizes.small:
+        yield headline(work, as_fast(ours["p50"], rows["LanceDB"]["p50"], "LanceDB"), bound, "10")
+    if size == sizes.large:
+        yield headline(work, _against_indexed(rows, "p50"), bound, "5")
+    yield headline(work, as_fast(ours["p50"], rows["Chroma"]["p50"], "Chroma"), bound, "2")
+    if size == sizes.large:
+        yield headline(
+            f"share of the exact top 10, {size:,} memories",
+            f"{ours['agreement']:.1%}",
+            "Sign bits choose the candidates, and now and then miss one",
+            "99%",
+        )
+        yield headline(
+            f"open and first search, {size:,} memories",
+            _against_indexed(rows, "open_ms"),
+            "Loading the whole scope's index, where LanceDB reads only the parts that it needs",
+            "1",
+        )
+
+
+def _against_indexed(rows: dict[str, Row], figure: str) -> str:
+    """Against whichever of LanceDB's two vector indexes is faster, whatever its recall."""
+    best = min(rows[name][figure] for name in INDEXED)
+    return as_fast(rows["memsift"][figure], best, "indexed LanceDB")
+
+
+def filtered(lab: Lab) -> Iterator[Row]:
+    size = lab.sizes.large
+    (ours := lab.memsift(size)).retriever.warmup()
+    peers = {name: lab.open(name, size).search for name in (*INDEXED, "Chroma")}
+    calls = {"memsift": ours.search, **peers}
+    rows = take_turns(calls, [(*query, at % TEAMS) for at, query in enumerate(lab.queries)])
+    yield from rows.values()
+    yield headline(
+        f"search with a filter that leaves 1% of {size:,}",
+        _against_indexed(rows, "p50"),
+        "Applying the filter to the whole scope, and an exact scan of what it leaves",
+        "5",
+    )
+
+
+def add_then_search(lab: Lab) -> Iterator[Row]:
     calls: dict[str, Callable[..., Any]] = {}
-    for size in (small, large):
+    for size in (lab.sizes.small, lab.sizes.large):
         system, numbers = lab.memsift(size, copy=True), range(size, size + 2 * len(lab.queries))
+        system.retriever.warmup()
         additions = [next(lab.corpus.batches(number, number + 1)) for number in numbers]
         calls[f"add and search, {size:,}"] = partial(_add_and_search, system, iter(additions))
-    calls[f"search, {large:,}"] = lab.memsift(large).search
-    yield from timed(calls, lab.queries)
+    yield from take_turns(calls, lab.queries).values()
 
 
 def _add_and_search(system: Memsift, additions: Iterator[Batch], *query: Any) -> None:
@@ -80,147 +135,63 @@ def _add_and_search(system: Memsift, additions: Iterator[Batch], *query: Any) ->
     system.search(*query)
 
 
-def one_large_scope(lab: Lab, smaller: int, size: int) -> Iterator[Row]:
-    systems = {f"{one:,}": lab.memsift(one) for one in (smaller, size)}
-    for system in systems.values():
-        system.retriever.warmup()
-    timings = take_turns({name: system.search for name, system in systems.items()}, lab.queries)
-    for (name, system), rows in zip(systems.items(), (smaller, size), strict=True):
-        # Enough searches to have read every vector.
-        fresh = lab.in_new_process("search", "memsift", system.folder, rows // 1000 + 1)
-        yield {
-            "system": name,
-            **timings[name]._asdict(),
-            "agreement": _agreement(lab, system),
-            "open_ms": fresh["open_ms"],
-            "resident_mb": fresh["resident_mb"],
-            "disk_mb": megabytes(system.folder),
-        }
+def one_huge_scope(lab: Lab) -> Iterator[Row]:
+    size = lab.sizes.huge
+    system = lab.memsift(size)
+    system.retriever.warmup()
+    for query in lab.queries:
+        system.search(*query)
+    row = take_turns({"memsift": system.search}, lab.queries)["memsift"]
+    row |= {"size": size, "agreement": _agreement(lab, system, _JUDGED)}
+    system.retriever.close()
+    fresh = lab.in_new_process("search", "memsift", system.folder, len(lab.queries), 0, "warm")
+    yield row | {"open_ms": fresh["open_ms"], "disk_mb": megabytes(system.folder)}
+    yield headline(
+        f"RAM for one scope of {size:,} memories",
+        f"{fresh['resident_mb'] / 1000:.2f} GB",
+        "The vectors and the keyword index are in RAM. Token data stays on disk",
+        "1.5 GB",
+    )
 
 
-def built_scopes(lab: Lab, scopes: int) -> str:
+def built_scopes(lab: Lab) -> str:
     """The label of a store with the scopes u0, u1 and so on."""
 
     def scoped(batch: Batch) -> Batch:
         memories = [one | {"scope": f"u{int(one['id']) // _SCOPE_SIZE}"} for one in batch.memories]
         return batch._replace(memories=memories)
 
-    label = f"{scopes} scopes"
-    lab.built("memsift", label, map(scoped, lab.corpus.batches(0, scopes * _SCOPE_SIZE)))
+    label, size = f"{lab.sizes.scopes} scopes", lab.sizes.scopes * _SCOPE_SIZE
+    lab.built("memsift", label, map(scoped, lab.corpus.batches(0, size)))
     return label
 
 
-def cold_scopes(scopes: int) -> Iterator[str]:
-    return (f"u{1 + at * 13 % (scopes - 1)}" for at in count())
-
-
-def many_scopes(lab: Lab, scopes: int, peer_size: int) -> Iterator[Row]:
-    shared = lab.memsift(built_scopes(lab, scopes))
-    folder, unseen = shared.folder, cold_scopes(scopes)
+def many_scopes(lab: Lab) -> Iterator[Row]:
+    scopes, shared = lab.sizes.scopes, lab.memsift(built_scopes(lab))
+    cold = f"cold, among {scopes:,} scopes"
     calls: dict[str, Callable[..., Any]] = {
         "warm, in a store of its own": lab.memsift(_SCOPE_SIZE).search,
         f"warm, among {scopes:,} scopes": partial(shared.search, scope="u0"),
-        f"cold, among {scopes:,} scopes": partial(search_cold, shared, unseen),
-        f"LanceDB, {peer_size:,}": lab.open("LanceDB", peer_size).search,
+        cold: cold_search(lab, shared),
     }
-    rows = list(timed(calls, lab.queries))
-    _learn_queries(lab, shared, scopes)
-    resident = lab.in_new_process("search", "memsift", folder, scopes, scopes)["resident_mb"]
-    rows[2] |= {"resident_mb": resident, "disk_mb": megabytes(folder)}
-    yield from rows
-
-
-def search_cold(system: Memsift, scopes: Iterator[str], *query: Any) -> None:
-    system.search(*query, scope=(scope := next(scopes)))
-    store_of(system.retriever).indexes.forget(scope)
-
-
-def _learn_queries(lab: Lab, system: Memsift, scopes: int) -> None:
-    """The new process has no model, so it must be given every text that it will embed."""
+    rows = take_turns(calls, lab.queries)
     for number in range(scopes):
-        search_cold(system, iter([f"u{number}"]), *lab.queries[number % len(lab.queries)])
+        _search_cold(shared, f"u{number}", *lab.queries[number % len(lab.queries)])
+    fresh = lab.in_new_process("search", "memsift", shared.folder, scopes, scopes)
+    rows[cold] |= {"resident_mb": fresh["resident_mb"], "disk_mb": megabytes(shared.folder)}
+    yield from rows.values()
 
 
-def with_embedding(lab: Lab, size: int, indexed: int) -> Iterator[Row]:
-    """As users get it: memsift with its own model, LanceDB with sentence-transformers."""
-    from sentence_transformers import SentenceTransformer
-
-    model = SentenceTransformer(PEER_EMBEDDER, device="cpu")
-    scratch = lab.folder / "scratch"
-
-    def index(rows: int) -> dict[str, float]:
-        shutil.rmtree(scratch, ignore_errors=True)
-        batch, started = next(lab.corpus.batches(0, rows)), time.perf_counter()
-        with Retriever(store=scratch / "memory.db", rerank=False) as retriever:
-            retriever.add_many(batch.memories)
-            retriever.search("ready")
-        between = time.perf_counter()
-        LanceDb(scratch / "lance", lab.lookup).build(
-            [batch._replace(vectors=model.encode(batch.texts))]
-        )
-        return {"memsift": between - started, "peer": time.perf_counter() - between}
-
-    seconds = [index(indexed) for _ in range(_REPEATS)]
-    yield {"system": f"index {indexed:,}"} | {
-        n: 1000 * median(one[n] for one in seconds) for n in seconds[0]
-    }
-
-    index(size)
-    retriever, peer = (
-        Retriever(store=scratch / "memory.db", rerank=False),
-        lab.open("LanceDB", size),
-    )
-
-    def ours(text: str) -> None:
-        store_of(retriever).embedder.forget_queries()
-        retriever.search(text, K, now=NOW)
-
-    calls = {"memsift": ours, "peer": lambda text: peer.search(text, model.encode(text))}
-    timings = take_turns(calls, [(text,) for text in lab.corpus.queries])
-    yield {"system": f"text in, hits out, {size:,}"} | {
-        name: one.p50 for name, one in timings.items()
-    }
-
-    tasks = {
-        "memsift": ("answer_with_memsift", scratch / "memory.db"),
-        "peer": ("answer_with_lancedb", peer.folder),
-    }
-    runs = [
-        {n: lab.in_new_process(*task)["process_ms"] for n, task in tasks.items()}
-        for _ in range(_REPEATS)
-    ]
-    yield {"system": f"new process to first answer, {size:,}"} | {
-        n: median(run[n] for run in runs) for n in tasks
-    }
+def cold_search(lab: Lab, system: Memsift) -> Callable[..., None]:
+    """Each query has its own scope, so that the timed round embeds nothing new."""
+    others = lab.sizes.scopes - 1
+    scopes = {text: f"u{1 + at * 13 % others}" for at, text in enumerate(lab.texts)}
+    return lambda text, vector: _search_cold(system, scopes[text], text, vector)
 
 
-def reranking(lab: Lab, size: int) -> Iterator[Row]:
-    """The same weights and texts: real pools of 50."""
-    from sentence_transformers import CrossEncoder
-
-    from rerank.checkpoint import shipped_folder
-    from rerank.model import load_model
-    from rerank.recipe import MAX_TOKENS
-    from retrieval.embed.backends import default_threads
-
-    ours = load_model(None, None, default_threads())
-    theirs = CrossEncoder(str(shipped_folder()), max_length=MAX_TOKENS, device="cpu")
-    store, pools = store_of(lab.memsift(size).retriever), []
-    request = read_request(K, {"now": NOW}, ("default",), store.zone, RerankSettings())
-    for text in lab.corpus.queries[:_JUDGED]:
-        candidates = gather(store, Conversation(text), request).for_reranker()
-        pools.append((text, [ours.recipe.input_text(one) for one in candidates]))
-    calls: dict[str, Callable[..., Any]] = {
-        "memsift": ours.logits,
-        "CrossEncoder": lambda query, texts: theirs.predict([(query, one) for one in texts]),
-    }
-    yield from timed(calls, pools)
-
-
-def timed(calls: Mapping[str, Callable[..., Any]], inputs: Any) -> Iterator[Row]:
-    return (
-        {"system": name, **timing._asdict()} for name, timing in take_turns(calls, inputs).items()
-    )
+def _search_cold(system: Memsift, scope: str, *query: Any) -> None:
+    system.search(*query, scope=scope)
+    store_of(system.retriever).indexes.forget(scope)
 
 
 def _recall_judge(lab: Lab, size: int) -> Callable[[System], float]:
@@ -235,10 +206,11 @@ def _recall_judge(lab: Lab, size: int) -> Callable[[System], float]:
     )
 
 
-def _agreement(lab: Lab, system: Memsift) -> float:
+def _agreement(lab: Lab, system: Memsift, queries: int) -> float:
     """The share of the top K that the exact path has too."""
 
     def top(query: Any, exact: bool) -> set[str]:
         return {hit.id for hit in system.search(*query, exact=exact)}
 
-    return fmean(len(top(query, False) & top(query, True)) / K for query in lab.queries[:_JUDGED])
+    pairs = [(top(query, False), top(query, True)) for query in lab.queries[:queries]]
+    return sum(len(found & exact) for found, exact in pairs) / sum(len(one) for _, one in pairs)

@@ -13,10 +13,12 @@ from retrieval.eval.benchmark.corpus import NOW, Batch, Lookup
 
 from retrieval.embed.base import Vectors
 from retrieval.retriever import Retriever, store_of
+from retrieval.write.writer import Writer
 
 K = 10
 _DEPTH = 50
 _CHROMA_BATCH = 5000
+_WORD = re.compile(r"\w\w+")
 
 
 class System(ABC):
@@ -48,6 +50,9 @@ class System(ABC):
     def tune(self, effort: int) -> None:
         self.effort = effort
 
+    def refresh(self) -> None:  # noqa: B027
+        """Bring what an earlier run built up to date with the code."""
+
 
 class Memsift(System):
     libraries = ("faiss",)
@@ -67,6 +72,11 @@ class Memsift(System):
             store=self.store, embedder=self.lookup, timezone="UTC", rerank=False
         )
 
+    def refresh(self) -> None:
+        with Retriever(store=self.store, embedder=self.lookup) as retriever:
+            for scope in retriever.scopes():
+                Writer(store_of(retriever)).save_snapshots(scope)
+
     def add(self, batch: Batch, scope: str | None = None) -> None:
         self.lookup.batch = dict(
             zip(batch.texts, zip(batch.vectors, batch.tokens, strict=True), strict=True)
@@ -83,7 +93,7 @@ class Memsift(System):
 
 
 class LanceDb(System):
-    """Hybrid search with its full-text index, and no vector index."""
+    """Hybrid search with its full-text index. Its docs advise no vector index at small sizes."""
 
     libraries = ("lancedb",)
 
@@ -131,14 +141,21 @@ class LanceDb(System):
 
 
 class LanceDbIndexed(LanceDb):
-    """With its default vector index too, and a scalar index for the filter."""
+    """With its default vector index too, and the scalar index that suits few distinct values."""
 
     efforts = (2, 5, 10, 20, 40, 80, 160)
+    index_type = "IVF_PQ"
 
     def build(self, batches: Iterable[Batch]) -> None:
         super().build(batches)
-        self.table.create_index()
-        self.table.create_scalar_index("team")
+        self.table.create_index(index_type=self.index_type)
+        self.table.create_scalar_index("team", index_type="BITMAP")
+
+
+class LanceDbGraph(LanceDbIndexed):
+    """With the vector index that it offers for high recall at low latency."""
+
+    index_type = "IVF_HNSW_SQ"
 
 
 class Chroma(System):
@@ -185,7 +202,7 @@ class Chroma(System):
 class FaissWithBm25s(System):
     """An exact FAISS index and BM25, fused by RRF, with the texts in a list."""
 
-    libraries: ClassVar[tuple[str, ...]] = ("faiss", "bm25s")
+    libraries = ("faiss", "bm25s", "Stemmer")
 
     def build(self, batches: Iterable[Batch]) -> None:
         listed = list(batches)
@@ -219,40 +236,30 @@ class FaissWithBm25s(System):
 
     def _build_keywords(self, texts: list[str]) -> None:
         import bm25s
+        from Stemmer import Stemmer
 
         index = bm25s.BM25()
-        index.index(bm25s.tokenize(texts, show_progress=False), show_progress=False)
+        words = bm25s.tokenize(texts, stemmer=Stemmer("english"), show_progress=False)
+        index.index(words, show_progress=False)
         index.save(self.folder / "bm25s")
 
     def _open_keywords(self) -> None:
         import bm25s
+        from Stemmer import Stemmer
 
         self._keywords = bm25s.BM25.load(self.folder / "bm25s")
+        self._stemmer = Stemmer("english")
 
     def _keyword_scores(self, text: str) -> Any:
-        return self._keywords.get_scores(re.findall(r"\w\w+", text.lower()))
-
-
-class FaissWithRankBm25(FaissWithBm25s):
-    libraries = ("faiss", "rank_bm25")
-
-    def _build_keywords(self, texts: list[str]) -> None:
-        """It has no file format."""
-
-    def _open_keywords(self) -> None:
-        from rank_bm25 import BM25Okapi
-
-        self._keywords = BM25Okapi([text.lower().split() for text in self.texts])
-
-    def _keyword_scores(self, text: str) -> Any:
-        return self._keywords.get_scores(text.lower().split())
+        return self._keywords.get_scores(self._stemmer.stemWords(_WORD.findall(text.lower())))
 
 
 SYSTEMS: dict[str, type[System]] = {
     "memsift": Memsift,
     "LanceDB": LanceDb,
-    "LanceDB, indexed": LanceDbIndexed,
+    "LanceDB, IVF_PQ": LanceDbIndexed,
+    "LanceDB, HNSW": LanceDbGraph,
     "Chroma": Chroma,
     "FAISS + bm25s": FaissWithBm25s,
-    "FAISS + rank-bm25": FaissWithRankBm25,
 }
+INDEXED = ("LanceDB, IVF_PQ", "LanceDB, HNSW")
