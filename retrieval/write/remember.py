@@ -65,7 +65,7 @@ class _Known:
         def look() -> tuple[list[str], object, int]:
             with store.indexes.current(name) as (index, scope):
                 rows = index.matching(may_say(text), scope).nonzero()[0]
-                return [index.ids[row] for row in rows.tolist()], scope.lineage, scope.revision
+                return index.ids.of(rows), scope.lineage, scope.revision
 
         self._ids, self._lineage, self._revision = look()
 
