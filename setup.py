@@ -9,4 +9,4 @@ kernel = Extension(
     optional=True,
     py_limited_api=True,
 )
-setup(ext_modules=[kernel], options={"bdist_wheel": {"py_limited_api": "cp311"}})
+setup(ext_modules=[kernel])

@@ -29,9 +29,11 @@ static int processor_suits(void) {
 }
 #elif defined(__aarch64__)
 #define SIMD
-#define WIDEN_8(halves) \
-    ({ const __fp16 *h = (const __fp16 *)(halves); \
-       (Floats){h[0], h[1], h[2], h[3], h[4], h[5], h[6], h[7]}; })
+#define WIDEN_8(halves)                                           \
+    ({                                                            \
+        const __fp16 *h = (const __fp16 *)(halves);               \
+        (Floats){h[0], h[1], h[2], h[3], h[4], h[5], h[6], h[7]}; \
+    })
 static int processor_suits(void) { return 1; }
 #else
 #error "The kernel is for 64-bit x86 and ARM. memsift will use NumPy instead."
@@ -54,11 +56,13 @@ typedef struct {
 } Array;
 
 /* A type is the buffer formats that it may have, and the name that NumPy knows it by. */
-typedef struct { const char *formats, *name; } Type;
+typedef struct {
+    const char *formats, *name;
+} Type;
 static const Type MASK = {"?", "bool"}, UINT16 = {"H", "uint16"}, INT32 = {"i", "int32"},
-    INT64 = {sizeof(long) == 8 ? "lq" : "q", "int64"}, FLOAT32 = {"f", "float32"},
-    FLOAT64 = {"d", "float64"}, SCORES = {"fd", "float32 or float64"},
-    VECTORS = {"ef", "float16 or float32"};
+                  INT64 = {sizeof(long) == 8 ? "lq" : "q", "int64"}, FLOAT32 = {"f", "float32"},
+                  FLOAT64 = {"d", "float64"}, SCORES = {"fd", "float32 or float64"},
+                  VECTORS = {"ef", "float16 or float32"};
 
 static PyObject *numpy_empty;
 
@@ -69,18 +73,18 @@ static int require(int holds, PyObject *kind, const char *message) {
 #define FITS(holds) require(holds, PyExc_ValueError, "The arguments' sizes do not fit together.")
 #define IN_RANGE(holds) require(holds, PyExc_IndexError, "An index is out of range.")
 #define OUTSIDE(index, length) ((size_t)(index) >= (size_t)(length))
-#define BEGIN(count) \
-    Call call; \
+#define BEGIN(count)                        \
+    Call call;                              \
     call.view_count = call.block_count = 0; \
     if (!require(given == count, PyExc_TypeError, "It takes " #count " arguments.")) return NULL
 #define FUNCTION(name) static PyObject *name(PyObject *self, PyObject *const *args, Size given)
 
 /* Other threads run during a long loop. In a short one, handing over would cost more. */
-#define WITHOUT_GIL_IF(is_long, statement) do { \
-        PyThreadState *saved = (is_long) ? PyEval_SaveThread() : NULL; \
-        statement; \
-        if (saved) PyEval_RestoreThread(saved); \
-    } while (0)
+static PyThreadState *release_gil_if(int is_long) { return is_long ? PyEval_SaveThread() : NULL; }
+
+static void take_gil(PyThreadState *released) {
+    if (released) PyEval_RestoreThread(released);
+}
 
 static Array borrow_as(Call *call, PyObject *object, Type type, int flags) {
     Py_buffer *view = &call->views[call->view_count];
@@ -107,8 +111,8 @@ static Array borrow_or_none(Call *call, PyObject *object, Type type) {
 
 /* A new NumPy array. It lives until `finish`, or longer if it is part of the result. */
 static Array create(Call *call, Size length, Type type) {
-    PyObject *made = PyErr_Occurred() ? NULL
-        : PyObject_CallFunction(numpy_empty, "ns", length, type.name);
+    PyObject *made =
+        PyErr_Occurred() ? NULL : PyObject_CallFunction(numpy_empty, "ns", length, type.name);
     Array array = borrow_as(call, made, type, PyBUF_WRITABLE);
     Py_XDECREF(made);
     return array;
@@ -116,8 +120,10 @@ static Array create(Call *call, Size length, Type type) {
 
 static void *scratch(Call *call, Size count, size_t size) {
     void *block = PyErr_Occurred() ? NULL : calloc(count + 1, size);
-    if (block) call->blocks[call->block_count++] = block;
-    else if (!PyErr_Occurred()) PyErr_NoMemory();
+    if (block)
+        call->blocks[call->block_count++] = block;
+    else if (!PyErr_Occurred())
+        PyErr_NoMemory();
     return block;
 }
 
@@ -133,21 +139,28 @@ static PyObject *finish(Call *call, PyObject *result) {
 }
 
 static Size list_length(PyObject *list) {
-    return require(PyList_Check(list), PyExc_TypeError, "A list is needed.") ? PyList_Size(list) : 0;
+    return require(PyList_Check(list), PyExc_TypeError, "A list is needed.") ? PyList_Size(list)
+                                                                             : 0;
 }
 
-static int64_t integer(PyObject *number) { return PyErr_Occurred() ? 0 : PyLong_AsLongLong(number); }
+static int64_t integer(PyObject *number) {
+    return PyErr_Occurred() ? 0 : PyLong_AsLongLong(number);
+}
 static double real(PyObject *number) { return PyErr_Occurred() ? 0 : PyFloat_AsDouble(number); }
 
 static int all_below(Array indexes, Size limit) {
     int outside = 0;
-    for (Size i = 0; i < indexes.length; i++) outside |= OUTSIDE(((int64_t *)indexes.data)[i], limit);
+    for (Size i = 0; i < indexes.length; i++)
+        outside |= OUTSIDE(((int64_t *)indexes.data)[i], limit);
     return IN_RANGE(!outside);
 }
 
 /* ---- Choosing and ordering rows (arrays.py) ---- */
 
-typedef struct { double score; int64_t tie, row; } Entry;
+typedef struct {
+    double score;
+    int64_t tie, row;
+} Entry;
 
 static inline int precedes(const Entry *a, const Entry *b) {
     return (a->score > b->score) | ((a->score == b->score) & (a->tie < b->tie));
@@ -180,9 +193,12 @@ static double select_best(Entry *entries, Size length, Size count) {
                 entries[i] = entries[end], entries[end] = entry;
                 end += pass ? entry.score == pivot : entry.score > pivot;
             }
-        if (ends[0] >= count) high = ends[0];
-        else if (ends[1] < count) low = ends[1];
-        else return pivot;
+        if (ends[0] >= count)
+            high = ends[0];
+        else if (ends[1] < count)
+            low = ends[1];
+        else
+            return pivot;
     }
 }
 
@@ -191,8 +207,10 @@ static double keep_best(Entry *entries, Entry *spare, Size length, Size count) {
     double least = select_best(entries, length, count);
     Size higher = 0, tied = 0;
     for (Size i = 0; i < length; i++)
-        if (entries[i].score == least) spare[tied++] = entries[i];
-        else if (entries[i].score > least) entries[higher++] = entries[i];
+        if (entries[i].score == least)
+            spare[tied++] = entries[i];
+        else if (entries[i].score > least)
+            entries[higher++] = entries[i];
     sort_entries(spare, entries + higher, tied);
     memcpy(entries + higher, spare, (count - higher) * sizeof(Entry));
     return least;
@@ -211,8 +229,11 @@ SIMD static Size find_best(Array scores, const uint8_t *among, const int64_t *ti
         if (narrow && end - start == STRIDE) {
             /* In a long array, most stretches hold nothing of interest. */
             int any = 0;
-            if (among) for (Size i = start; i < start + STRIDE; i++) any |= among[i] & (narrow[i] >= least);
-            else for (Size i = start; i < start + STRIDE; i++) any |= narrow[i] >= least;
+            if (among)
+                for (Size i = start; i < start + STRIDE; i++)
+                    any |= among[i] & (narrow[i] >= least);
+            else
+                for (Size i = start; i < start + STRIDE; i++) any |= narrow[i] >= least;
             if (!any) continue;
         }
         for (Size i = start; i < end; i++) {
@@ -243,13 +264,16 @@ FUNCTION(best_rows) {
     Array ties = borrow(&call, args[2], INT64);
     Size count = integer(args[3]), found = 0;
     double above = real(args[4]);
-    FITS(count >= 0 && ties.length == scores.length && (!among.data || among.length == ties.length));
+    FITS(count >= 0 && ties.length == scores.length &&
+         (!among.data || among.length == ties.length));
     count = count < scores.length ? count : scores.length;
     Size room = 2 * count + 2 * STRIDE;
     Entry *entries = scratch(&call, 2 * room, sizeof(Entry));
-    if (entries && count)
-        WITHOUT_GIL_IF(scores.length > 50000,
-            found = find_best(scores, among.data, ties.data, count, above, entries, room));
+    if (entries && count) {
+        PyThreadState *released = release_gil_if(scores.length > 50000);
+        found = find_best(scores, among.data, ties.data, count, above, entries, room);
+        take_gil(released);
+    }
     return rows_of(&call, entries, found);
 }
 
@@ -278,7 +302,11 @@ FUNCTION(pooled) {
     FITS(values.length == count && sets.length == count);
     Array best = create(&call, count, FLOAT32), unions = create(&call, count, UINT16);
     /* A hash table, in which a free slot has group 0. */
-    struct { int32_t group; float best; uint16_t set; } *slots = scratch(&call, size, sizeof *slots);
+    struct {
+        int32_t group;
+        float best;
+        uint16_t set;
+    } *slots = scratch(&call, size, sizeof *slots);
     for (int pass = 0; slots && pass < 2; pass++)
         for (Size i = 0; i < count; i++) {
             int32_t group = ((int32_t *)groups.data)[i];
@@ -301,7 +329,8 @@ FUNCTION(pooled) {
 
 FUNCTION(turns_around) {
     BEGIN(4);
-    Array previous = borrow(&call, args[0], INT64), links[2] = {previous, borrow(&call, args[1], INT64)};
+    Array previous = borrow(&call, args[0], INT64),
+          links[2] = {previous, borrow(&call, args[1], INT64)};
     Array visible = borrow_or_none(&call, args[2], MASK), rows = borrow(&call, args[3], INT64);
     Size count = rows.length, size = links[0].length;
     FITS(links[1].length == size && (!visible.data || visible.length == size));
@@ -320,7 +349,11 @@ FUNCTION(turns_around) {
 
 /* ---- Keywords (index/postings.py and rank/bm25.py) ---- */
 
-typedef struct { const int32_t *passages; const uint16_t *frequencies; Size length, first; } Span;
+typedef struct {
+    const int32_t *passages;
+    const uint16_t *frequencies;
+    Size length, first;
+} Span;
 
 /* Where each key's postings lie in one run. Spans are written `step` apart. */
 static Size find_spans(PyObject *part, PyObject *wanted, Span *spans, Size step) {
@@ -338,8 +371,9 @@ static Size find_spans(PyObject *part, PyObject *wanted, Span *spans, Size step)
         const int64_t *edges = (int64_t *)offsets.data + (at - (int64_t *)keys.data);
         if (*at != key) continue;
         if (!IN_RANGE(0 <= edges[0] && edges[0] <= edges[1] && edges[1] <= passages.length)) break;
-        spans[term * step] = (Span){(int32_t *)passages.data + edges[0],
-            (uint16_t *)frequencies.data + edges[0], edges[1] - edges[0], first};
+        spans[term * step] =
+            (Span){(int32_t *)passages.data + edges[0], (uint16_t *)frequencies.data + edges[0],
+                   edges[1] - edges[0], first};
         total += edges[1] - edges[0];
     }
     /* The spans stay valid, because the caller holds the runs, and a run never changes. */
@@ -373,15 +407,18 @@ static Size list_rows(const Span *spans, Size terms, Size runs, Array owners, Ar
 FUNCTION(find_postings) {
     BEGIN(4);
     Size runs = list_length(args[0]), terms = list_length(args[1]), total = 0, length = 0;
-    Array owners = borrow_or_none(&call, args[2], INT32), alive = borrow_or_none(&call, args[3], MASK);
+    Array owners = borrow_or_none(&call, args[2], INT32),
+          alive = borrow_or_none(&call, args[3], MASK);
     Span *spans = scratch(&call, runs * terms, sizeof(Span));
     Size *counts = scratch(&call, terms, sizeof(Size));
     for (Size run = 0; run < runs && !PyErr_Occurred(); run++)
         total += find_spans(PyList_GetItem(args[0], run), args[1], spans + run, runs);
     Array rows = create(&call, total, INT64), frequencies = create(&call, total, FLOAT32);
-    if (!PyErr_Occurred())
-        WITHOUT_GIL_IF(total > 20000, length = list_rows(
-            spans, terms, runs, owners, alive, rows.data, frequencies.data, counts));
+    if (!PyErr_Occurred()) {
+        PyThreadState *released = release_gil_if(total > 20000);
+        length = list_rows(spans, terms, runs, owners, alive, rows.data, frequencies.data, counts);
+        take_gil(released);
+    }
     PyObject *listed = IN_RANGE(length >= 0) ? PyList_New(terms) : NULL, *result = NULL;
     for (Size term = 0; listed && term < terms; term++)
         PyList_SetItem(listed, term, PyLong_FromSsize_t(counts[term]));
@@ -392,13 +429,19 @@ FUNCTION(find_postings) {
     return result;
 }
 
-typedef struct { Size count; float weight; uint16_t bit; } Term;
+typedef struct {
+    Size count;
+    float weight;
+    uint16_t bit;
+} Term;
 
 static void add_terms(const Term *terms, Size count, const int64_t *rows, const float *frequencies,
-                      const float *lengths, float slope, float base, float *scores, uint16_t *sets) {
+                      const float *lengths, float slope, float base, float *scores,
+                      uint16_t *sets) {
     for (const Term *term = terms; term < terms + count; term++)
         for (const int64_t *end = rows + term->count; rows < end; rows++, frequencies++) {
-            scores[*rows] += term->weight * *frequencies / (lengths[*rows] * slope + base + *frequencies);
+            scores[*rows] +=
+                term->weight * *frequencies / (lengths[*rows] * slope + base + *frequencies);
             sets[*rows] |= term->bit;
         }
 }
@@ -417,15 +460,16 @@ FUNCTION(sum_terms) {
         if (FITS(!OUTSIDE(terms[i].count, rows.length + 1))) total += terms[i].count;
     }
     FITS(total == rows.length && total == frequencies.length);
-    Array scores = create(&call, lengths.length, FLOAT32), sets = create(&call, lengths.length, UINT16);
+    Array scores = create(&call, lengths.length, FLOAT32),
+          sets = create(&call, lengths.length, UINT16);
     PyObject *result = NULL;
     if (all_below(rows, lengths.length)) {
-        WITHOUT_GIL_IF(total > 10000 || lengths.length > 50000, {
-            memset(scores.data, 0, scores.length * scores.item);
-            memset(sets.data, 0, sets.length * sets.item);
-            add_terms(terms, count, rows.data, frequencies.data, lengths.data, slope, base,
-                      scores.data, sets.data);
-        });
+        PyThreadState *released = release_gil_if(total > 10000 || lengths.length > 50000);
+        memset(scores.data, 0, scores.length * scores.item);
+        memset(sets.data, 0, sets.length * sets.item);
+        add_terms(terms, count, rows.data, frequencies.data, lengths.data, slope, base, scores.data,
+                  sets.data);
+        take_gil(released);
         result = PyTuple_Pack(2, scores.object, sets.object);
     }
     give_back(&call);
@@ -444,7 +488,8 @@ SIMD static inline float product(const char *row, Size item, const float *vector
     Size at = 0;
     for (; at + 32 <= width; at += 32)
         for (int i = 0; i < 4; i++)
-            sums[i] += load_8(row + (at + 8 * i) * item, item) * *(const Floats *)(vector + at + 8 * i);
+            sums[i] +=
+                load_8(row + (at + 8 * i) * item, item) * *(const Floats *)(vector + at + 8 * i);
     for (; at < width; at += 8) {
         Floats own = {0}, other = {0};
         Size left = width - at < 8 ? width - at : 8;
@@ -473,16 +518,22 @@ FUNCTION(products) {
     BEGIN(3);
     Array matrix = borrow(&call, args[0], VECTORS), rows = borrow(&call, args[1], INT64);
     Array vector = borrow(&call, args[2], FLOAT32), out = create(&call, rows.length, FLOAT32);
-    if (FITS(matrix.width && matrix.width == vector.length) && all_below(rows, matrix.length / matrix.width))
-        WITHOUT_GIL_IF(rows.length * matrix.width > 150000,
-            multiply_rows(matrix, rows.data, rows.length, vector.data, out.data));
+    if (FITS(matrix.width && matrix.width == vector.length) &&
+        all_below(rows, matrix.length / matrix.width)) {
+        PyThreadState *released = release_gil_if(rows.length * matrix.width > 150000);
+        multiply_rows(matrix, rows.data, rows.length, vector.data, out.data);
+        take_gil(released);
+    }
     return finish(&call, out.object);
 }
 
 /* ---- Token matching (rank/tokens.py) ---- */
 
 enum { LANES = 16 };
-typedef struct { const uint8_t *signs; Size tokens; } Passage;
+typedef struct {
+    const uint8_t *signs;
+    Size tokens;
+} Passage;
 
 /* Adds the weighted matches of up to 16 query tokens, one to a lane, to each passage's score.
  * A table holds, for every four dimensions, the sum of the levels under each pattern of signs. */
@@ -494,7 +545,10 @@ SIMD static void match_tokens(const Passage *passages, Size count, const float *
     for (Size lane = 0; lane < lanes; lane++) {
         const float *vector = vectors + lane * width;
         /* Without their signs, floats compare as their bits do. */
-        union { int32_t bits; float value; } most = {0}, one;
+        union {
+            int32_t bits;
+            float value;
+        } most = {0}, one;
         for (Size at = 0; at < width; at++) {
             one.value = fabsf(vector[at]);
             most.bits = one.bits > most.bits ? one.bits : most.bits;
@@ -510,20 +564,28 @@ SIMD static void match_tokens(const Passage *passages, Size count, const float *
     for (Size four = 0; four < 2 * bytes; four++)
         for (int bit = 0; bit < 4; bit++)
             for (int rest = 0; rest < 1 << bit; rest++)
-                table[16 * four + (1 << bit) + rest] = table[16 * four + rest] + levels[4 * four + 3 - bit];
+                table[16 * four + (1 << bit) + rest] =
+                    table[16 * four + rest] + levels[4 * four + 3 - bit];
 
     for (Size p = 0; p < count; p++) {
         int32_t best[LANES];
         for (int lane = 0; lane < LANES; lane++) best[lane] = INT32_MIN;
         for (Size token = 0; token < passages[p].tokens; token++) {
             const uint8_t *signs = passages[p].signs + token * bytes;
-            union { Ints halves[2]; int32_t lanes[LANES]; } total = {{{0}}};
+            union {
+                Ints halves[2];
+                int32_t lanes[LANES];
+            } total = {{{0}}};
             /* 24 levels cannot overflow 16 bits. */
             for (Size at = 0; at < bytes; at += 3) {
-                union { Shorts whole; HalfShorts halves[2]; } part = {{0}};
+                union {
+                    Shorts whole;
+                    HalfShorts halves[2];
+                } part = {{0}};
                 for (Size i = at; i < at + 3; i++)
                     if (i < bytes)
-                        part.whole += table[32 * i + (signs[i] >> 4)] + table[32 * i + 16 + (signs[i] & 15)];
+                        part.whole +=
+                            table[32 * i + (signs[i] >> 4)] + table[32 * i + 16 + (signs[i] & 15)];
                 for (int half = 0; half < 2; half++)
                     total.halves[half] += __builtin_convertvector(part.halves[half], Ints);
             }
@@ -542,6 +604,7 @@ FUNCTION(token_scores) {
     Size width = vectors.width, bytes = (width + 7) / 8;
     FITS(width && vectors.length == weights.length * width);
     Passage *passages = scratch(&call, count, sizeof(Passage));
+    /* For each byte of signs: its 8 levels, and 2 times 16 entries of the table. */
     Shorts *levels = scratch(&call, 40 * bytes + 1, sizeof(Shorts));
     Array out = create(&call, count, FLOAT64);
     double *scores = out.data, *weight = weights.data, total = 0;
@@ -558,9 +621,13 @@ FUNCTION(token_scores) {
     if (!PyErr_Occurred()) {
         /* A table that starts on a cache line is read faster. */
         levels = (Shorts *)(((uintptr_t)levels + 31) & ~(uintptr_t)31);
-        WITHOUT_GIL_IF(count > 20, for (Size at = 0; at < weights.length; at += LANES)
-            match_tokens(passages, count, (float *)vectors.data + at * width,
-                weights.length - at < LANES ? weights.length - at : LANES, width, weight + at, levels, scores));
+        PyThreadState *released = release_gil_if(count > 20);
+        for (Size at = 0; at < weights.length; at += LANES) {
+            Size lanes = weights.length - at < LANES ? weights.length - at : LANES;
+            const float *own = (float *)vectors.data + at * width;
+            match_tokens(passages, count, own, lanes, width, weight + at, levels, scores);
+        }
+        take_gil(released);
         for (Size at = 0; at < weights.length; at++) total += weight[at];
         for (Size p = 0; p < count; p++) scores[p] /= total;
     }
@@ -572,8 +639,9 @@ FUNCTION(token_scores) {
 
 #define LISTED(name) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL}
 static PyMethodDef functions[] = {
-    LISTED(best_rows), LISTED(distinct_by), LISTED(find_postings), LISTED(sum_terms),
-    LISTED(pooled), LISTED(turns_around), LISTED(products), LISTED(token_scores), {NULL},
+    LISTED(best_rows), LISTED(distinct_by),  LISTED(find_postings),
+    LISTED(sum_terms), LISTED(pooled),       LISTED(turns_around),
+    LISTED(products),  LISTED(token_scores), {NULL},
 };
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_kernel", NULL, -1, functions};
 

@@ -24,9 +24,6 @@ class Ids:
         self._edges.append(len(edges), {"at": edges})
         self._text += added
 
-    def __getitem__(self, row: int) -> str:
-        return self.of(np.array([row]))[0]
-
     def of(self, rows: Array) -> list[str]:
         text, edges = self._text, self._edges["at"]
         spans = zip(edges.take(rows).tolist(), edges[1:].take(rows).tolist(), strict=True)

@@ -5,14 +5,14 @@ from itertools import groupby
 from typing import Literal
 
 from retrieval.query.reader import Query
-from retrieval.text.terms import _UNSPACED, terms
+from retrieval.text.terms import UNSPACED, terms
 
 Source = Literal["turn", "earlier"] | None
 """Which message has a word, if any."""
 
 _PUNCTUATION = r"\s!-\"$-*,-/:-@\[-`{-~¡«»¿।\u2010-\u205e\u3000-\u3004\u3008-\u303f\uff01-\uff0f"
 # A script without spaces is indexed by its characters, so each of them is a word here.
-_WORD = re.compile(rf"([{_UNSPACED}]|\d+(?:,\d{{3}})+|[^{_UNSPACED}{_PUNCTUATION}]+)")
+_WORD = re.compile(rf"([{UNSPACED}]|\d+(?:,\d{{3}})+|[^{UNSPACED}{_PUNCTUATION}]+)")
 
 
 def split_at_matches(text: str, query: Query) -> list[tuple[str, Source]]:

@@ -10,17 +10,17 @@ import Stemmer
 from retrieval.text.english import BASE_FORMS, STOP_WORDS
 
 # Scripts written without spaces, and Hangul, whose particles attach to the word.
-_UNSPACED = (
+UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u4dbf"
     "\u4e00-\u9fff\uac00-\ud7a3\U00020000-\U0003134f"
 )
 # Python's \w leaves out the vowel signs of Indic scripts, which would cut their words apart.
-_LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"
+_LETTER = rf"(?:[^\W_{UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"
 _EMOJI = "[\u2600-\u27bf\U0001f300-\U0001f3fa\U0001f400-\U0001faff]"
 _WORD = r"{0}+(?:[-_./:,']{0}+)*(?:\+\+(?!\w)|#(?!\w))?"
 _ASCII_TOKEN = re.compile(_WORD.format("[a-z0-9]"))
-_TOKEN = re.compile(f"[{_UNSPACED}]+|{_WORD.format(_LETTER)}|{_EMOJI}")
-_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]")
+_TOKEN = re.compile(f"[{UNSPACED}]+|{_WORD.format(_LETTER)}|{_EMOJI}")
+_UNSPACED_RUN = re.compile(f"[{UNSPACED}]")
 # Accents, the optional vowel points of Hebrew and Arabic, and invisible characters inside words.
 _IGNORED = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u00ad\u200c\u200d\u2060\ufeff]")
 _PLAIN_LETTERS = str.maketrans(

@@ -52,7 +52,9 @@ _IMPERATIVES = _words(
     "insert pull push unplug connect boil stir enter go make start stop copy place put take"
 )
 _WORD = re.compile(r"[a-z0-9]+|[^\W\d_a-z\u3040-\u9fff]+|[\u3040-\u9fff]")
-_PAST_TENSE = re.compile(r"(?<!\bis )(?<!\bare )(?<!\bam )(?<!'m )\b[a-z]{2,}[a-df-z]ed\b")
+_PAST_TENSE = re.compile(
+    r"\b(?=[a-z]{2,}[a-df-z]ed\b)(?<!\bis )(?<!\bare )(?<!\bam )(?<!'m )[a-z]+"
+)
 _SENTENCE = re.compile(r"[^.!?。！？\n]+[.!?。！？]*")
 
 
