@@ -207,6 +207,7 @@ def test_a_memory_without_token_data_is_at_no_disadvantage(file):
     measured = [store.search(query, 2) for query in queries]
     assert all(one.score == other.score for one, other in measured)
     sql(file, f"DELETE FROM tokens WHERE serial = {len(UNRELATED)}")
+    store = Retriever(store=file)
     for query in queries:
         signals = {hit.id: hit.signals["tokens"] for hit in store.search(query, 2)}
         assert signals["a"] != signals["b"] and signals["a"] == pytest.approx(
