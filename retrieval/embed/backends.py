@@ -38,12 +38,15 @@ def _load_default(name: str, threads: int) -> Model:
     from retrieval.embed.onnx_model import OnnxModel
 
     try:
-        return OnnxModel(name, folder, WEIGHTS_FILE, Layout(), threads)
+        model = OnnxModel(name, folder, WEIGHTS_FILE, Layout(), threads)
     except Exception as error:
         raise EmbedderError(
             f"The model in {folder} is damaged ({first_line(error)}). "
             f"Run `{FETCH_COMMAND}` to download it again."
         ) from error
+    # This is known of it, and measuring it would slow down every start.
+    model.token_centre = None
+    return model
 
 
 def _load_local(name: str, threads: int) -> Model:

@@ -7,11 +7,14 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from retrieval.embed.base import Model, Vectors
+from retrieval.embed.base import Model, Vectors, unit
+from retrieval.embed.encoder import PROBES, unrelated_cosine
 from retrieval.embed.layout import Layout
 from retrieval.embed.tokens import Offsets, Tokens, passage_bits, query_tokens
 
 T = TypeVar("T")
+
+_NARROW_CONE = 0.3
 
 
 class Output(NamedTuple):
@@ -67,7 +70,15 @@ class LocalModel(Model):
 
     @cached_property
     def token_centre(self) -> Vectors | None:
-        return None
+        """What all of the model's token vectors have in common, if that is much.
+
+        Models such as E5 put every vector in a narrow cone. Most signs would then be the same for
+        all tokens, so they are taken after this is subtracted.
+        """
+        outputs = self.run(list(PROBES), self.layout.query_prefix, lambda _, output: output)
+        means = unit(np.array([one.states.mean(axis=0) for one in outputs]))
+        centre: Vectors = np.concatenate([one.states for one in outputs]).mean(axis=0)
+        return centre if unrelated_cosine(means) > _NARROW_CONE else None
 
     def _tokens(self, text: str, prefix: str, output: Output) -> tuple[Offsets, Vectors]:
         """Where each token lies in the text itself, and its vector as token matching needs it."""
