@@ -21,7 +21,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 # Each file runs in one process. The longest start first, so that all processes finish together.
-_LONGEST = ["test_quality", "test_training", "test_packaging", "test_http", "test_embedders"]
+_LONGEST = ["test_quality", "test_training", "test_packaging", "test_http", "test_local_embedders"]
 
 
 def pytest_collection_modifyitems(items):

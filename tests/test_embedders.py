@@ -1,53 +1,10 @@
-import shutil
-
-import numpy as np
 import pytest
-from huggingface_hub import snapshot_download
-from support import UNRELATED, WordEmbedder, texts
+from support import WordEmbedder, texts
 
 from retrieval import EmbedderError, Retriever
-from retrieval.embed.base import DEFAULT_MODEL, MULTILINGUAL_MODEL
-from retrieval.embed.encoder import Encoder
+from retrieval.embed.base import DEFAULT_MODEL
 
-MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS = ["Dana is allergic to peanuts.", "ok", "Die Rechnung wurde bezahlt. " * 12]
-
-
-def reference(name, texts):
-    from sentence_transformers import SentenceTransformer
-
-    return SentenceTransformer(name, device="cpu").encode(texts, normalize_embeddings=True)
-
-
-def test_the_default_model_is_minilm_whatever_the_batch():
-    encoder = Encoder(DEFAULT_MODEL)
-    vectors = encoder.documents(TEXTS)
-    assert np.vecdot(vectors, reference(MINILM, TEXTS)).min() > 0.95
-    assert np.array_equal(vectors, [encoder.documents([text])[0] for text in TEXTS])
-
-
-@pytest.mark.parametrize(
-    ("name", "query", "document"),
-    [("intfloat/e5-small-v2", "query: ", "passage: "), (MULTILINGUAL_MODEL, "", "")],
-)
-def test_hub_models_agree_with_sentence_transformers(name, query, document):
-    encoder = Encoder(name)
-    expected = reference(name, [query + TEXTS[0], *(document + text for text in TEXTS)])
-    assert np.allclose([encoder.query(TEXTS[0]), *encoder.documents(TEXTS)], expected, atol=1e-4)
-
-
-def test_a_bare_encoder_gets_mean_pooling(tmp_path):
-    files = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
-    source = snapshot_download(MINILM, allow_patterns=files)
-    for name in files:
-        shutil.copy(f"{source}/{name}", tmp_path)
-    assert np.allclose(Encoder(tmp_path).documents(TEXTS), reference(MINILM, TEXTS), atol=1e-4)
-
-
-def test_a_german_question_finds_an_english_memory():
-    store = Retriever([*UNRELATED, "Dana is allergic to peanuts"], embedder=MULTILINGUAL_MODEL)
-    for query in ("Wer hat eine Erdnussallergie?", "她对什么过敏"):
-        assert store.search(query)[0].text == "Dana is allergic to peanuts"
 
 
 def test_a_store_knows_its_embedder_by_its_vectors(tmp_path):

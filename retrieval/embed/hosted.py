@@ -10,9 +10,11 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
+import numpy as np
 import openai
 
-from retrieval.embed.base import Model
+from retrieval.embed.base import Model, Vectors, unit
+from retrieval.embed.encoder import PROBES, are_alike
 from retrieval.embed.names import HOSTED_PREFIX, family_usage, split_name
 from retrieval.errors import EmbedderError, EmbedderUnavailable
 from retrieval.libraries import first_line
@@ -48,7 +50,9 @@ class HostedModel(Model):
         if stated.pooling:
             raise ValueError(f"The pooling of {source} is the server's, and cannot be set here.")
         model = source.removeprefix(HOSTED_PREFIX)
-        self._usage = stated.over(family_usage(model))
+        usage = stated.over(family_usage(model))
+        self._query_prefix, self._document_prefix = usage.query or "", usage.document or ""
+        self._first_probe: Vectors | None = None
         self._options: dict[str, Any] = {"model": model}
         # Other models refuse the option. Their vectors are truncated after they arrive.
         if dimensions and "text-embedding-3" in model:
@@ -58,17 +62,37 @@ class HostedModel(Model):
         self._clients: dict[int, openai.OpenAI] = {}
 
     def embed_documents(self, texts: list[str]) -> list[Any]:
-        return self._embed(texts, self._usage.document or "", _WRITE_FACTOR * self._seconds)
+        inputs = [self._document_prefix + text for text in texts]
+        inputs.append(self._query_prefix + PROBES[0])
+        *vectors, probe = self._embed(inputs, _WRITE_FACTOR * self._seconds)
+        self._require_same_model(probe)
+        return vectors
 
     def embed_query(self, text: str) -> Any:
         return self.embed_queries([text])[0]
 
     def embed_queries(self, texts: list[str]) -> list[Any]:
-        return self._embed(texts, self._usage.query or "", self._seconds)
+        vectors = self._embed([self._query_prefix + text for text in texts], self._seconds)
+        if texts[0] == PROBES[0]:
+            self._require_same_model(vectors[0])
+        return vectors
 
-    def _embed(self, texts: list[str], prefix: str, seconds: float) -> list[Any]:
+    def _require_same_model(self, probe: Any) -> None:
+        """A server can be restarted with another model under the same name. Its vectors must not
+        get into the store, so every write asks for the vector of one known text too.
+        """
+        found = unit(np.array([probe], np.float32))
+        if self._first_probe is None:
+            self._first_probe = found
+        if not are_alike(self._first_probe, found):
+            raise EmbedderUnavailable(
+                f"The server of {self.name} now gives other vectors than before, so it runs "
+                "another model. Put the old one back, or run `memsift reembed` and restart."
+            )
+
+    def _embed(self, texts: list[str], seconds: float) -> list[Any]:
         # The API refuses an empty input.
-        inputs = [(prefix + text).encode()[:_INPUT_BYTES] or b" " for text in texts]
+        inputs = [text.encode()[:_INPUT_BYTES] or b" " for text in texts]
         return [
             vector
             for batch in _batches(inputs)
@@ -144,9 +168,9 @@ def _pause(error: openai.APIError, attempt: int) -> float:
         is_final |= status == 500 and bool(_TOO_LARGE.search(error.message))
         if is_final or (status < 500 and status not in (408, 409, 429)):
             return math.inf
-        for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        for header, seconds in (("retry-after-ms", 0.001), ("retry-after", 1)):
             with suppress(KeyError, ValueError):
-                return max(growing, float(headers[header]) * unit)
+                return max(growing, float(headers[header]) * seconds)
         if status == 429:
             return growing
     return growing if attempt < _ATTEMPTS else math.inf
