@@ -115,7 +115,7 @@ def options_for(question: Question) -> SearchOptions:
 
 
 def request_for(retriever: Retriever, question: Question, mode: Mode = "memory") -> Request:
-    """For the steps below `search`. It also names the question whose clock is at fault."""
+    """For the steps below `search`. It also names the question whose options are at fault."""
     try:
         options = options_for(question) | {"mode": mode}
         return read_request(10, options, (question.scope,), retriever.timezone, None)

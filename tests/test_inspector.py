@@ -10,7 +10,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from retrieval.eval.datasets import DEMO, load_dataset
-from support import chat, served, utc
+from support import WordEmbedder, chat, served, utc
 
 from retrieval import Retriever
 from retrieval.query.reader import literal_query
@@ -154,6 +154,11 @@ def export(page, folder):
     return [json.loads(line) for line in (folder / "q.jsonl").read_text().splitlines()]
 
 
+def evaluate(memsift, store, folder):
+    arguments = ("--store", store.path, "--config", "memory", "--json")
+    return json.loads(memsift("eval", folder / "q.jsonl", *arguments).out)["datasets"][0]
+
+
 @contextmanager
 def held_searches(page):
     """Searches get no answer until the test gives one."""
@@ -277,24 +282,26 @@ def test_saying_that_nothing_should_be_returned_can_be_undone(page):
     expect(page.locator(".labelling")).to_contain_text("2 right answers. See rows 1 and 2.")
 
 
-def test_a_label_keeps_its_now_and_its_filter(page, tmp_path):
+def test_a_label_keeps_its_now_and_its_filter(page, store, memsift, tmp_path):
     visit(page, "team")
     open_options(page)
     page.get_by_label("Now").fill("2026-02-01")
-    page.get_by_label("Filter").fill('{"pinned": false}')
-    search(page, "port")
+    page.get_by_label("Filter").fill('{"id": "2:2"}')
+    search(page, "staging port")
     tick(page, "3000").check()
-    visit(page, "team", query="port")
+    visit(page, "team", query="staging port")
     tick(page, "6432").check()
     expect(tick(page, "3000")).not_to_be_checked()
     follow(page, "now 2026-02-01")
     expect(tick(page, "3000")).to_be_checked()
     expect(page.get_by_label("Now")).to_have_value("2026-02-01")
-    expect(page.get_by_label("Filter")).to_have_value('{"pinned": false}')
+    expect(page.get_by_label("Filter")).to_have_value('{"id": "2:2"}')
     dated, current = export(page, tmp_path)
-    assert (dated["now"], dated["where"]) == ("2026-02-01T23:59:59", {"pinned": False})
+    assert (dated["now"], dated["where"]) == ("2026-02-01T23:59:59", {"id": "2:2"})
     assert (dated["evidence"], current["evidence"]) == (["2:2"], ["port"])
     assert "where" not in current
+    # One memory is first with the filter, and the other without it.
+    assert evaluate(memsift, store, tmp_path)["runs"][0]["metrics"]["hit@1"] == 1
 
 
 def test_eval_reads_the_labels(page, store, memsift, tmp_path):
@@ -312,8 +319,7 @@ def test_eval_reads_the_labels(page, store, memsift, tmp_path):
         ("team", []),
     ]
     assert lines[0]["context"] == [{"role": "assistant", "content": "Ask away"}]
-    arguments = ("--store", store.path, "--config", "memory", "--json")
-    [summary] = json.loads(memsift("eval", tmp_path / "q.jsonl", *arguments).out)["datasets"]
+    summary = evaluate(memsift, store, tmp_path)
     assert (summary["questions"], summary["unanswerable"]) == (2, 1)
     assert summary["runs"][0]["metrics"]["hit@10"] == 1
 
@@ -592,6 +598,23 @@ def test_the_page_reranks_as_the_server_does(page, guarded_url):
     page.get_by_label("Reranker").select_option("off")
     expect(status(page)).to_contain_text("The reranker was off")
     expect(page.locator(".added, .removed")).to_have_count(0)
+
+
+def test_an_empty_store_and_a_failing_embedder_are_told(page, monkeypatch):
+    embedder = WordEmbedder()
+    retriever = Retriever(embedder=embedder, on_embedder_error="keywords")
+    with served(retriever) as url:
+        page.goto(url)
+        expect(status(page)).to_contain_text("There are no memories yet")
+        retriever.add("The door code is 9876")
+        monkeypatch.setattr(embedder, "embed_query", lambda _: 1 / 0)
+        page.reload()
+        search(page, "door code")
+        expect(page.locator(".problem").first).to_contain_text("only words were compared")
+        follow(page, "Prompt")
+        expect(page.locator("pre")).to_contain_text("9876")
+        metrics = httpx.get(f"{url}/metrics", trust_env=False).text
+        assert "memsift_degraded_searches_total 1.0" in metrics
 
 
 def test_the_report_explains_its_terms_and_titles_its_axes(page, store, memsift, tmp_path):

@@ -8,10 +8,11 @@ from fastapi import APIRouter, HTTPException, Request, Response, Security
 from fastapi.security import HTTPBearer
 
 from retrieval.api import MemoryApi
+from retrieval.context.builder import build_context
 from retrieval.errors import UnknownMemoryError
 from retrieval.memory import Memory
 from retrieval.query.messages import read_conversation
-from retrieval.results import Explanation
+from retrieval.results import Explanation, Results
 from retrieval.serve import bodies, inspection
 from retrieval.serve.answers import as_json
 from retrieval.serve.lanes import Lane
@@ -40,6 +41,9 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
     bearer = Security(HTTPBearer(auto_error=False))
     router = APIRouter(prefix="/v1", responses=_REFUSALS, dependencies=[bearer])
     reading, writing = Lane(_THREADS), Lane(_THREADS)
+
+    def counted(*arguments: Any, **options: Any) -> Results:
+        return metrics.searched(retriever.search(*arguments, **options))
 
     def route(answer: type | None, *, writes: bool = False) -> Callable[[_Call], None]:
         """Every route with a scope goes through here, so that none can forget to check it.
@@ -184,12 +188,14 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
     @route(bodies.Prompt)
     def context(body: bodies.Context) -> object:
         """Dated lines for a prompt, within a budget of characters."""
-        return {"text": retriever.context(**body.given())}
+        options: Any = body.given()
+        query, budget = options.pop("query"), options.pop("budget", body.budget)
+        return {"text": build_context(retriever, query, budget, len, options, search=counted).text}
 
     @route(bodies.Found)
     def search(body: bodies.Search) -> object:
         """The k best memories. The order of the hits is the ranking."""
-        return metrics.searched(retriever.search(**body.given()))
+        return counted(**body.given())
 
     @route(bodies.ManyFound)
     def search_many(body: bodies.SearchMany) -> object:
