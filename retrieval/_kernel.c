@@ -229,11 +229,11 @@ SIMD static Size find_best(Array scores, const uint8_t *among, const int64_t *ti
         if (narrow && end - start == STRIDE) {
             /* In a long array, most stretches hold nothing of interest. */
             int any = 0;
+            float bar = (float)least < least ? nextafterf(least, INFINITY) : (float)least;
             if (among)
-                for (Size i = start; i < start + STRIDE; i++)
-                    any |= among[i] & (narrow[i] >= least);
+                for (Size i = start; i < start + STRIDE; i++) any |= among[i] & (narrow[i] >= bar);
             else
-                for (Size i = start; i < start + STRIDE; i++) any |= narrow[i] >= least;
+                for (Size i = start; i < start + STRIDE; i++) any |= (narrow[i] >= bar);
             if (!any) continue;
         }
         for (Size i = start; i < end; i++) {
@@ -345,6 +345,43 @@ FUNCTION(turns_around) {
                 row[step] = !visible.data || ((uint8_t *)visible.data)[beside] ? beside : *row;
             }
     return finish(&call, window.object);
+}
+
+/* ---- Times (rank/periods.py) ---- */
+
+typedef struct {
+    long long after, before, longest;
+} Limit;
+
+SIMD static void mark_overlaps(const int64_t *starts, const int64_t *ends, Size count,
+                               const Limit *limits, Size limit_count, uint8_t *restrict overlaps) {
+    memset(overlaps, 0, count);
+    /* Block by block, so that many limits still read memory only once. */
+    for (Size block = 0; block < count; block += 1024)
+        for (Size at = 0; at < limit_count; at++) {
+            Limit limit = limits[at];
+            for (Size i = block, end = i + 1024 < count ? i + 1024 : count; i < end; i++)
+                overlaps[i] |= (starts[i] < limit.before) & (ends[i] > limit.after) &
+                               ((int64_t)((uint64_t)ends[i] - starts[i]) <= limit.longest);
+        }
+}
+
+FUNCTION(overlapping) {
+    BEGIN(3);
+    Array starts = borrow(&call, args[0], INT64), ends = borrow(&call, args[1], INT64);
+    Size count = list_length(args[2]);
+    FITS(starts.length == ends.length);
+    Limit *limits = scratch(&call, count, sizeof(Limit));
+    for (Size at = 0; at < count && !PyErr_Occurred(); at++)
+        PyArg_Parse(PyList_GetItem(args[2], at), "(LLL)", &limits[at].after, &limits[at].before,
+                    &limits[at].longest);
+    Array overlaps = create(&call, starts.length, MASK);
+    if (!PyErr_Occurred()) {
+        PyThreadState *released = release_gil_if(starts.length > 50000);
+        mark_overlaps(starts.data, ends.data, starts.length, limits, count, overlaps.data);
+        take_gil(released);
+    }
+    return finish(&call, overlaps.object);
 }
 
 /* ---- Keywords (index/postings.py and rank/bm25.py) ---- */
@@ -639,9 +676,11 @@ FUNCTION(token_scores) {
 
 #define LISTED(name) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL}
 static PyMethodDef functions[] = {
-    LISTED(best_rows), LISTED(distinct_by),  LISTED(find_postings),
-    LISTED(sum_terms), LISTED(pooled),       LISTED(turns_around),
-    LISTED(products),  LISTED(token_scores), {NULL},
+    LISTED(best_rows),     LISTED(distinct_by),
+    LISTED(find_postings), LISTED(sum_terms),
+    LISTED(pooled),        LISTED(turns_around),
+    LISTED(products),      LISTED(token_scores),
+    LISTED(overlapping),   {NULL},
 };
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_kernel", NULL, -1, functions};
 

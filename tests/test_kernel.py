@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import sysconfig
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from retrieval.index.dense import products
 from retrieval.index.postings import Run, find_postings, term_key
 from retrieval.index.sessions import turns_around
 from retrieval.rank.bm25 import sum_terms
+from retrieval.rank.periods import overlapping
 from retrieval.rank.tokens import token_scores
 
 needs_kernel = pytest.mark.skipif(not kernel.IS_COMPILED, reason="The kernel is not built.")
@@ -58,6 +61,16 @@ def for_turns_around(chance):
     return *links, mask(chance, size), chance.integers(0, size, chance.integers(0, 40))
 
 
+def for_overlapping(chance):
+    starts = chance.integers(-50, 50, chance.choice([0, 5, 1024, 2500])) << 40
+    limits = chance.integers(-50, 50, (chance.integers(0, 4), 3)) << 40
+    return (
+        starts,
+        starts + (chance.integers(0, 9, len(starts)) << 40),
+        [*map(tuple, limits.tolist())],
+    )
+
+
 def for_find_postings(chance):
     runs, size = [], 0
     for count in chance.integers(1, 30, chance.integers(0, 4)).tolist():
@@ -99,6 +112,7 @@ CASES = {
     distinct_by: for_distinct_by,
     pooled: for_pooled,
     turns_around: for_turns_around,
+    overlapping: for_overlapping,
     find_postings: for_find_postings,
     sum_terms: for_sum_terms,
     products: for_products,
@@ -110,10 +124,10 @@ def test_every_loop_has_cases():
     assert {loop.__name__ for loop in CASES} == kernel.NUMPY_VERSIONS.keys()
 
 
-@pytest.mark.skipif(
-    not (os.environ.get("CI") and shutil.which("cc")), reason="It is optional outside CI."
-)
 def test_the_kernel_is_built_where_there_is_a_compiler():
+    has_headers = Path(sysconfig.get_path("include"), "Python.h").exists()
+    if not (os.environ.get("CI") and shutil.which("cc") and has_headers):
+        pytest.skip("The kernel is optional, except in CI on a machine that can build it.")
     assert kernel.IS_COMPILED
 
 
@@ -146,6 +160,8 @@ ROWS, FLOATS = np.arange(4), np.ones(4, np.float32)
         (distinct_by, (ROWS + 1, ROWS), IndexError),
         (distinct_by, (ROWS - 1, ROWS), IndexError),
         (pooled, (ROWS.astype("i"), FLOATS[:3], ROWS.astype("H")), ValueError),
+        (overlapping, (ROWS, ROWS[:3], []), ValueError),
+        (overlapping, (ROWS, ROWS, [(1, 2)]), TypeError),
         (turns_around, (ROWS, ROWS + 1, None, ROWS), IndexError),
         (find_postings, ([(0, "run")], [1], None, None), TypeError),
         (find_postings, ([(4, Run.of([["a"]]))], [term_key("a")], None, ROWS > 0), IndexError),
