@@ -112,8 +112,11 @@ class _Shortlisted(Cosines):
         self._large.need(self._scope, rows)
         if not self._index.is_split:
             return self.of_passages(rows)
-        counts = self._index.rows["passages"].take(rows)
-        return self._best(self._index.passages_of(rows), counts.cumsum() - counts)
+        # A book may be among the rows several times, and must be compared only once.
+        wanted = distinct(rows)
+        counts = self._index.rows["passages"].take(wanted)
+        cosines = self._best(self._index.passages_of(wanted), counts.cumsum() - counts)
+        return cosines.take(wanted.searchsorted(rows))
 
     def of_passages(self, passages: Array) -> Array:
         return self._large.products(passages, self._vector)
