@@ -104,7 +104,7 @@ def _next_turn(lab: Lab, retriever: Retriever, embed: Callable[[str], Any]) -> I
     yield headline(
         f"the next turn of a conversation of {_MESSAGES} messages",
         f"{whole['p50'] / alone['p50']:.2f} times the cost of embedding its two new messages",
-        "The earlier messages are matched too, by keywords and by meaning",
+        "The search itself, which also matches the earlier messages",
         "at most 1.5",
     )
 
@@ -116,10 +116,13 @@ def two_threads(lab: Lab) -> Iterator[Row]:
             f"without embedding, {size:,} memories",
             lab.memsift(size).retriever,
             lab.texts,
-            "Python's global lock, which only the scans and SQLite let go of",
+            "Python's global lock. Only the scans and SQLite run without it",
             "1.5",
         )
-    label, bound = f"with embedding, {sizes.small:,} memories", "Two cores"
+    label, bound = (
+        f"with embedding, {sizes.small:,} memories",
+        "Two cores. The model runs without the lock",
+    )
     yield from _threads(label, _with_own_model(lab), lab.texts, bound, "1.7")
 
 

@@ -18,9 +18,9 @@ _JUDGED = 50
 _OPENINGS = 3
 _SCOPE_SIZE = 200
 
-_PYTHON = "Python's fixed costs: reading the query, a read transaction, and building the hits"
-_EVERY_VECTOR = "Comparing the query with every vector, where Chroma walks a graph"
-_SIGN_SCAN = "The scan of every vector's sign bits, and the long lists of common keywords"
+_PYTHON = "The Python interpreter and NumPy's cost for each call. No single step stands out"
+_EVERY_VECTOR = "Python, and comparing the query with every vector, where Chroma walks a graph"
+_SIGN_SCAN = "Python, which runs slower once the scan of all vectors has emptied the CPU's caches"
 
 
 def prepare(lab: Lab) -> None:
@@ -88,7 +88,7 @@ def _search_headlines(lab: Lab, size: int, rows: dict[str, Row]) -> Iterator[Row
         yield headline(
             f"share of the exact top 10, {size:,} memories",
             f"{ours['agreement']:.1%}",
-            "Sign bits choose the candidates, and now and then miss one",
+            "A large scope finds candidates by one bit a dimension, which can miss one",
             "99%",
         )
         yield headline(
@@ -115,7 +115,7 @@ def filtered(lab: Lab) -> Iterator[Row]:
     yield headline(
         f"search with a filter that leaves 1% of {size:,}",
         _against_indexed(rows, "p50"),
-        "Applying the filter to the whole scope, and an exact scan of what it leaves",
+        "Python, and comparing the query with every vector that the filter leaves",
         "5",
     )
 
