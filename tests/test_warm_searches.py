@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
+from retrieval.eval.benchmark.relay import CountingRelay
 from stores import TokenEmbedder, open_store
 from support import NOW, ids, sql
 
@@ -84,6 +85,16 @@ def test_a_warm_search_reads_only_the_revision_and_its_hits():
     assert store.search("w1 w2")[0].signals["tokens"]
     assert [one.split()[0] for one in statements][-4:] == ["BEGIN", "SELECT", "SELECT", "ROLLBACK"]
     assert not any("tokens" in one for one in statements)
+
+
+def test_a_warm_search_with_token_matching_takes_two_round_trips(database):
+    with CountingRelay(database) as relay:
+        store = open_store(relay.url, embedder=Matching())
+        store.add_many(notes(0, 200))
+        store.warmup()
+        store.search("w3")
+        before = relay.round_trips
+        assert len(store.search("w1 w2")) == 10 and relay.round_trips - before == 2
 
 
 def test_token_data_stays_in_the_store_if_the_budget_is_too_small(file, token_reads):
