@@ -67,6 +67,10 @@ def test_the_same_model_on_a_server_needs_only_a_new_name(server, memsift, file)
     memsift("reembed", "--store", file, "--embedder", NAME)
     assert json.loads(memsift("stats", "--store", file, "--json").out)["embedder"] == NAME
     assert PEANUTS not in server.billed
+    memsift("add", "Dana likes olives", "--store", file)
+    assert "upgrade" not in memsift("doctor", "--store", file).out
+    memsift("reembed", "--store", file, "--embedder", f"{NAME}?document=note: ")
+    assert f"note: {PEANUTS}" in server.billed
 
 
 def test_vectors_are_matched_by_index_and_requests_keep_to_the_limits(server):

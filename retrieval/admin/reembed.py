@@ -8,7 +8,7 @@ from tqdm import tqdm
 from retrieval.admin.filling import BATCH, Filler
 from retrieval.embed.base import unit
 from retrieval.embed.encoder import Encoder, are_alike
-from retrieval.embed.names import OBJECT_PREFIX
+from retrieval.embed.names import OBJECT_PREFIX, split_name
 from retrieval.errors import EmbedderError
 from retrieval.index import snapshots
 from retrieval.open_store import OpenStore
@@ -54,8 +54,10 @@ def _can_keep_vectors(old: EmbedderRecord, new: EmbedderRecord) -> bool:
     probes = unit(old.probe_vectors[:, : new.dimensions])
     if old.name == new.name:
         return are_alike(probes, new.probe_vectors)
+    # The probes are queries, so they do not show a change to the prefix of documents.
+    prefixes = {split_name(one.name or "")[1].document for one in (old, new)}
     # Under another name, a model that is only alike may be a fine-tuned or a quantised copy.
-    return are_alike(probes, new.probe_vectors, _IDENTICAL_COSINE)
+    return len(prefixes) == 1 and are_alike(probes, new.probe_vectors, _IDENTICAL_COSINE)
 
 
 class _Move:

@@ -4,8 +4,7 @@ from tqdm import tqdm
 
 from retrieval import read
 from retrieval.admin.filling import Filler
-from retrieval.embed.base import DEFAULT_MODEL
-from retrieval.embed.names import OBJECT_PREFIX
+from retrieval.embed.names import HOSTED_PREFIX, OBJECT_PREFIX
 from retrieval.errors import EmbedderError
 from retrieval.open_store import OpenStore
 from retrieval.store import catalog, generations
@@ -50,7 +49,8 @@ def why_due(store: OpenStore) -> str | None:
         if db.format < FORMAT_VERSION:
             return f"it has format {db.format}, whose files may still hold deleted text"
         record = catalog.active_embedder(db)
-        if record is None or not (record.name == DEFAULT_MODEL or generations.has_tokens(db)):
+        # Only a model on this machine gives token data.
+        if not (record and record.name) or record.name.startswith((HOSTED_PREFIX, OBJECT_PREFIX)):
             return None
         lacking = generations.count_lacking(db, "tokens", record.generation)
     return f"{lacking:,} of its memories have no token data" if lacking else None
