@@ -49,8 +49,10 @@ def why_due(store: OpenStore) -> str | None:
         if db.format < FORMAT_VERSION:
             return f"it has format {db.format}, whose files may still hold deleted text"
         record = catalog.active_embedder(db)
-        # Only a model on this machine gives token data.
-        if not (record and record.name) or record.name.startswith((HOSTED_PREFIX, OBJECT_PREFIX)):
+        if not (record and record.name) or record.name.startswith(HOSTED_PREFIX):
+            return None
+        # A local model gives token data, a server never does, and an object seldom does.
+        if record.name.startswith(OBJECT_PREFIX) and not generations.has_tokens(db):
             return None
         lacking = generations.count_lacking(db, "tokens", record.generation)
     return f"{lacking:,} of its memories have no token data" if lacking else None
