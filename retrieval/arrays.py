@@ -22,14 +22,15 @@ class Table(dict[str, Array]):
     def __init__(self, **dtypes: DTypeLike) -> None:
         self._buffers: dict[str, Array] = {name: np.empty(0, kind) for name, kind in dtypes.items()}
         super().__init__(self._buffers)
-        self._length = 0
+        self._length = self._room = 0
 
     def __len__(self) -> int:
         return self._length
 
     @property
     def nbytes(self) -> int:
-        return sum(buffer.nbytes for buffer in self._buffers.values())
+        """The spare room is left out, as the system gives it no memory until it is used."""
+        return sum(column.nbytes for column in self.values())
 
     def append(self, count: int, values: Mapping[str, ArrayLike]) -> None:
         start = self._length
@@ -39,13 +40,20 @@ class Table(dict[str, Array]):
 
     def extend(self, count: int) -> None:
         """Add rows, which the caller must fill."""
-        start, self._length = self._length, self._length + count
+        length = self._length + count
+        if length > self._room:
+            self.reserve(length + self._length // 4)
+        self._length = length
         for name, buffer in self._buffers.items():
-            if self._length > len(buffer):
-                grown = np.empty((self._length + start // 4, *buffer.shape[1:]), buffer.dtype)
-                grown[:start] = buffer[:start]
-                buffer = self._buffers[name] = grown
-            self[name] = buffer[: self._length]
+            self[name] = buffer[:length]
+
+    def reserve(self, room: int) -> None:
+        """Make room for so many rows in all."""
+        for name, buffer in self._buffers.items():
+            grown = self._buffers[name] = np.empty((room, *buffer.shape[1:]), buffer.dtype)
+            grown[: self._length] = buffer[: self._length]
+            self[name] = grown[: self._length]
+        self._room = room
 
 
 @compiled

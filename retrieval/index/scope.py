@@ -32,6 +32,7 @@ LARGE = 20_000
 """A scope with more passages is not scanned exactly."""
 
 _WORTH_RELOADING = 1000
+_MOST_RESERVED = 1 << 22
 
 
 class ScopeIndex:
@@ -70,11 +71,7 @@ class ScopeIndex:
         self._zone = zone
         self._next_serial = scope.next_serial
         self._first_expiry = self._first_supersession = NEVER
-        if segments := list(load_segments(scope, zone)):
-            self._append(segments)
-            self._settle(0, np.empty(0, np.intp))
-            if scope.dimensions:
-                self._open_vectors(scope, segments)
+        self._load(scope)
 
     @property
     def nbytes(self) -> int:
@@ -164,6 +161,17 @@ class ScopeIndex:
         if self.large:
             self.large.read_all(scope)
 
+    def _load(self, scope: ScopeReader) -> None:
+        self.rows.reserve(min(scope.next_serial, _MOST_RESERVED))
+        signs: list[Array | Segment] = []
+        for segments in load_segments(scope, self._zone):
+            self._append(segments)
+            signs += [one if one.signs is None else one.signs for one in segments]
+        if self.live:
+            self._settle(0, np.empty(0, np.intp))
+            if scope.dimensions:
+                self._open_vectors(scope, signs)
+
     def _append(self, segments: Sequence[Segment]) -> None:
         first_row, first_passage = len(self.rows), len(self.passages)
         self.rows.extend(sum(len(one.rows) for one in segments))
@@ -205,15 +213,16 @@ class ScopeIndex:
             changes = zip(codes.tolist(), (sign * counts.take(codes)).tolist(), strict=True)
             self.cast.count((self.speaker.values[code], count) for code, count in changes if code)
 
-    def _open_vectors(self, scope: ScopeReader, segments: Sequence[Segment]) -> None:
+    def _open_vectors(self, scope: ScopeReader, signs: Sequence[Array | Segment]) -> None:
+        """`signs` has each segment's sign bits, or the segment itself if it has none yet."""
         from retrieval.index.dense import FlatIndex
         from retrieval.index.vectors import LargeVectors, read_signs
 
         if self.live_passages > LARGE:
-            signs = [
-                read_signs(scope, one.rows) if one.signs is None else one.signs for one in segments
+            parts = [
+                read_signs(scope, one.rows) if isinstance(one, Segment) else one for one in signs
             ]
-            self.large = LargeVectors(self.rows, scope, np.concatenate(signs))
+            self.large = LargeVectors(self.rows, scope, np.concatenate(parts))
         else:
             self.flat = FlatIndex(scope.dimensions or 0)
             self._add_vectors(scope, self.rows)

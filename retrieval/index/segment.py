@@ -116,9 +116,11 @@ class Segment(NamedTuple):
         saved = list(zip(_SAVED_TYPES, sizes, strict=True))
         lengths = (_aligned(np.dtype(kind).itemsize * size) for kind, size in saved)
         starts = accumulate(lengths, initial=16 + _aligned(length))
-        rows, *run, signs = (
+        rows, *others = (
             np.frombuffer(data, *one, at) for one, at in zip(saved, starts, strict=False)
         )
+        # An index holds on to these, and a view would keep all of `data` in memory.
+        *run, signs = (array.copy() for array in others)
         segment = Segment(rows, ids, speakers, sessions, Run(*run), words)
         return (
             segment._replace(signs=signs.reshape(segment.passage_count, -1))

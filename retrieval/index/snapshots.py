@@ -24,13 +24,24 @@ logger = logging.getLogger("memsift")
 
 # A block is saved again once it has gained at least 16 passages and a sixteenth of its size.
 _GROWTH = 16
+_READ_AT_ONCE = 3
 _CODE = f"{ANALYSIS_VERSION} {STEMMER_VERSION} {unicodedata.unidata_version} {sys.byteorder}"
 
 
-def load_segments(scope: ScopeReader, zone: tzinfo) -> Iterator[Segment]:
-    """The whole scope. What has no sound snapshot is analysed again."""
-    saved = {snapshot.block: snapshot for snapshot in snapshots.read(scope)}
-    for block in blocks_of(range(scope.next_serial)):
+def load_segments(scope: ScopeReader, zone: tzinfo) -> Iterator[list[Segment]]:
+    """The whole scope, a few blocks at a time. What has no sound snapshot is analysed again.
+
+    If all were read at once, the allocator would keep their memory long after they were dropped.
+    """
+    blocks = blocks_of(range(scope.next_serial))
+    for at in range(0, len(blocks), _READ_AT_ONCE):
+        if segments := list(_load_blocks(scope, zone, blocks[at : at + _READ_AT_ONCE])):
+            yield segments
+
+
+def _load_blocks(scope: ScopeReader, zone: tzinfo, blocks: range) -> Iterator[Segment]:
+    saved = {snapshot.block: snapshot for snapshot in snapshots.read(scope, blocks)}
+    for block in blocks:
         start, end = _serials(scope, block)
         if (snapshot := saved.get(block)) and (segment := _open(snapshot, scope, zone)):
             start = snapshot.through
@@ -92,9 +103,8 @@ def _save_block(
         revisions = scope.revisions(start, end)
         if not revisions:
             return
-        segment = _renew(
-            scope, zone, revisions, old or next(iter(snapshots.read(scope, block)), None)
-        )
+        old = old or next(iter(snapshots.read(scope, range(block, block + 1))), None)
+        segment = _renew(scope, zone, revisions, old)
         if segment is None:
             return
     snapshot = Snapshot(block, _stamp(scope, zone), scope.revision, end, segment.to_bytes())

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from retrieval.store.reader import ScopeReader
 
 BLOCK = 4096
+_ALL = range(2**62)
 
 
 class Snapshot(NamedTuple):
@@ -21,8 +22,8 @@ class Snapshot(NamedTuple):
     data: bytes
 
 
-def read(scope: ScopeReader, block: int | None = None) -> list[Snapshot]:
-    return _where(scope, "") if block is None else _where(scope, " AND block = ?", block)
+def read(scope: ScopeReader, blocks: range = _ALL) -> list[Snapshot]:
+    return _where(scope, " AND block >= ? AND block < ?", blocks.start, blocks.stop)
 
 
 def extents(scope: ScopeReader, stamp: str, blocks: Iterable[int]) -> dict[int, int]:
