@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 
 MANIFEST = "SHA256SUMS"
-SHIPPED_SHA256 = "03ddcf0d8dd79852e7296c8e4f01a3ca57ccc9b14d5aa17d74f30d51c8f0eecb"
+SHIPPED_SHA256 = "46b6b2c5b3443b60c349d7dc24bb295eedab44b9a82763ea5b733b5176a32f4f"
 
 # LycheeMem's BERT-tiny memory reranker v0.1.0 has no SHA256SUMS; these are its published digests.
 _LYCHEEMEM = {

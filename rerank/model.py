@@ -34,15 +34,15 @@ class Model(NamedTuple):
 def load_model(path: str | os.PathLike[str] | None, pin: str | None, threads: int) -> Model:
     files = read_verified(path, pin)
     recipe = Recipe.from_files(files)
-    return Model(_load_scorer(files, threads), recipe)
+    return Model(_load_scorer(files, threads, recipe.marks_matches), recipe)
 
 
-def _load_scorer(files: Mapping[str, bytes], threads: int) -> Scorer:
+def _load_scorer(files: Mapping[str, bytes], threads: int, marks_matches: bool) -> Scorer:
     if "model.onnx" in files:
         from rerank.onnx_scorer import OnnxScorer
 
         if OnnxScorer.can_tokenize(files):
-            return OnnxScorer(files, threads)
+            return OnnxScorer(files, threads, marks_matches)
     if not (find_spec("torch") and find_spec("transformers")):
         raise ImportError(
             "A checkpoint without model.onnx needs the `rerank` extra. "
@@ -50,4 +50,4 @@ def _load_scorer(files: Mapping[str, bytes], threads: int) -> Scorer:
         )
     from rerank.torch_scorer import TorchScorer
 
-    return TorchScorer(files)
+    return TorchScorer(files, marks_matches)

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from rerank.config import model_type
+from rerank.inputs import BERT_INPUTS, DIVIDER, token_types
 from rerank.recipe import Floats
 from rerank.runtime import new_session
 from rerank.tokenizer import PairTokenizer
@@ -20,9 +21,10 @@ class OnnxScorer:
         is_bert = model_type(json.loads(files["config.json"])) == "bert"
         return "tokenizer.json" in files or (is_bert and "vocab.txt" in files)
 
-    def __init__(self, files: Mapping[str, bytes], threads: int) -> None:
+    def __init__(self, files: Mapping[str, bytes], threads: int, marks_matches: bool) -> None:
         self._threads = threads
         self._tokenizer = PairTokenizer(files)
+        self._divider = self._tokenizer.id_of(DIVIDER) if marks_matches else None
         self._padding = json.loads(files["config.json"]).get("pad_token_id") or 0
         self._session = new_session(files["model.onnx"])
         self._inputs = [one.name for one in self._session.get_inputs()]
@@ -45,6 +47,8 @@ class OnnxScorer:
         for row, (own_ids, own_types) in enumerate(pairs):
             end = len(own_ids)
             ids[row, :end], types[row, :end], mask[row, :end] = own_ids, own_types, 1
-        given = {"input_ids": ids, "token_type_ids": types, "attention_mask": mask}
+        if self._divider is not None:
+            types = token_types(ids, types, mask, self._divider)
+        given = dict(zip(BERT_INPUTS, (ids, types, mask), strict=True))
         logits: Floats = self._session.run(None, {name: given[name] for name in self._inputs})[0]
         return logits

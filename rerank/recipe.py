@@ -3,33 +3,17 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rerank.checkpoint import CheckpointError
 
-MAX_TOKENS = 192
 RECIPE_KEY = "memsift_recipe"
-_VERSION = 1
-_TEXT_FORMS = ("text", "turn", "context")
-_CONTEXT_CHARACTERS = 120
+_VERSION_OF_FORM = {"text": 1, "turn": 1, "context": 1, "conversation": 2}
 
 Floats = NDArray[np.floating[Any]]
-
-
-class Candidate(NamedTuple):
-    """A member of the pool."""
-
-    id: str
-    text: str
-    score: float
-    """The first stage's."""
-    passage: str
-    speaker: str | None = None
-    previous: str | None = None
-    """The turn before it in its session."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +30,7 @@ class Blend:
 @dataclass(frozen=True)
 class Recipe:
     text: str = "text"
+    """The form of the model's input."""
     blend: Mapping[str, Blend] = field(default_factory=dict)
     """By search mode. A mode without one gets the sigmoid of the logit."""
 
@@ -55,10 +40,11 @@ class Recipe:
             declared = json.loads(files.get("run_meta.json", b"{}")).get(RECIPE_KEY)
             if declared is None:
                 return cls()
-            if declared.get("version") != _VERSION:
-                raise ValueError(f"version {declared.get('version')!r} is unknown; upgrade memsift")
-            if (text := declared.get("text", "text")) not in _TEXT_FORMS:
-                raise ValueError(f"text form {text!r} is unknown")
+            version, text = declared.get("version"), declared.get("text", "text")
+            if version not in _VERSION_OF_FORM.values():
+                raise ValueError(f"version {version!r} is unknown; upgrade memsift")
+            if _VERSION_OF_FORM.get(text, version + 1) > version:
+                raise ValueError(f"text form {text!r} is unknown in version {version}")
             return cls(text, {mode: Blend(**w) for mode, w in declared.get("blend", {}).items()})
         except (ValueError, TypeError, AttributeError) as error:
             raise CheckpointError(
@@ -66,18 +52,12 @@ class Recipe:
             ) from error
 
     def to_json(self) -> dict[str, Any]:
-        return {"version": _VERSION, **asdict(self)}
+        return {"version": _VERSION_OF_FORM[self.text], **asdict(self)}
 
-    def input_text(self, candidate: Candidate) -> str:
-        if self.text == "text":
-            return candidate.text
-        turn = (
-            f"{candidate.speaker}: {candidate.passage}" if candidate.speaker else candidate.passage
-        )
-        if self.text == "context" and candidate.previous:
-            # Last, so that it is what a cut at MAX_TOKENS loses.
-            return f"{turn} | {candidate.previous[-_CONTEXT_CHARACTERS:]}"
-        return turn
+    @property
+    def marks_matches(self) -> bool:
+        """Whether the model takes the token types of `inputs.token_types`."""
+        return self.text == "conversation"
 
     def scores(self, logits: Floats, first_stage: Sequence[float], mode: str, k: int) -> Floats:
         x = logits.astype(np.float64)

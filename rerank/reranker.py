@@ -7,17 +7,14 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from rerank.checkpoint import CheckpointError, first_line
+from rerank.inputs import Asked, Candidate, model_input
 from rerank.policy import Opinion
-from rerank.recipe import MAX_TOKENS, Candidate
 from rerank.settings import RerankSettings
 
 if TYPE_CHECKING:
     from rerank.model import Model
 
 logger = logging.getLogger("memsift")
-
-# Far more than MAX_TOKENS can hold; it only spares tokenising a whole book.
-_MAX_CHARACTERS = 40 * MAX_TOKENS
 
 
 class Reranker:
@@ -43,28 +40,27 @@ class Reranker:
             return self._models[key]
 
     def score(
-        self, query: str, pool: Sequence[Candidate], k: int, mode: str, settings: RerankSettings
+        self, asked: Asked, pool: Sequence[Candidate], k: int, settings: RerankSettings
     ) -> Opinion:
         if len(pool) <= (1 if settings.reorder else k):
             return Opinion([])
         started = time.perf_counter()
-        scores = self._score(query, pool, k, mode, settings)
+        scores = self._score(asked, pool, k, settings)
         latency_ms = 1000 * (time.perf_counter() - started)
         if isinstance(scores, str):
             return Opinion([], latency_ms, failure=scores)
         return Opinion(scores, latency_ms)
 
     def _score(
-        self, query: str, pool: Sequence[Candidate], k: int, mode: str, settings: RerankSettings
+        self, asked: Asked, pool: Sequence[Candidate], k: int, settings: RerankSettings
     ) -> list[float] | str:
         model = self.load(settings)
         if isinstance(model, str):
             return model
         try:
-            texts = [model.recipe.input_text(one)[:_MAX_CHARACTERS] for one in pool]
-            logits = model.logits(query[:_MAX_CHARACTERS], texts)
+            logits = model.logits(*model_input(model.recipe.text, asked, pool))
             scores: list[float] = model.recipe.scores(
-                logits, [one.score for one in pool], mode, k
+                logits, [one.score for one in pool], asked.mode, k
             ).tolist()
             if not all(0 <= score <= 1 for score in scores):
                 raise CheckpointError("The recipe gave a non-finite score.")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from tokenizers import BertWordPieceTokenizer, Tokenizer
 
-from rerank.recipe import MAX_TOKENS
+from rerank.inputs import MAX_TOKENS
 
 _PLAIN = re.compile(r"[ -~\t\n\r]*")
 _SPECIAL = re.compile(r"\[[A-Z]+\]")
@@ -51,6 +51,9 @@ class PairTokenizer:
     def encode_fully(self, query: str, text: str) -> tuple[list[int], list[int]]:
         pair = self._tokenizer.encode(query, text)
         return pair.ids, pair.type_ids
+
+    def id_of(self, token: str) -> int:
+        return int(self._tokenizer.encode(token, add_special_tokens=False).ids[0])
 
     def _look_up(self, text: str) -> list[int] | None:
         if not self._words or not _PLAIN.fullmatch(text) or _SPECIAL.search(text):

@@ -11,14 +11,15 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from rerank.checkpoint import CheckpointError
 from rerank.config import load_config
-from rerank.recipe import MAX_TOKENS, Floats
+from rerank.inputs import BERT_INPUTS, DIVIDER, MAX_TOKENS, token_types
+from rerank.recipe import Floats
 
 _BATCH = 16
 _VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", ".model")
 
 
 class TorchScorer:
-    def __init__(self, files: Mapping[str, bytes]) -> None:
+    def __init__(self, files: Mapping[str, bytes], marks_matches: bool) -> None:
         if not any(name.endswith(_VOCABULARIES) for name in files):
             raise CheckpointError("SHA256SUMS lists no vocabulary, such as vocab.txt.")
         # transformers reads folders. A private one holds the verified bytes and nothing else.
@@ -39,6 +40,7 @@ class TorchScorer:
             # transformers would fill them with random numbers.
             raise CheckpointError(f"model.safetensors has no weights for {missing[0]}.")
         self._model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+        self._divider = self._tokenizer.convert_tokens_to_ids(DIVIDER) if marks_matches else None
         self._tokenizing = threading.Lock()
 
     def logits(self, query: str, texts: Sequence[str]) -> Floats:
@@ -55,6 +57,9 @@ class TorchScorer:
                     max_length=MAX_TOKENS,
                     return_tensors="pt",
                 )
+            if self._divider is not None:
+                ids, sides, mask = (inputs[name].numpy() for name in BERT_INPUTS)
+                sides[:] = token_types(ids, sides, mask, self._divider)
             with torch.inference_mode():
                 batches.append(self._model(**inputs.to(self._model.device)).logits.cpu().numpy())
         return np.concatenate(batches)[np.argsort(order)]

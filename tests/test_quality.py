@@ -63,4 +63,4 @@ def test_locomo_ranks_alike_in_a_file_and_on_a_server(datasets, vector_cache, fi
 
 def test_the_reranker_helps_rrf_on_locomo(locomo_runs):
     reranked = locomo_runs["rrf,rerank"]
-    assert reranked["reranked"] and reranked["comparison"]["net"] >= 85
+    assert reranked["reranked"] and reranked["comparison"]["net"] >= 100

@@ -11,9 +11,11 @@ from support import UNRELATED, WordEmbedder, ids
 
 from rerank import RerankSettings, checkpoint, model
 from rerank.checkpoint import CheckpointError, read_verified, shipped_folder, write_manifest
+from rerank.inputs import Asked, Candidate, model_input
 from rerank.recipe import RECIPE_KEY, Recipe
 from rerank.tokenizer import PairTokenizer
 from retrieval import Retriever
+from retrieval.api import MODES
 
 SWITCH = "EXPERIMENTAL_TRANSFORMER_RERANK"
 NOTES = [f"note w{number} w{number % 7}" for number in range(80)]
@@ -185,14 +187,17 @@ def test_the_shipped_checkpoint_is_a_small_bert_tiny():
     assert sum(map(len, files.values())) < 20_000_000
 
 
-def test_onnxruntime_agrees_with_transformers_in_any_batch(folder):
-    passages = [*UNRELATED[:9], "ok", "Réunion à Łódź 备份 🚀 [SEP]", "a very long text " * 200]
+@pytest.mark.parametrize("form", ["context", "conversation"])
+def test_onnxruntime_agrees_with_transformers_in_any_batch(folder, form):
+    passages = [*UNRELATED[:9], "ok | a cat", "Réunion à Łódź 备份 🚀 [SEP]", "a long text " * 200]
+    (folder / "run_meta.json").write_text(json.dumps({RECIPE_KEY: Recipe(form).to_json()}))
+    write_manifest(folder)
     fast = model.load_model(folder, None, 2)
     (folder / "model.onnx").unlink()
     write_manifest(folder)
     slow = model.load_model(folder, None, 2)
     assert [type(one.scorer).__name__ for one in (fast, slow)] == ["OnnxScorer", "TorchScorer"]
-    for query in ("Which cat was in the paper?", "why " * 300):
+    for query in ("Which cat was in the paper? | It was ok", "why " * 300):
         logits = fast.logits(query, passages)
         assert logits == pytest.approx(slow.logits(query, passages), abs=1e-3)
         assert logits == pytest.approx([fast.logits(query, [one])[0] for one in passages], abs=1e-4)
@@ -211,11 +216,27 @@ def test_the_quick_tokenizer_agrees_with_the_library(query, text):
     assert TOKENIZER.encode(query, text * 2) == TOKENIZER.encode_fully(query, text * 2)
 
 
+def shipped_logits(turn, earlier, texts):
+    shipped = model.load_model(None, None, 1)
+    pool = [Candidate(text, text, 0.0, text) for text in texts]
+    return shipped.logits(*model_input(shipped.recipe.text, Asked(turn, earlier, "rrf"), pool))
+
+
 def test_the_shipped_model_prefers_an_answer():
     passages = ["Dana: I adopted a beagle named Biscuit.", *UNRELATED]
-    assert (
-        model.load_model(None, None, 1).logits("What dog did Dana adopt?", passages).argmax() == 0
-    )
+    assert shipped_logits("What dog did Dana adopt?", [], passages).argmax() == 0
+
+
+def test_the_shipped_model_reads_a_follow_up_with_the_message_before_it():
+    passages = ["The piano cost 900 euros.", "The bicycle cost 400 euros."]
+    for answer, thing in enumerate(["piano", "bicycle"]):
+        earlier = [f"You bought the {thing} in May."]
+        assert shipped_logits("How much did it cost?", earlier, passages).argmax() == answer
+
+
+def test_the_shipped_checkpoint_has_a_blend_for_every_mode():
+    blends = Recipe.from_files(read_verified(None)).blend
+    assert blends.keys() == set(MODES) and all(one.logit > 0 for one in blends.values())
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,12 @@ import json
 
 import numpy as np
 import pytest
+from retrieval.eval.training.sources import example_parts
 from support import UNRELATED, write_lines
 
 from rerank import RerankSettings
 from rerank.checkpoint import read_verified
+from rerank.inputs import BERT_INPUTS, DIVIDER, token_types
 from rerank.model import load_model
 from retrieval import Retriever
 from retrieval.embed.encoder import Encoder
@@ -69,9 +71,10 @@ def test_a_deeper_model_with_a_teacher_exports_exactly(memsift, labelled, tmp_pa
     base = "cross-encoder/ms-marco-MiniLM-L6-v2"
     flags = ("--base", base, "--teacher", shipped_folder(), "--epochs", 1)
     memsift("train", "reranker", labelled, "--output", tmp_path, *flags)
-    pairs = AutoTokenizer.from_pretrained(tmp_path)(
-        ["a cat"] * 5, UNRELATED[:5], padding=True, return_tensors="pt"
-    )
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path)
+    pairs = tokenizer(["a cat"] * 5, UNRELATED[:5], padding=True, return_tensors="pt")
+    ids, sides, mask = (pairs[name].numpy() for name in BERT_INPUTS)
+    sides[:] = token_types(ids, sides, mask, tokenizer.convert_tokens_to_ids(DIVIDER))
     expected = AutoModelForSequenceClassification.from_pretrained(tmp_path)(**pairs).logits[:, 0]
     found = load_model(tmp_path, None, 1).logits("a cat", UNRELATED[:5])
     assert found == pytest.approx(expected.tolist(), abs=1e-3)
@@ -94,3 +97,10 @@ def test_training_never_overwrites_a_folder(memsift, labelled):
         "already holds"
         in memsift("train", "reranker", labelled, "--output", labelled, status=2).err
     )
+
+
+def test_the_shipped_rerankers_examples_have_evidence_and_held_out_scopes():
+    for trained, held in zip(*(example_parts(held_out=one) for one in (False, True)), strict=True):
+        assert not trained.by_scope().keys() & held.by_scope().keys()
+        for part in (trained, held):
+            assert part.questions and all(question.evidence for question in part.questions)

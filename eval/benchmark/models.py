@@ -196,8 +196,8 @@ def reranking(lab: Lab) -> Iterator[Row]:
     from sentence_transformers import CrossEncoder
 
     from rerank.checkpoint import shipped_folder
+    from rerank.inputs import MAX_TOKENS, model_input
     from rerank.model import load_model
-    from rerank.recipe import MAX_TOKENS
     from retrieval.embed.backends import default_threads
 
     ours = load_model(None, None, default_threads())
@@ -205,8 +205,8 @@ def reranking(lab: Lab) -> Iterator[Row]:
     store, pools = store_of(lab.memsift(lab.sizes.medium).retriever), []
     request = read_request(K, {"now": NOW}, ("default",), store.zone, RerankSettings())
     for text in lab.texts[:_POOLS]:
-        candidates = gather(store, Conversation(text), request).for_reranker()
-        pools.append((text, [ours.recipe.input_text(one) for one in candidates]))
+        asked, pool = gather(store, Conversation(text), request).for_reranker(request.mode)
+        pools.append(model_input(ours.recipe.text, asked, pool))
     calls: dict[str, Callable[..., Any]] = {
         "memsift": ours.logits,
         "CrossEncoder": lambda query, texts: theirs.predict([(query, one) for one in texts]),

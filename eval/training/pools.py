@@ -17,7 +17,7 @@ _LEAST_POOLS = 16
 HELD_OUT_FOLDS = 4
 """One of so many parts of each data set is held out."""
 
-RERANKED_MODES: tuple[Mode, ...] = ("memory", "rrf")
+RERANKED_MODES: tuple[Mode, ...] = ("memory", "rrf", "dense", "lexical")
 """The modes that a trained checkpoint has a blend for."""
 
 Mined = list[tuple[Question, LabelledPool]]
@@ -30,11 +30,10 @@ def mine(bench: Workbench, modes: Sequence[Mode], embedder: str | None = None) -
         for question in questions:
             for mode in modes:
                 request = request_for(retriever, question, mode)._replace(rerank=RerankSettings())
-                candidates = gather(
-                    store_of(retriever), read_conversation(question.query), request
-                ).for_reranker()
+                gathered = gather(store_of(retriever), read_conversation(question.query), request)
+                asked, candidates = gathered.for_reranker(mode)
                 right = [candidate.id in question.evidence for candidate in candidates]
-                pool = LabelledPool(bench.dataset.name, question.text, mode, candidates, right)
+                pool = LabelledPool(bench.dataset.name, asked, candidates, right)
                 mined.append((question, pool))
     return mined
 

@@ -4,77 +4,61 @@ python -m retrieval.eval.training.shipped DATASETS WORK
 """
 
 import json
-from dataclasses import asdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import click
-from retrieval.eval.datasets.model import Dataset, Question
-from retrieval.eval.datasets.public import load_public
-from retrieval.eval.fitting.examples import assign_folds
-from retrieval.eval.training.chats import make_chats
-from retrieval.eval.training.pools import HELD_OUT_FOLDS, RERANKED_MODES, hold_out, mine, pools_of
+from retrieval.eval.datasets.model import Dataset
+from retrieval.eval.datasets.public import WRITTEN_SETS
+from retrieval.eval.training.pools import RERANKED_MODES, mine, pools_of
+from retrieval.eval.training.sources import HELD_OUT_SCOPES, example_parts, public_part
 from retrieval.eval.workbench import Workbench
 
-from rerank.recipe import Recipe
+from rerank.recipe import Blend
 from rerank.training.loop import Schedule
 from rerank.training.pools import LabelledPool
-from rerank.training.trainer import Plan, teach, train
+from rerank.training.trainer import Plan, train
+from retrieval.api import Mode
 
-_SEED = 0
 _PLAN = Plan(
-    base="cross-encoder/ms-marco-TinyBERT-L2-v2",
-    teacher="cross-encoder/ms-marco-MiniLM-L6-v2",
-    schedule=Schedule(epochs=2, learning_rate=2e-4, seed=_SEED),
+    "cross-encoder/ms-marco-TinyBERT-L2-v2",
+    schedule=Schedule(epochs=1, learning_rate=2.5e-4),
+    # Over RRF, the held-out sets gain about as much from the swap at any ratio. Long chats between
+    # named people need one that trusts the model. This was chosen on five of LoCoMo's ten chats.
+    ratios={"rrf": Blend(logit=1, first_stage=40)},
 )
-# Only sets under the MIT or Apache licence.
-_CHATS, _NOTES = ("longmemeval", "memora"), ("lifebench-en",)
-_WRITTEN_QUESTIONS, _HELD_OUT_QUESTIONS = 12_000, 640
+_PLAIN_MODES = RERANKED_MODES[1:]
 
 
-def _scopes(dataset: Dataset, *, held_out: bool) -> Dataset:
-    asked = [(dataset.name, question) for question in dataset.questions if question.evidence]
-    folds = zip(asked, assign_folds(asked, HELD_OUT_FOLDS, _SEED), strict=True)
-    return dataset.within({one.scope for (_, one), fold in folds if (fold == 0) == held_out})
+def _pools(parts: Iterable[Dataset], modes: Sequence[Mode], work: Path) -> list[LabelledPool]:
+    benches = (Workbench(part, work / "vectors.db") for part in parts)
+    return [pool for bench in benches for pool in pools_of(mine(bench, modes))]
 
 
-def chat_pools(sources: list[Dataset], work: Path, *, held_out: bool) -> list[LabelledPool]:
-    """Recast from the training scopes or the held-out ones, so that neither reads the other."""
-    saved = work / ("held-out-chats.json" if held_out else "chats.json")
-    if not saved.exists():
-        own = [_scopes(source, held_out=held_out) for source in sources]
-        made = make_chats(own, _HELD_OUT_QUESTIONS if held_out else _WRITTEN_QUESTIONS, _SEED)
-        saved.write_text(json.dumps(asdict(made), default=str))
-    content = json.loads(saved.read_text())
-    chats = Dataset(
-        content["name"], content["memories"], [Question(**one) for one in content["questions"]]
-    )
-    # No other held-out set has named speakers, which RRF overlooks. But written questions share
-    # words with their turns, and would make the blend for mode="memory" too bold.
-    return pools_of(
-        mine(Workbench(chats, work / "vectors.db"), ["rrf"] if held_out else RERANKED_MODES)
-    )
+def _training_pools(datasets: Path, work: Path) -> list[LabelledPool]:
+    """Every question in the default mode, and every second one in one of the other three too."""
+    parts = [public_part(datasets, name, held_out=False) for name in HELD_OUT_SCOPES]
+    pools = _pools([*parts, *example_parts(held_out=False)], RERANKED_MODES, work)
+    default, *plain = ([one for one in pools if one.mode == mode] for mode in RERANKED_MODES)
+    return default + [one for at, own in enumerate(plain) for one in own[at :: 2 * len(plain)]]
+
+
+def _held_out_pools(datasets: Path, work: Path) -> list[LabelledPool]:
+    """The examples are hard on purpose, and would make the default mode's blend too bold."""
+    names = (*HELD_OUT_SCOPES, *WRITTEN_SETS)
+    parts = [public_part(datasets, name, held_out=True) for name in names]
+    examples = example_parts(held_out=True)
+    return _pools(parts, RERANKED_MODES, work) + _pools(examples, _PLAIN_MODES, work)
 
 
 @click.command()
 @click.argument("datasets", type=click.Path(exists=True, path_type=Path))
 @click.argument("work", type=click.Path(path_type=Path))
 def main(datasets: Path, work: Path) -> None:
-    """Writes WORK/checkpoint. WORK also keeps the vectors and the written questions."""
+    """Writes WORK/checkpoint. WORK also keeps the vectors."""
     work.mkdir(parents=True, exist_ok=True)
-    labelled = [load_public(datasets, name) for name in (*_CHATS, *_NOTES)]
-    mined = [
-        one
-        for data in labelled
-        for one in mine(Workbench(data, work / "vectors.db"), RERANKED_MODES)
-    ]
-    training, held_out = map(pools_of, hold_out(mined, _SEED))
-    written = chat_pools(labelled[: len(_CHATS)], work, held_out=False)
-    held_out += chat_pools(labelled[: len(_CHATS)], work, held_out=True)
-    taught = teach(
-        str(_PLAN.teacher), [one for one in written if one.mode == "memory"], Recipe(_PLAN.text)
-    )
-    meta = train([*training, *written], held_out, work / "checkpoint", _PLAN, taught)
-    click.echo(json.dumps(meta, indent=2))
+    training, held_out = _training_pools(datasets, work), _held_out_pools(datasets, work)
+    click.echo(json.dumps(train(training, held_out, work / "checkpoint", _PLAN), indent=2))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import product
 
 import numpy as np
 
@@ -16,19 +15,18 @@ Scored = tuple[LabelledPool, Floats]
 
 _K = 10
 _DEFAULTS = RerankSettings()
-_LOGIT_WEIGHTS = np.arange(0, 1.55, 0.05)
-_FIRST_STAGE_WEIGHTS = np.arange(0.1, 1.55, 0.1)
-_SHARPNESSES = (0.25, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0)
+_MODEL_SHARES = np.arange(0, 0.85, 0.05)
+_SHARPNESSES = (0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0, 5.6, 8.0)
 # Nobody notices a hit that was not added, and everybody one that was taken away.
 _COST_OF_A_LOSS = 2.0
 _UNTUNED_POOLS = 30
 
 
-def calibrate(scored: Sequence[Scored], start: Blend) -> Blend:
+def calibrate(scored: Sequence[Scored], start: Blend, ratio: Blend | None = None) -> Blend:
     """For pools of one mode. With too few to tell, `start` stays.
 
-    The two weights make the blend a good estimate of each candidate's log odds. Then both are
-    scaled, so that the default margin lets through the swaps that are likely to pay.
+    Unless `ratio` gives it, the ratio of the two weights is the one that puts the right memories
+    highest. Then both are scaled, so that the default margin lets through the swaps that pay.
     """
     usable = [(pool, logits) for pool, logits in scored if any(pool.right) and len(logits) > _K]
     if len(usable) < _UNTUNED_POOLS:
@@ -42,17 +40,13 @@ def calibrate(scored: Sequence[Scored], start: Blend) -> Blend:
         logits[row, :end], first[row, :end], right[row, :end] = own, pool.first_stage, pool.right
         absent[row, :end] = 0
 
-    def log_chances(blend: Blend) -> Floats:
-        blended: Floats = blend.logit * logits + blend.first_stage * first + absent
-        blended -= blended.max(axis=1, keepdims=True)
-        blended -= np.log(np.exp(blended).sum(axis=1, keepdims=True))
-        return blended
+    def reciprocal_ranks(blend: Blend) -> float:
+        blended = blend.logit * logits + blend.first_stage * first + absent
+        ranked = np.take_along_axis(right, np.argsort(-blended, kind="stable"), axis=1)
+        return float(share @ (1 / (1 + ranked.argmax(axis=1))))
 
-    def loss(blend: Blend) -> float:
-        return -float(share @ (np.where(right, log_chances(blend), 0).sum(1) / right.sum(1)))
-
-    weights = product(_LOGIT_WEIGHTS.tolist(), (start.first_stage * _FIRST_STAGE_WEIGHTS).tolist())
-    best = min((Blend(*pair) for pair in weights), key=loss)
+    ratios = [Blend(own, (1 - own) * start.first_stage) for own in _MODEL_SHARES.tolist()]
+    best = ratio or max(ratios, key=reciprocal_ranks)
 
     def gain(blend: Blend) -> float:
         # Swaps that bring in or push out any evidence: several times as many as change a hit.

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from rerank.recipe import MAX_TOKENS, Floats
+from rerank.inputs import BERT_INPUTS, MAX_TOKENS
+from rerank.recipe import Floats
 
-_INPUTS = ("input_ids", "token_type_ids", "attention_mask")
 _FUSED = "com.microsoft"
 _MASKED = -10_000.0
 
@@ -134,7 +134,7 @@ class _Graph:
         graph = helper.make_graph(
             self._nodes,
             "reranker",
-            [describe(name, TensorProto.INT64, ["pairs", "tokens"]) for name in _INPUTS],
+            [describe(name, TensorProto.INT64, ["pairs", "tokens"]) for name in BERT_INPUTS],
             [describe("logits", TensorProto.FLOAT, ["pairs", self._config.num_labels])],
             self._constants,
         )

@@ -9,16 +9,18 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from rerank.recipe import Recipe
-from rerank.training.network import Network, Pair
-from rerank.training.pools import LabelledPool
+from rerank.recipe import Blend, Floats
+from rerank.training.network import Network
+from rerank.training.pools import LabelledPool, Pair
 
 _POOLS_PER_STEP = 8
-_RIGHT, _WRONG = 3, 13
+_RIGHT, _WRONG = 2, 10
 _WARMUP = 0.06
 _TEACHER_TEMPERATURE = 2.0
 # A large source is seen once an epoch, and a small one up to this many times.
-_MOST_REPEATS = 3
+_MOST_REPEATS = 2
+_TRUST_RATE = 0.02
+_MODESTY = 0.01
 
 
 class Schedule(NamedTuple):
@@ -29,51 +31,55 @@ class Schedule(NamedTuple):
 
 
 class _Group(NamedTuple):
+    """Some candidates of one pool."""
+
     pairs: list[Pair]
     right: Any
-    offsets: Any
-
-
-def pairs_of(pool: LabelledPool, recipe: Recipe) -> list[Pair]:
-    return [(pool.query, recipe.input_text(candidate)) for candidate in pool.candidates]
+    first_stage: Any
+    taught: Any
 
 
 def fine_tune(
     network: Network,
     pools: Sequence[LabelledPool],
-    recipe: Recipe,
+    blends: Mapping[str, Blend],
     schedule: Schedule,
-    taught: Mapping[Pair, float] | None = None,
+    taught: Sequence[Floats] | None = None,
 ) -> None:
-    """The loss is a softmax over `recipe`'s blend, so the model learns only the residual.
+    """The loss is a softmax over logit plus first-stage score, so the model learns the residual.
 
-    `taught` has a teacher's logits, for as many pairs as were worth its time.
+    `taught` has a teacher's logits for each pool, with NaN for the candidates that it skipped.
     """
     chance = np.random.default_rng(schedule.seed)
-    usable = [pool for pool in pools if any(pool.right) and not all(pool.right)]
-    sizes = Counter(pool.source for pool in usable)
-    repeats = {name: round(math.sqrt(max(sizes.values()) / size)) for name, size in sizes.items()}
-    epoch = [pool for pool in usable for _ in range(min(repeats[pool.source], _MOST_REPEATS))]
-    order = np.concatenate([chance.permutation(len(epoch)) for _ in range(schedule.epochs)])
-    steps = np.array_split(order, math.ceil(len(order) / _POOLS_PER_STEP))
+    steps = _steps(pools, schedule.epochs, chance)
 
+    # How far the first stage is trusted is learned for each source. With one weight for all, a
+    # source of hard examples would teach the model to contradict the first stage everywhere.
+    kinds = sorted({(pool.source, pool.mode) for pool in pools})
+    log_trust = torch.zeros(len(kinds), requires_grad=True)
     # Words that the labels never use would be left behind by those that they do.
     network.model.get_input_embeddings().requires_grad_(False)
     trained = [parameter for parameter in network.model.parameters() if parameter.requires_grad]
-    optimiser = torch.optim.AdamW(trained, schedule.learning_rate, fused=True)
+    optimiser = torch.optim.AdamW(
+        [{"params": trained}, {"params": [log_trust], "lr": _TRUST_RATE}],
+        schedule.learning_rate,
+        fused=True,
+    )
     pace = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda at: min((at + 1) / (_WARMUP * len(steps)), 1 - at / len(steps))
     )
     for step in tqdm(steps, "training", disable=None, leave=False):
-        groups = [_sample(epoch[at], recipe, chance) for at in step]
-        logits = network.forward(
-            [pair for group in groups for pair in group.pairs], rough=True
-        ).cpu()
+        groups = [_sample(pools[at], taught[at] if taught else None, chance) for at in step]
+        logits = network.forward([pair for group in groups for pair in group.pairs], rough=True)
+        by_group = logits.cpu().split([len(group.pairs) for group in groups])
         losses = []
-        for group, own in zip(groups, logits.split([len(g.pairs) for g in groups]), strict=True):
-            losses.append(_ranking_loss(own, group))
-            if taught:
-                losses.append(schedule.teacher_weight * _teacher_loss(own, group, taught))
+        for at, group, own in zip(step, groups, by_group, strict=True):
+            source, mode = pools[at].source, pools[at].mode
+            trust = blends[mode].first_stage * log_trust[kinds.index((source, mode))].exp()
+            losses.append(_ranking_loss(own + trust * group.first_stage, group.right))
+            losses.append(_MODESTY * own.var())
+            if group.taught is not None:
+                losses.append(schedule.teacher_weight * _teacher_loss(own, group.taught))
         (torch.stack(losses).sum() / len(groups)).backward()
         torch.nn.utils.clip_grad_norm_(trained, 1.0)
         optimiser.step()
@@ -82,29 +88,36 @@ def fine_tune(
     network.round_weights()
 
 
-def _sample(pool: LabelledPool, recipe: Recipe, chance: np.random.Generator) -> _Group:
+def _steps(pools: Sequence[LabelledPool], epochs: int, chance: np.random.Generator) -> list[Any]:
+    """For each step, the positions of its pools."""
+    usable = [at for at, pool in enumerate(pools) if pool.teaches]
+    sizes = Counter(pools[at].source for at in usable)
+    repeats = {name: round(math.sqrt(max(sizes.values()) / size)) for name, size in sizes.items()}
+    epoch = [at for at in usable for _ in range(min(repeats[pools[at].source], _MOST_REPEATS))]
+    order = np.concatenate([chance.permutation(epoch) for _ in range(epochs)])
+    return np.array_split(order, math.ceil(len(order) / _POOLS_PER_STEP))
+
+
+def _sample(pool: LabelledPool, taught: Floats | None, chance: np.random.Generator) -> _Group:
     """A few right candidates, and wrong ones with odds that fall with their rank."""
     right, wrong = np.flatnonzero(pool.right), np.flatnonzero(np.logical_not(pool.right))
     odds = 1 / (wrong + 5)
     hard = chance.choice(wrong, min(_WRONG, len(wrong)), replace=False, p=odds / odds.sum())
     chosen = np.concatenate([chance.permutation(right)[:_RIGHT], hard])
-    blend = recipe.blend[pool.mode]
-    offsets = np.take(pool.first_stage, chosen) * blend.first_stage / blend.logit
+    pairs = pool.pairs("conversation")
     return _Group(
-        [(pool.query, recipe.input_text(pool.candidates[at])) for at in chosen],
+        [pairs[at] for at in chosen],
         torch.from_numpy(np.take(pool.right, chosen)),
-        torch.from_numpy(offsets).float(),
+        torch.from_numpy(np.take(pool.first_stage, chosen)).float(),
+        None if taught is None else torch.from_numpy(taught[chosen]).float(),
     )
 
 
-def _ranking_loss(logits: Any, group: _Group) -> Any:
+def _ranking_loss(blended: Any, right: Any) -> Any:
     """Each right candidate against the wrong ones, and not against the other right ones."""
-    blended = logits + group.offsets
-    wrong = blended[~group.right].logsumexp(0)
-    return torch.nn.functional.softplus(wrong - blended[group.right]).mean()
+    return torch.nn.functional.softplus(blended[~right].logsumexp(0) - blended[right]).mean()
 
 
-def _teacher_loss(logits: Any, group: _Group, taught: Mapping[Pair, float]) -> Any:
-    known = [at for at, pair in enumerate(group.pairs) if pair in taught]
-    wanted = torch.tensor([taught[group.pairs[at]] for at in known]) / _TEACHER_TEMPERATURE
-    return -(wanted.softmax(0) * logits[known].log_softmax(0)).sum()
+def _teacher_loss(logits: Any, taught: Any) -> Any:
+    known = ~taught.isnan()
+    return -((taught[known] / _TEACHER_TEMPERATURE).softmax(0) * logits[known].log_softmax(0)).sum()

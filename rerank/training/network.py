@@ -13,10 +13,10 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from rerank.checkpoint import CheckpointError, first_line
 from rerank.config import load_config
-from rerank.recipe import MAX_TOKENS, Floats
+from rerank.inputs import BERT_INPUTS, DIVIDER, MAX_TOKENS, TOKEN_TYPES, token_types
+from rerank.recipe import Floats
 from rerank.training.export import can_export, to_onnx
-
-Pair = tuple[str, str]
+from rerank.training.pools import Pair
 
 _BATCH = 32
 _CHUNK = 2048
@@ -50,6 +50,20 @@ class Network:
     def is_bert(self) -> bool:
         return can_export(self.model.config)
 
+    @property
+    def form(self) -> str:
+        """The form of input that suits it."""
+        marks_matches = getattr(self.model.config, "type_vocab_size", 0) == TOKEN_TYPES
+        return "conversation" if marks_matches else "context"
+
+    def add_token_types(self) -> None:
+        """Each type that the form `conversation` adds starts as a copy of its side's own."""
+        if self.form != "conversation":
+            table = self.model.bert.embeddings.token_type_embeddings
+            copies = table.weight.detach()[torch.arange(TOKEN_TYPES) % min(2, len(table.weight))]
+            table.weight = torch.nn.Parameter(copies)
+            self.model.config.type_vocab_size = TOKEN_TYPES
+
     def forward(self, pairs: Sequence[Pair], *, rough: bool) -> Any:
         """A tensor of logits. `rough` allows bfloat16, where the processor is faster with it."""
         queries, texts = map(list, zip(*pairs, strict=True))
@@ -59,11 +73,18 @@ class Network:
         logits = []
         for batch in np.array_split(order, -(-len(order) // _BATCH)):
             width = len(encoded["input_ids"][batch[-1]])
-            inputs = {}
+            arrays = {}
             for name, rows in encoded.items():
                 filler = self._tokenizer.pad_token_id if name == "input_ids" else 0
-                padded = np.array([rows[at] + [filler] * (width - len(rows[at])) for at in batch])
-                inputs[name] = torch.from_numpy(padded).to(self.model.device)
+                padded = [rows[at] + [filler] * (width - len(rows[at])) for at in batch]
+                arrays[name] = np.array(padded, np.int64)
+            if self.form == "conversation":
+                ids, sides, mask = (arrays[name] for name in BERT_INPUTS)
+                divider = self._tokenizer.convert_tokens_to_ids(DIVIDER)
+                sides[:] = token_types(ids, sides, mask, divider)
+            inputs = {
+                name: torch.from_numpy(one).to(self.model.device) for name, one in arrays.items()
+            }
             with torch.autocast(
                 self.model.device.type, torch.bfloat16, rough and self._has_bfloat16
             ):
@@ -73,7 +94,7 @@ class Network:
 
     def _bert_logits(self, input_ids: Any, token_type_ids: Any, attention_mask: Any) -> Any:
         """The model's own, in about half the time: the last layer works out only [CLS]."""
-        bert, mask = self.model.bert, attention_mask[:, None, None].bool()
+        bert, penalty = self.model.bert, (attention_mask[:, None, None] - 1) * 1e4
         states = bert.embeddings(input_ids=input_ids, token_type_ids=token_type_ids)
         heads = (self.model.config.num_attention_heads, -1)
         for layer in bert.encoder.layer:
@@ -82,8 +103,9 @@ class Network:
                 layer.attention.self,
             )
             projected = (parts.query(own), parts.key(states), parts.value(states))
-            split = (one.unflatten(-1, heads).transpose(1, 2) for one in projected)
-            attended = torch.nn.functional.scaled_dot_product_attention(*split, mask)
+            query, key, value = (one.unflatten(-1, heads).transpose(1, 2) for one in projected)
+            # torch's fused attention is slower than this to train on a CPU.
+            attended = ((query * query.shape[-1] ** -0.5) @ key.mT + penalty).softmax(-1) @ value
             own = layer.attention.output(attended.transpose(1, 2).flatten(2), own)
             states = layer.output(layer.intermediate(own), own)
         with torch.autocast(states.device.type, enabled=False):

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from rerank.checkpoint import CheckpointError, write_manifest
-from rerank.recipe import RECIPE_KEY, Blend, Recipe
+from rerank.recipe import RECIPE_KEY, Blend, Floats, Recipe
 from rerank.training.calibration import Scored, calibrate, outcomes
-from rerank.training.loop import Schedule, fine_tune, pairs_of
-from rerank.training.network import Network, Pair, write_json
+from rerank.training.loop import Schedule, fine_tune
+from rerank.training.network import Network, write_json
 from rerank.training.pools import LabelledPool
 
 # A teacher is slow, so it sees only the top of each pool, and the right candidates.
@@ -28,8 +28,9 @@ class Plan(NamedTuple):
     """A hub id or folder of a BERT model."""
     teacher: str | None = None
     """A cross-encoder to distil."""
-    text: str = "context"
     schedule: Schedule = Schedule()
+    ratios: Mapping[str, Blend] = {}
+    """By mode, blends whose ratio is kept, so that calibration only scales them."""
 
 
 def train(
@@ -37,26 +38,27 @@ def train(
     held_out: Sequence[LabelledPool],
     folder: Path,
     plan: Plan,
-    taught: Mapping[Pair, float] | None = None,
 ) -> dict[str, Any]:
-    """Write the checkpoint, and return its run_meta.json. `taught` spares running the teacher."""
-    if not any(any(pool.right) and not all(pool.right) for pool in training):
+    """Write the checkpoint, and return its run_meta.json."""
+    if not any(pool.teaches for pool in training):
         raise ValueError("No training question has both right and wrong candidates in its pool.")
     torch.manual_seed(plan.schedule.seed)
     network = Network(plan.base)
     if not network.is_bert:
         raise CheckpointError(f"{plan.base} is not a BERT model, and only those can be trained.")
-    start = Recipe(plan.text, starting_blends([*training, *held_out]))
-    if plan.teacher and taught is None:
-        taught = teach(plan.teacher, training, start)
+    network.add_token_types()
+    start = starting_blends([*training, *held_out])
+    taught = teach(plan.teacher, training) if plan.teacher else None
     fine_tune(network, training, start, plan.schedule, taught)
 
-    scored = score_pools(network, held_out, start)
+    scored = score_pools(network, held_out)
     blends = {
-        mode: calibrate([one for one in scored if one[0].mode == mode], blend)
-        for mode, blend in start.blend.items()
+        mode: calibrate(
+            [one for one in scored if one[0].mode == mode], blend, plan.ratios.get(mode)
+        )
+        for mode, blend in start.items()
     }
-    recipe = Recipe(plan.text, blends)
+    recipe = Recipe(network.form, blends)
     meta = {
         "base_model": _public_name(plan.base),
         "teacher": plan.teacher and _public_name(plan.teacher),
@@ -83,19 +85,23 @@ def starting_blends(pools: Sequence[LabelledPool]) -> dict[str, Blend]:
     return blends
 
 
-def teach(teacher: str, pools: Sequence[LabelledPool], recipe: Recipe) -> dict[Pair, float]:
-    pairs = [
+def teach(name: str, pools: Sequence[LabelledPool]) -> list[Floats]:
+    """For each pool, the teacher's logits, with NaN for the candidates that it skipped."""
+    teacher = Network(name)
+    pairs = [pool.pairs(teacher.form) for pool in pools]
+    worth_it = [
         pair
-        for pool in pools
-        if any(pool.right)
-        for at, pair in enumerate(pairs_of(pool, recipe))
+        for pool, own in zip(pools, pairs, strict=True)
+        if pool.teaches
+        for at, pair in enumerate(own)
         if at < _TAUGHT or pool.right[at]
     ]
-    return Network(teacher).score(pairs, "teacher", rough=True)
+    logits = teacher.score(worth_it, "teacher", rough=True)
+    return [np.array([logits.get(pair, np.nan) for pair in own]) for own in pairs]
 
 
-def score_pools(network: Network, pools: Sequence[LabelledPool], recipe: Recipe) -> list[Scored]:
-    pairs = [pairs_of(pool, recipe) for pool in pools]
+def score_pools(network: Network, pools: Sequence[LabelledPool]) -> list[Scored]:
+    pairs = [pool.pairs(network.form) for pool in pools]
     logits = network.score([pair for own in pairs for pair in own], "held-out questions")
     return [
         (pool, np.array([logits[pair] for pair in own]))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rerank.recipe import Candidate
+from rerank.inputs import Asked, Candidate
 from retrieval.arrays import Array
 from retrieval.memory import Stored, with_fields
 from retrieval.results import Hit
@@ -51,10 +51,11 @@ class Candidates(NamedTuple):
     degraded: str | None
     trace: Trace | None
 
-    def for_reranker(self) -> list[Candidate]:
-        rows = zip(self.memories, self.scores, self.passages, self.previous_turns, strict=True)
-        return [
-            Candidate(one.record.id, one.record.text, score, passage, one.record.speaker, previous)
+    def for_reranker(self, mode: str) -> tuple[Asked, list[Candidate]]:
+        records = (one.record for one in self.memories)
+        rows = zip(records, self.scores, self.passages, self.previous_turns, strict=True)
+        return Asked(self.turn, self.earlier, mode), [
+            Candidate(one.id, one.text, score, passage, one.speaker, previous, one.timestamp)
             for one, score, passage, previous in rows
         ]
 

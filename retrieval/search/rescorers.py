@@ -25,10 +25,8 @@ class _Reranker(NamedTuple):
     settings: RerankSettings
 
     def score(self, candidates: Candidates) -> Opinion:
-        pool, request = candidates.for_reranker(), self.request
-        return self.store.reranker.score(
-            candidates.turn, pool, request.k, request.mode, self.settings
-        )
+        asked, pool = candidates.for_reranker(self.request.mode)
+        return self.store.reranker.score(asked, pool, self.request.k, self.settings)
 
     def merge(self, candidates: Candidates, opinion: Opinion) -> tuple[list[int], RerankReport]:
         return merge(candidates.rescored_pool, opinion, self.request.k, self.settings)
