@@ -75,7 +75,8 @@ def test_links_lead_somewhere(page):
         assert target.exists(), path
         if anchor:
             headings = re.findall("^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [one.lower().replace(" ", "-").strip("?") for one in headings]
+            slugs = [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
+            assert anchor in slugs
 
 
 def test_every_signal_is_described_and_ablated():
