@@ -41,7 +41,7 @@ class Hoarding(Retriever):
 
     def add_many(self, items, *, scope):
         ids = super().add_many(items, scope=scope)
-        with closing(sqlite3.connect(self.path, 60, isolation_level=None)) as db:
+        with closing(sqlite3.connect(self.path, timeout=60, isolation_level=None)) as db:
             db.execute("CREATE TABLE IF NOT EXISTS hoard (text)")
             db.execute("INSERT INTO hoard VALUES (?)", [repr(items)])
         return ids

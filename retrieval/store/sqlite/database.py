@@ -140,7 +140,7 @@ class SqliteDatabase:
     def _connect(self, number: int) -> SqliteConnection:
         db = sqlite3.connect(
             self._uri,
-            LOCK_SECONDS,
+            timeout=LOCK_SECONDS,
             factory=SqliteConnection,
             uri=True,
             isolation_level=None,

@@ -45,7 +45,8 @@ def _check_log(path: Path, log: BinaryIO, salt: bytes, frame: int) -> None:
 
 def _check_pages(path: Path, log: BinaryIO, page_size: int) -> None:
     """Every page past the end of the store's file must be in the log."""
-    with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", LOCK_SECONDS, uri=True)) as db:
+    uri = f"{path.as_uri()}?mode=ro"
+    with closing(sqlite3.connect(uri, timeout=LOCK_SECONDS, uri=True)) as db:
         db.execute("BEGIN")
         count = db.execute("PRAGMA page_count").fetchone()[0]
         missing = set(range(path.stat().st_size // page_size + 1, count + 1))
