@@ -98,8 +98,12 @@ def token_types(ids: Integers, sides: Integers, mask: Integers, divider: int) ->
     dividers = ids == divider
     is_text = sides == 1
     is_past = np.where(is_text, (dividers & is_text).cumsum(1), dividers.cumsum(1)) > 0
-    same = (ids[:, :, None] == ids[:, None]) & (sides[:, :, None] != sides[:, None])
-    same &= mask[:, None] == 1
-    match = np.where((same & ~is_past[:, None]).any(2), 2, same.any(2))
+    rows = np.arange(len(ids))[:, None]
+    # For each pair, side and token: 2 if it is in the main text, 1 if only before it, else 0.
+    holds = np.zeros((len(ids), 2, ids.max() + 1), np.int8)
+    for level, where in enumerate((is_past, ~is_past), 1):
+        row, place = np.nonzero(where & (mask == 1))
+        holds[row, sides[row, place], ids[row, place]] = level
+    match = holds[rows, 1 - sides, ids]
     types: Integers = sides + 2 * is_past + 4 * match
     return types

@@ -10,7 +10,7 @@ from rerank.config import model_type
 from rerank.inputs import BERT_INPUTS, DIVIDER, token_types
 from rerank.recipe import Floats
 from rerank.runtime import new_session
-from rerank.tokenizer import PairTokenizer
+from rerank.tokenizer import Encoded, PairTokenizer
 
 _BATCH = 4
 
@@ -30,7 +30,7 @@ class OnnxScorer:
         self._inputs = [one.name for one in self._session.get_inputs()]
 
     def logits(self, query: str, texts: Sequence[str]) -> Floats:
-        pairs = [self._tokenizer.encode(query, text) for text in texts]
+        pairs = self._tokenizer.encode(query, texts)
         # Pairs of like length share a batch, so that little of it is padding.
         order = sorted(range(len(pairs)), key=lambda at: -len(pairs[at][0]))
         batches = [
@@ -41,7 +41,7 @@ class OnnxScorer:
             logits = list(pool.map(self._run, batches))
         return np.concatenate(logits)[np.argsort(order)]
 
-    def _run(self, pairs: Sequence[tuple[list[int], list[int]]]) -> Floats:
+    def _run(self, pairs: Sequence[Encoded]) -> Floats:
         ids, types, mask = np.zeros((3, len(pairs), len(pairs[0][0])), np.int64)
         ids[:] = self._padding
         for row, (own_ids, own_types) in enumerate(pairs):

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from copy import copy
 
 from tokenizers import BertWordPieceTokenizer, Tokenizer
 
@@ -12,6 +13,8 @@ _PLAIN = re.compile(r"[ -~\t\n\r]*")
 _SPECIAL = re.compile(r"\[[A-Z]+\]")
 _WORD = re.compile(r"[a-z0-9]+|\S")
 _ROOM = MAX_TOKENS - len(["[CLS]", "[SEP]", "[SEP]"])
+
+Encoded = tuple[list[int], list[int]]
 
 
 class PairTokenizer:
@@ -35,29 +38,40 @@ class PairTokenizer:
                 handle_chinese_chars=config.get("tokenize_chinese_chars", True),
             )._tokenizer
         self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        self._uncut = copy(self._tokenizer)
         self._tokenizer.enable_truncation(MAX_TOKENS)
         self._model = self._tokenizer.model
 
-    def encode(self, query: str, text: str) -> tuple[list[int], list[int]]:
-        """The pair's ids and token types, cut to MAX_TOKENS."""
-        asked, said = self._look_up(query), self._look_up(text)
-        # The longer of the two is cut first, so a short query stays whole.
-        if asked is None or said is None or 2 * len(asked) > _ROOM:
-            return self.encode_fully(query, text)
-        start, end = self._words["[CLS]"], self._words["[SEP]"]
-        said = said[: _ROOM - len(asked)]
-        return [start, *asked, end, *said, end], [0] * (len(asked) + 2) + [1] * (len(said) + 1)
+    def encode(self, query: str, texts: Sequence[str]) -> list[Encoded]:
+        """Each pair's ids and token types, cut to MAX_TOKENS."""
+        if not self._words:
+            return [self.encode_fully(query, text) for text in texts]
+        asked = self._look_up(query)
+        return [self._pair(asked, self._look_up(text)) for text in texts]
 
-    def encode_fully(self, query: str, text: str) -> tuple[list[int], list[int]]:
+    def encode_fully(self, query: str, text: str) -> Encoded:
         pair = self._tokenizer.encode(query, text)
         return pair.ids, pair.type_ids
 
     def id_of(self, token: str) -> int:
         return int(self._tokenizer.encode(token, add_special_tokens=False).ids[0])
 
-    def _look_up(self, text: str) -> list[int] | None:
-        if not self._words or not _PLAIN.fullmatch(text) or _SPECIAL.search(text):
-            return None
+    def _pair(self, asked: list[int], said: list[int]) -> Encoded:
+        # As in the library, the longer of the two is cut first, and gets the odd token.
+        if len(asked) > len(said):
+            said = said[: _ROOM // 2]
+            asked = asked[: _ROOM - len(said)]
+        else:
+            asked = asked[: _ROOM // 2]
+            said = said[: _ROOM - len(asked)]
+        start, end = self._words["[CLS]"], self._words["[SEP]"]
+        return [start, *asked, end, *said, end], [0] * (len(asked) + 2) + [1] * (len(said) + 1)
+
+    def _look_up(self, text: str) -> list[int]:
+        if not _PLAIN.fullmatch(text) or _SPECIAL.search(text):
+            encoded: list[int] = self._uncut.encode(text, add_special_tokens=False).ids
+            return encoded
         ids, words = [], self._words
         for word in _WORD.findall(text.lower()):
             if word in words:

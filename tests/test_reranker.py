@@ -211,9 +211,10 @@ TOKENIZER = PairTokenizer(read_verified(None))
 
 
 @settings(max_examples=500)
-@given(PASSAGES, PASSAGES)
-def test_the_quick_tokenizer_agrees_with_the_library(query, text):
-    assert TOKENIZER.encode(query, text * 2) == TOKENIZER.encode_fully(query, text * 2)
+@given(PASSAGES, PASSAGES, st.integers(1, 3))
+def test_the_quick_tokenizer_agrees_with_the_library(query, text, times):
+    query, texts = query * times, [text, text * 2, query * times]
+    assert TOKENIZER.encode(query, texts) == [TOKENIZER.encode_fully(query, one) for one in texts]
 
 
 def shipped_logits(turn, earlier, texts):
