@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from rerank.config import model_type
-from rerank.inputs import BERT_INPUTS, DIVIDER, token_types
+from rerank.inputs import BERT_INPUTS, DIVIDER, Integers, token_types
 from rerank.recipe import Floats
 from rerank.runtime import new_session
 from rerank.tokenizer import Encoded, PairTokenizer
@@ -33,22 +33,27 @@ class OnnxScorer:
         pairs = self._tokenizer.encode(query, texts)
         # Pairs of like length share a batch, so that little of it is padding.
         order = sorted(range(len(pairs)), key=lambda at: -len(pairs[at][0]))
+        inputs = self._padded([pairs[at] for at in order])
         batches = [
-            [pairs[at] for at in order[start : start + _BATCH]]
+            inputs[:, start : start + _BATCH, : len(pairs[order[start]][0])]
             for start in range(0, len(order), _BATCH)
         ]
         with ThreadPoolExecutor(self._threads) as pool:
             logits = list(pool.map(self._run, batches))
         return np.concatenate(logits)[np.argsort(order)]
 
-    def _run(self, pairs: Sequence[Encoded]) -> Floats:
-        ids, types, mask = np.zeros((3, len(pairs), len(pairs[0][0])), np.int64)
+    def _padded(self, pairs: Sequence[Encoded]) -> Integers:
+        """BERT's three inputs, for pairs whose longest comes first."""
+        ids, types, mask = inputs = np.zeros((3, len(pairs), len(pairs[0][0])), np.int64)
         ids[:] = self._padding
         for row, (own_ids, own_types) in enumerate(pairs):
             end = len(own_ids)
             ids[row, :end], types[row, :end], mask[row, :end] = own_ids, own_types, 1
         if self._divider is not None:
-            types = token_types(ids, types, mask, self._divider)
-        given = dict(zip(BERT_INPUTS, (ids, types, mask), strict=True))
+            types[:] = token_types(ids, types, mask, self._divider)
+        return inputs
+
+    def _run(self, batch: Integers) -> Floats:
+        given = dict(zip(BERT_INPUTS, np.ascontiguousarray(batch), strict=True))
         logits: Floats = self._session.run(None, {name: given[name] for name in self._inputs})[0]
         return logits
