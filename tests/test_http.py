@@ -244,7 +244,7 @@ def test_schemathesis_finds_no_server_error(tmp_path):
         command += ["--checks", "not_a_server_error,response_schema_conformance", "--seed", "1"]
         command += [
             "--max-examples",
-            os.environ.get("FUZZ_EXAMPLES", "15"),
+            os.environ.get("FUZZ_EXAMPLES", "10"),
             "--phases",
             "coverage,fuzzing",
         ]

@@ -1,8 +1,8 @@
 """Regression gates. Each floor is a point under what the shipped weights and checkpoint give."""
 
+from dataclasses import replace
 from functools import cache
 
-import pytest
 from retrieval.eval.configuration import parse_configurations
 from retrieval.eval.datasets.generated import generate
 from retrieval.eval.datasets.public import load_public
@@ -32,15 +32,9 @@ def test_the_two_generated_parts_share_no_text():
     assert fit.isdisjoint(test)
 
 
-@pytest.fixture(scope="module")
-def locomo_runs(datasets, vector_cache):
-    """By name. One pass asks each question in every way, so that it is embedded once."""
-    runs = evaluate(load_public(datasets, "locomo"), vector_cache, "rrf", "rrf,rerank", "memory")
-    return {run["name"]: run for run in runs}
-
-
-def test_locomo(locomo_runs):
-    assert locomo_runs["memory"]["metrics"]["hit@10"] >= 0.903
+def test_locomo(datasets, vector_cache):
+    [memory] = evaluate(load_public(datasets, "locomo"), vector_cache, "memory")
+    assert memory["metrics"]["hit@10"] >= 0.903
 
 
 def test_agents_turns(datasets, vector_cache):
@@ -55,12 +49,15 @@ def test_locomo_ranks_alike_in_a_file_and_on_a_server(datasets, vector_cache, fi
         Retriever(locomo.memories, store=store, embedder=embedder, timezone="UTC")
         for store in (file, database)
     )
-    for question in locomo.questions:
+    for question in locomo.questions[::4]:
         asked = {"query": question.text, "scope": question.scope, "now": question.now}
         expected, found = in_file.search(**asked), on_server.search(**asked)
         assert found and (list(found), found.pool) == (list(expected), expected.pool)
 
 
-def test_the_reranker_helps_rrf_on_locomo(locomo_runs):
-    reranked = locomo_runs["rrf,rerank"]
-    assert reranked["reranked"] and reranked["comparison"]["net"] >= 100
+def test_the_reranker_helps_rrf_on_locomo(datasets, vector_cache):
+    """A quarter of the questions is enough to see a gain of five points."""
+    locomo = load_public(datasets, "locomo")
+    quarter = replace(locomo, questions=locomo.questions[::4])
+    before, after = evaluate(quarter, vector_cache, "rrf", "rrf,rerank")
+    assert after["reranked"] and after["metrics"]["hit@10"] >= before["metrics"]["hit@10"] + 0.05

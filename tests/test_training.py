@@ -63,20 +63,33 @@ def test_a_trained_reranker_is_complete_seeded_and_better(memsift, labelled, tmp
     assert len(store.search("a cat").rerank.scores) == 50
 
 
-def test_a_deeper_model_with_a_teacher_exports_exactly(memsift, labelled, tmp_path):
+def test_a_deeper_model_with_a_teacher_exports_exactly(memsift, tmp_path):
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
     from rerank.checkpoint import shipped_folder
 
     base = "cross-encoder/ms-marco-MiniLM-L6-v2"
     flags = ("--base", base, "--teacher", shipped_folder(), "--epochs", 1)
-    memsift("train", "reranker", labelled, "--output", tmp_path, *flags)
-    tokenizer = AutoTokenizer.from_pretrained(tmp_path)
+    questions = [
+        {"scope": scope, "question": f"zorp the {thing}", "evidence": ["0"]}
+        for scope in "abcd"
+        for thing in THINGS[:2]
+    ]
+    memories = [
+        {"scope": scope, "id": str(at), "text": f"Sam keeps his {thing} in the cellar."}
+        for scope in "abcd"
+        for at, thing in enumerate(THINGS)
+    ]
+    write_lines(tmp_path / "memories.jsonl", memories)
+    write_lines(tmp_path / "questions.jsonl", questions)
+    folder = tmp_path / "trained"
+    memsift("train", "reranker", tmp_path, "--output", folder, *flags)
+    tokenizer = AutoTokenizer.from_pretrained(folder)
     pairs = tokenizer(["a cat"] * 5, UNRELATED[:5], padding=True, return_tensors="pt")
     ids, sides, mask = (pairs[name].numpy() for name in BERT_INPUTS)
     sides[:] = token_types(ids, sides, mask, tokenizer.convert_tokens_to_ids(DIVIDER))
-    expected = AutoModelForSequenceClassification.from_pretrained(tmp_path)(**pairs).logits[:, 0]
-    found = load_model(tmp_path, None, 1).logits("a cat", UNRELATED[:5])
+    expected = AutoModelForSequenceClassification.from_pretrained(folder)(**pairs).logits[:, 0]
+    found = load_model(folder, None, 1).logits("a cat", UNRELATED[:5])
     assert found == pytest.approx(expected.tolist(), abs=1e-3)
 
 
