@@ -17,9 +17,6 @@ _LEAST_POOLS = 16
 HELD_OUT_FOLDS = 4
 """One of so many parts of each data set is held out."""
 
-RERANKED_MODES: tuple[Mode, ...] = ("memory", "rrf", "dense", "lexical")
-"""The modes that a trained checkpoint has a blend for."""
-
 Mined = list[tuple[Question, LabelledPool]]
 
 

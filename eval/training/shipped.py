@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 from retrieval.eval.datasets.model import Dataset
 from retrieval.eval.datasets.public import WRITTEN_SETS
-from retrieval.eval.training.pools import RERANKED_MODES, mine, pools_of
+from retrieval.eval.training.pools import mine, pools_of
 from retrieval.eval.training.sources import HELD_OUT_SCOPES, example_parts, public_part
 from retrieval.eval.workbench import Workbench
 
@@ -18,7 +18,7 @@ from rerank.recipe import Blend
 from rerank.training.loop import Schedule
 from rerank.training.pools import LabelledPool
 from rerank.training.trainer import Plan, train
-from retrieval.api import Mode
+from retrieval.api import MODES, Mode
 
 _PLAN = Plan(
     "cross-encoder/ms-marco-TinyBERT-L2-v2",
@@ -27,7 +27,7 @@ _PLAN = Plan(
     # named people need one that trusts the model. This was chosen on five of LoCoMo's ten chats.
     ratios={"rrf": Blend(logit=1, first_stage=40)},
 )
-_PLAIN_MODES = RERANKED_MODES[1:]
+_PLAIN_MODES = MODES[1:]
 
 
 def _pools(parts: Iterable[Dataset], modes: Sequence[Mode], work: Path) -> list[LabelledPool]:
@@ -38,8 +38,8 @@ def _pools(parts: Iterable[Dataset], modes: Sequence[Mode], work: Path) -> list[
 def _training_pools(datasets: Path, work: Path) -> list[LabelledPool]:
     """Every question in the default mode, and every second one in one of the other three too."""
     parts = [public_part(datasets, name, held_out=False) for name in HELD_OUT_SCOPES]
-    pools = _pools([*parts, *example_parts(held_out=False)], RERANKED_MODES, work)
-    default, *plain = ([one for one in pools if one.mode == mode] for mode in RERANKED_MODES)
+    pools = _pools([*parts, *example_parts(held_out=False)], MODES, work)
+    default, *plain = ([one for one in pools if one.mode == mode] for mode in MODES)
     return default + [one for at, own in enumerate(plain) for one in own[at :: 2 * len(plain)]]
 
 
@@ -48,7 +48,7 @@ def _held_out_pools(datasets: Path, work: Path) -> list[LabelledPool]:
     names = (*HELD_OUT_SCOPES, *WRITTEN_SETS)
     parts = [public_part(datasets, name, held_out=True) for name in names]
     examples = example_parts(held_out=True)
-    return _pools(parts, RERANKED_MODES, work) + _pools(examples, _PLAIN_MODES, work)
+    return _pools(parts, MODES, work) + _pools(examples, _PLAIN_MODES, work)
 
 
 @click.command()

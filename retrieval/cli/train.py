@@ -5,11 +5,12 @@ from typing import Any
 
 import click
 
+from retrieval.api import MODES
 from retrieval.cli import options
 from retrieval.cli.evaluation import workbenches
 from retrieval.cli.output import note, print_json, print_table
 from retrieval.eval.tables import gain_cells
-from retrieval.eval.training.pools import RERANKED_MODES, hold_out, mine, pools_of
+from retrieval.eval.training.pools import hold_out, mine, pools_of
 from retrieval.libraries import require_extra
 
 _output = click.option("--output", type=options.PATH, required=True, help="A new folder to write.")
@@ -53,9 +54,7 @@ def reranker(
 
     if base is None:
         read_verified(None)
-    mined = [
-        one for bench in workbenches(**source) for one in mine(bench, RERANKED_MODES, embedder)
-    ]
+    mined = [one for bench in workbenches(**source) for one in mine(bench, MODES, embedder)]
     training, held_out = map(pools_of, hold_out(mined, seed))
     schedule = Schedule(epochs, learning_rate, seed)
     meta = train(
