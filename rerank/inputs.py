@@ -12,7 +12,7 @@ DIVIDER = "|"
 TOKEN_TYPES = 12
 BERT_INPUTS = ("input_ids", "token_type_ids", "attention_mask")
 
-# In characters. They keep a pair in the form `conversation` about as long as one in `context`.
+# In characters. The model's time grows with the length of what it reads.
 _TURN, _EARLIER, _PASSAGE, _PREVIOUS = 300, 80, 360, 80
 _EARLIER_MESSAGES = 2
 _PREVIOUS_IN_CONTEXT = 120

@@ -20,6 +20,7 @@ _TEACHER_TEMPERATURE = 2.0
 # A large source is seen once an epoch, and a small one up to this many times.
 _MOST_REPEATS = 2
 _TRUST_RATE = 0.02
+# A penalty on the spread of a pool's logits, so that the model departs from the first stage little.
 _MODESTY = 0.01
 
 
