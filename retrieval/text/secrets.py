@@ -64,7 +64,8 @@ def masked(text: str) -> str:
 
 
 def _replaced(text: str, pattern: str, is_secret: Callable[[re.Match[str]], object]) -> str:
-    kept, at = [], 0
+    kept: list[str] = []
+    at = 0
     for found in _compiled(pattern).finditer(text):
         if is_secret(found):
             kept += text[at : found.start("value")], MASK
