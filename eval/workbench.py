@@ -24,7 +24,7 @@ from retrieval.search.matches import Matches, match
 from retrieval.search.request import Request, read_request
 from retrieval.store import catalog
 from retrieval.write.entries import read_items
-from retrieval.write.writer import Writer
+from retrieval.write.intake import load_corpus
 
 KEYWORDS_ONLY = "none"
 
@@ -92,7 +92,7 @@ class Workbench:
                     progress.set_postfix_str(f"indexing {len(memories):,} memories")
                     # Unlike add_many, this leaves a missing time unknown.
                     entries = read_items(memories, scope, None, retriever.timezone, None)
-                    Writer(store_of(retriever)).put(entries)
+                    load_corpus(store_of(retriever), entries)
                     progress.set_postfix_str("")
                 yield retriever, counted(questions)
                 if not in_place:

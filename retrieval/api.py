@@ -41,6 +41,15 @@ class SearchOptions(ViewOptions, total=False):
     rerank: bool | RerankSettings | None
 
 
+class TurnFields(TypedDict, total=False):
+    """What `observe` can say about the turns that it stores."""
+
+    timestamp: TimeLike | None
+    metadata: Mapping[str, Any] | None
+    tags: str | Iterable[str] | None
+    expires_at: TimeLike | None
+
+
 @runtime_checkable
 class MemoryApi(Protocol):
     """All that a caller may do with memories. `Retriever` implements and documents each call.

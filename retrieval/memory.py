@@ -79,6 +79,11 @@ class Record(NamedTuple):
         return tuple(_read_json(self.tags)[0]) if self.tags else ()
 
 
+def as_json(value: object) -> str | None:
+    """A collection as a Record holds it."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")) if value else None
+
+
 class History(NamedTuple):
     """What happened to a memory that its own fields do not show, for an export to carry."""
 

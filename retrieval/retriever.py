@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, Self, Unpack, cast
 from zoneinfo import ZoneInfo
 
@@ -11,6 +12,7 @@ from retrieval.api import (
     Item,
     Mode,
     SearchOptions,
+    TurnFields,
     ViewOptions,
     Where,
     check_view,
@@ -34,13 +36,16 @@ from retrieval.store_embedder import EmbedderChoice, OnError
 from retrieval.validation import (
     MAX_NAME_CHARACTERS,
     check_fields,
+    check_flag,
     check_ids,
     check_name,
     check_text,
 )
 from retrieval.where import parse_restriction
+from retrieval.write import forget
 from retrieval.write.entries import new_entry, read_items
-from retrieval.write.observe import observe, unseen_turns
+from retrieval.write.intake import load_corpus
+from retrieval.write.observe import Observation
 from retrieval.write.remember import remember
 from retrieval.write.writer import Writer
 
@@ -62,6 +67,7 @@ class Retriever:
     threads: how many cores an ONNX embedder and the reranker may use.
     on_embedder_error: with "keywords", a search goes on by keywords when the embedder fails, and
         `Results.degraded` says why. A write always raises.
+    mask_secrets: replace credentials with "[secret]" in the turns that are stored and shown.
     """
 
     def __init__(
@@ -79,7 +85,9 @@ class Retriever:
         memory_budget_mb: int = DEFAULT_BUDGET_MB,
         threads: int | None = None,
         on_embedder_error: OnError = "raise",
+        mask_secrets: bool = True,
     ) -> None:
+        self._masks = check_flag(mask_secrets, "mask_secrets")
         self._scope = None if scope is None else check_name(scope, "scope")
         self._rerank = RerankChoice(rerank)
         self._store = OpenStore(
@@ -96,7 +104,7 @@ class Retriever:
         try:
             if memories is not None:
                 entries = read_items(memories, None, self._scope, self.timezone, now=None)
-                Writer(self._store).put(entries)
+                load_corpus(self._store, entries)
         except BaseException:
             self.close()
             raise
@@ -115,6 +123,11 @@ class Retriever:
     def read_only(self) -> bool:
         """Whether every write is refused."""
         return self._store.read_only
+
+    @property
+    def mask_secrets(self) -> bool:
+        """Whether credentials in turns are replaced with "[secret]"."""
+        return self._masks
 
     def add(self, text: str, *, scope: str | None = None, **fields: Any) -> str:
         """Store one memory with any of Memory's fields, durably, and return its id.
@@ -139,9 +152,9 @@ class Retriever:
     def remember(self, text: str, *, scope: str | None = None, **fields: Any) -> Remembered:
         """As `add`, but a visible memory with the same text and speaker is not stored again.
 
-        Case and spacing do not count. Another date, or an id, always stores. A repeat gains the
-        tags and metadata that are given, and takes the given type, importance, expiry, pin and
-        `supersedes`. To mark a hint in `related` as outdated, call `update(id, supersedes=...)`.
+        Spacing and the case of ordinary words do not count. Another date, or an id, always stores.
+        A repeat is dated anew, lasts as the call says, and gains the fields that are given.
+        To mark a hint in `related` as outdated, call `update(id, supersedes=...)`.
         """
         own = self._in(scope)
         name, is_new = remember(self._store, own, fields | {"text": text})
@@ -154,27 +167,32 @@ class Retriever:
         session: str,
         scope: str | None = None,
         facts: Iterable[Item] = (),
+        **fields: Unpack[TurnFields],
     ) -> list[str]:
-        """Store the user's and the assistant's turns that `session` lacks, all or none.
+        """Store the user's and the assistant's turns that `session` has not had, all or none.
 
-        messages: the whole transcript, a window that overlaps the last one, or only new turns.
-        facts: items as for `add_many`, stored with the new turns and derived from them. If no
-            turn is new, they are not stored either.
+        messages: the whole transcript, any part that overlaps the last one, or only new turns.
+        facts: items as for `remember`, which are derived from the turns.
+        fields: the `timestamp`, `metadata`, `tags` and `expires_at` of the new turns.
 
         Returns the new ids: those of the turns, then those of the facts.
         """
-        return observe(self._store, self._in(scope), messages, session, facts)
+        return self._observation(messages, session, scope, fields).store(facts)
 
     def new_turns(
         self, messages: Sequence[Any], *, session: str, scope: str | None = None
     ) -> list[Memory]:
         """The turns that `observe` would store now, with the ids that they would get."""
-        return unseen_turns(self._store, self._in(scope), messages, session)
+        return self._observation(messages, session, scope, {}).preview()
 
     def update(self, id: str, *, scope: str | None = None, **fields: Any) -> Memory:
         """Correct a memory in place. An omitted field is unchanged, and None clears one."""
         name, changes = self._in(scope), check_fields(fields, self.timezone)
-        return Writer(self._store).update(name, check_name(id, "id"), changes).to_memory(name)
+        inherits = "supersedes" in changes and "pinned" not in changes
+        stored = Writer(self._store).update(
+            name, check_name(id, "id"), changes, inherits_pin=inherits
+        )
+        return stored.to_memory(name)
 
     def record_access(self, ids: str | Iterable[str], *, scope: str | None = None) -> None:
         """Add one to each memory's `access_count`, and set its `last_accessed` to now."""
@@ -234,14 +252,38 @@ class Retriever:
         """The memory's chain of supersession, oldest first."""
         return read.history(self._store, self._in(scope), check_name(id, "id"))
 
-    def delete(self, ids: str | Iterable[str], *, scope: str | None = None) -> int:
-        """Erase these memories and all that is derived from them. Returns how many went."""
-        return Writer(self._store).remove(self._in(scope), check_ids(ids, "ids"))
+    def exchanges(self, ids: str | Iterable[str], *, scope: str | None = None) -> list[Memory]:
+        """All that `delete(ids, exchange=True)` would erase, in insertion order."""
+        return forget.exchanges(self._store, self._in(scope), check_ids(ids, "ids"))
 
-    def delete_where(self, where: Where, *, scope: str | None = None) -> int:
+    def delete(
+        self,
+        ids: str | Iterable[str],
+        *,
+        scope: str | None = None,
+        exchange: bool = False,
+        keep_derived: bool = False,
+    ) -> int:
+        """Erase these memories and all that is derived from them. Returns how many went.
+
+        exchange: also erase the rest of each turn's exchange, since a reply repeats what it
+            answers, and the turns that a fact was drawn from.
+        keep_derived: keep the facts and summaries that were drawn from them.
+        """
+        name, chosen = self._in(scope), check_ids(ids, "ids")
+        return forget.delete(self._store, name, lambda _: chosen, exchange, keep_derived)
+
+    def delete_where(
+        self,
+        where: Where,
+        *,
+        scope: str | None = None,
+        exchange: bool = False,
+        keep_derived: bool = False,
+    ) -> int:
         """As `delete`, for all that pass a filter, in one transaction. An empty filter raises."""
-        name, condition = self._in(scope), parse_restriction(where, self.timezone)
-        return Writer(self._store).remove_where(name, lambda held: matching_ids(condition, held))
+        select = partial(matching_ids, parse_restriction(where, self.timezone))
+        return forget.delete(self._store, self._in(scope), select, exchange, keep_derived)
 
     def search(
         self,
@@ -322,8 +364,8 @@ class Retriever:
         return read.scopes(self._store, check_text(prefix, "prefix", MAX_NAME_CHARACTERS))
 
     def erase(self, scope: str) -> int:
-        """Erase a whole scope. Returns how many memories went."""
-        return Writer(self._store).remove(check_name(scope, "scope"), None)
+        """Erase a whole scope, with its record of sources. Returns how many memories went."""
+        return Writer(self._store).erase(check_name(scope, "scope"))
 
     def reembed(
         self, embedder: EmbedderChoice, *, dimensions: int | None = None, progress: bool = False
@@ -362,6 +404,11 @@ class Retriever:
 
     def _in(self, scope: str | None) -> str:
         return choose_scope(scope, self._scope)
+
+    def _observation(
+        self, messages: Sequence[Any], session: str, scope: str | None, fields: TurnFields
+    ) -> Observation:
+        return Observation(self._store, self._in(scope), messages, session, fields, self._masks)
 
     def _request(self, k: int, options: SearchOptions) -> Request:
         scopes = choose_scopes(options.get("scope"), self._scope)

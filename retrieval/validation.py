@@ -1,7 +1,6 @@
 """Check what callers give before anything is embedded or written."""
 
 import dataclasses
-import json
 import math
 import numbers
 from collections.abc import Iterable, Mapping
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from retrieval.instants import parse_instant
-from retrieval.memory import MEMORY_TYPES, Memory, Record
+from retrieval.memory import MEMORY_TYPES, Memory, Record, as_json
 
 MAX_TEXT_CHARACTERS = 10_000_000
 MAX_NAME_CHARACTERS = 512
@@ -77,6 +76,12 @@ def check_count(value: object, name: str, least: int) -> int:
     return int(value)
 
 
+def check_flag(value: object, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {type(value).__name__}.")
+    return bool(value)
+
+
 def check_fraction(value: object, name: str) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number from 0 to 1, not {type(value).__name__}.")
@@ -127,7 +132,9 @@ def item_fields(item: object) -> dict[str, Any]:
         raise TypeError(f"expected a string, a mapping or a Memory, not {type(item).__name__}.")
     if "text" not in given:
         raise ValueError(f"it has no 'text', only {list(given)[:10]}.")
-    return {name: value for name, value in given.items() if name not in _READ_ONLY}
+    # A Memory cannot leave `pinned` out, so its default is no choice.
+    unsaid = {*_READ_ONLY, "pinned"} if isinstance(item, Memory) and not item.pinned else _READ_ONLY
+    return {name: value for name, value in given.items() if name not in unsaid}
 
 
 def check_fields(fields: Mapping[str, Any], zone: tzinfo) -> dict[str, Any]:
@@ -165,12 +172,10 @@ def _check_field(name: str, value: Any, zone: tzinfo) -> Any:
         case "tags":
             return _encode(check_tags(value), name)
         case "pinned":
-            if not isinstance(value, bool | np.bool_):
-                raise TypeError(f"pinned must be True or False, not {type(value).__name__}.")
-            return bool(value)
+            return check_flag(value, name)
     return check_name(value, name)
 
 
 def _encode(value: object, name: str) -> str | None:
-    encoded = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    return check_text(encoded, name, MAX_METADATA_CHARACTERS) if value else None
+    encoded = as_json(value)
+    return encoded and check_text(encoded, name, MAX_METADATA_CHARACTERS)

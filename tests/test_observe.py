@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support import chat, texts
 
 from retrieval import Retriever
-from retrieval.write import transcripts
+from retrieval.write import observe as observing
 
 TRIP = [
     "I am planning a trip to Lisbon",
@@ -62,7 +62,7 @@ def test_a_stock_reply_hides_no_new_question(store):
 def test_a_stock_reply_hides_nothing_after_a_deletion_or_in_a_long_session(
     store, reply, monkeypatch
 ):
-    monkeypatch.setattr(transcripts, "_LOOK_BACK", 5)
+    monkeypatch.setattr(observing, "_LOOK_BACK", 5)
     for number in range(12):
         names = store.observe(chat(f"question {number}", reply), session="s")
         assert len(names) == 2

@@ -62,7 +62,7 @@ def send_query(query: QueryLike) -> str | list[Json]:
 
 def send_transcript(messages: Any, session: str) -> Json:
     session = check_name(session, "session")
-    turns = [{"role": role, "content": text} for role, text in read_transcript(messages)]
+    turns = [{"role": one.role, "content": one.text} for one in read_transcript(messages)]
     return {"messages": turns, "session": session}
 
 

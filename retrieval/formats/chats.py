@@ -7,6 +7,7 @@ from typing import Any
 from retrieval.formats.items import UNREAD, AmbiguousError, Found, Object, Remark, Skipped
 from retrieval.formats.times import TimeReader
 from retrieval.formats.values import as_list, as_object, fingerprint, first_text, paragraphs
+from retrieval.write.offers import Identity
 
 NOTICE = "a notice"
 NOT_SPOKEN = "a system or tool message"
@@ -22,8 +23,18 @@ _REMEMBERED = 1000
 class Chat:
     """Turns the messages of one conversation, in their order, into memories."""
 
-    def __init__(self, times: TimeReader, session: str, title: str = "") -> None:
+    def __init__(
+        self,
+        times: TimeReader,
+        session: str,
+        title: str = "",
+        *,
+        unnamed: str = "",
+        parent: str = "",
+    ) -> None:
+        """`unnamed` is where the chat begins, if `session` is only made of its opening words."""
         self.session = session
+        self._unnamed, self._parent = unnamed, parent
         self._times = times
         self._title = title
         self._time: Any = None
@@ -53,11 +64,13 @@ class Chat:
         key: str = "",
         id: str = "",
         remarks: Sequence[Remark] = (),
+        identity: Identity = "unique",
         **metadata: Any,
     ) -> Found | Skipped:
         """`key` is the message's id within its chat, and `id` one that is unique everywhere.
 
-        Without either, the id comes from the message itself. It stays the same as the chat grows.
+        Without either, it is known by its words. The id that is made of them is never stored. It
+        only finds what an earlier release stored under it.
         """
         if not text.strip():
             return Skipped(place, NO_TEXT)
@@ -70,7 +83,8 @@ class Chat:
             "timestamp": self._time,
             "metadata": {n: v for n, v in {"title": self._title, **metadata}.items() if v},
         }
-        return Found(place, fields, remarks)
+        identity = identity if (id or key) and not self._unnamed else "words"
+        return Found(place, fields, remarks, identity, True, self._unnamed, self._parent)
 
     def numbered(self, *parts: object) -> str:
         """A key made of `parts`. A repeat gets a number, since a second "yes" is a new message."""

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -11,18 +12,19 @@ from pathlib import Path
 from typing import Any, Literal, TextIO
 
 from retrieval.files import written_whole
-from retrieval.formats.records import ALIASES, ALWAYS, LABELS, OWN_LABELS
+from retrieval.formats.records import ALIASES, ALWAYS, LABELS, OWN_LABELS, OWN_RECORD
 from retrieval.formats.tables import as_text_cell
 from retrieval.instants import BEGINNING, to_datetime
 from retrieval.retriever import Retriever, store_of
-from retrieval.store import catalog
+from retrieval.store import carried, catalog
 from retrieval.store.reader import ScopeReader
-from retrieval.store.schema import FORMAT_VERSION
 from retrieval.validation import check_name
 
 Format = Literal["jsonl", "csv"]
 
 _COLUMNS = (*ALIASES, *LABELS, OWN_LABELS)
+_LABELLED_SINCE = 2
+_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
 
 
 def export_file(
@@ -68,18 +70,20 @@ def _export(retriever: Retriever, file: TextIO, scope: str | None, format: Forma
 
 
 def _rows(scope: ScopeReader) -> Iterator[dict[str, Any]]:
-    retired = scope.retired()
+    retired, start = scope.retired(), 0
     for page in scope.pages():
+        records = carried.of(scope, start, page)
+        start = page[-1].serial + 1 if page else start
         for stored in page:
-            values = dict(vars(stored.to_memory(scope.name)))
+            values = vars(stored.to_memory(scope.name)) | {OWN_RECORD: records.get(stored.serial)}
             # Only where no link says so, because its successor was deleted.
             if (since := retired.get(stored.serial)) is not None:
                 values["superseded_at"] = ALWAYS if since == BEGINNING else to_datetime(since)
             if any(map(values.get, LABELS)):
-                values[OWN_LABELS] = FORMAT_VERSION
+                values[OWN_LABELS] = _LABELLED_SINCE
             yield {
                 name: value.isoformat() if isinstance(value, datetime) else value
-                for name in _COLUMNS
+                for name in (*_COLUMNS, OWN_RECORD)
                 if (value := values.get(name)) or (name == "importance" and value is not None)
             }
 
@@ -106,7 +110,10 @@ def _write_csv(rows: Iterable[dict[str, Any]], file: TextIO) -> int:
         texts = {
             n: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False)
             for n, v in row.items()
+            if n != OWN_RECORD
         }
-        writer.writerow({name: as_text_cell(text) for name, text in texts.items()})
+        # CSV has no escapes, and the file may be printed on a terminal.
+        cells = {name: _CONTROL.sub("\ufffd", as_text_cell(text)) for name, text in texts.items()}
+        writer.writerow(cells)
         count += 1
     return count

@@ -3,8 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
+from retrieval.write.offers import Identity
+
 DateOrder = Literal["dmy", "mdy"]
 Object = dict[str, Any]
+EMPTY_NOTE = "an empty note"
 UNREAD = "a value that cannot be read"
 
 
@@ -21,8 +24,14 @@ class Found(NamedTuple):
     """The file and line, for messages."""
     fields: Object
     remarks: Sequence[Remark] = ()
-    chosen: Mapping[str, tuple[str, Any]] = {}
-    """For each field that the user mapped to a column, that column's name and cell."""
+    identity: Identity = "table"
+    """An item without an id is known by its words, whatever this says."""
+    is_turn: bool = False
+    """It was captured without anyone looking at it, so it is cleaned."""
+    unnamed_chat: str = ""
+    """Where its chat begins, if its session is named only after the opening words."""
+    parent: str = ""
+    """The session that its own was forked from."""
 
 
 class Skipped(NamedTuple):

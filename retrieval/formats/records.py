@@ -36,11 +36,14 @@ LABELS = ("tags", "pinned")
 """Fields that many other programs have too, and that memsift 0.1.0 imported as metadata."""
 OWN_LABELS = "memsift_format"
 """In an export, the key that marks a row's LABELS as fields and nothing else."""
+OWN_RECORD = "memsift_sources"
+"""In an export, the key of the record that goes with a memory."""
 TIMES = ("timestamp", "expires_at", "superseded_at", "last_accessed")
 ALWAYS = "always"
 """In an export, the `superseded_at` of a memory whose successor had no time."""
 _NAMES = ("id", "scope", "speaker", "session", "supersedes")
 _WORKED_OUT = ("estimated_type", "estimated_importance")
+_UUID = re.compile("[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _CLOCK = re.compile(r"[0-9]{1,2}:[0-9]{2}\b")
 
 
@@ -88,8 +91,10 @@ def read_record(
         raise
     except (ValueError, OverflowError) as error:
         return Skipped(place, UNREAD, str(error))
-    names = match_columns(row, {}, chosen) if chosen else {}
-    return Found(place, fields, remarks, {f: (name, row[name]) for f, name in names.items()})
+    # A UUID names the same item in any file, but "7" does so only in its own table.
+    return Found(
+        place, fields, remarks, "unique" if _UUID.search(str(fields.get("id"))) else "table"
+    )
 
 
 def name_of(value: object) -> str:
@@ -125,6 +130,8 @@ def _read_labels(fields: dict[str, Any], rest: dict[str, Any]) -> None:
 
     They also become fields if they can be read as such. A column that the user chose must be.
     """
+    if OWN_RECORD in rest:
+        fields[OWN_RECORD] = rest.pop(OWN_RECORD)
     is_own = rest.pop(OWN_LABELS, None) is not None
     for field, read in (("tags", _tags), ("pinned", _flag)):
         name = next((one for one in rest if plain(one) == field), None)

@@ -12,6 +12,8 @@ _REASONS = 100
 class ImportSummary:
     """Counts of memories, except `formats`, which counts files.
 
+    `unchanged` includes those that the user has deleted or corrected. `removed` counts those of
+    emptied notes and, with `sync`, of files that have gone; without it, `gone` counts the latter.
     `undated` counts those that have no time. `skipped` counts by reason what was left out, and
     `warnings` what was imported but needs a look. `examples` has the first places of each reason.
     """
@@ -19,6 +21,8 @@ class ImportSummary:
     added: int = 0
     replaced: int = 0
     unchanged: int = 0
+    removed: int = 0
+    gone: int = 0
     undated: int = 0
     scopes: dict[str, int] = field(default_factory=dict)
     formats: dict[str, int] = field(default_factory=dict)

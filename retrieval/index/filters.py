@@ -3,7 +3,7 @@
 import json
 import operator
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -15,7 +15,6 @@ from retrieval.index.coded import CodedColumn
 from retrieval.instants import BEGINNING, NEVER
 from retrieval.memory import Record
 from retrieval.store.reader import ScopeReader
-from retrieval.text.sameness import plain_text
 from retrieval.where import TIME_FIELDS, Condition, Joined, OneOf
 
 _DEFAULT_ROOM = 256 << 20
@@ -88,12 +87,12 @@ class Filters:
             self.nbytes -= self._loaded.popitem(last=False)[1].nbytes
 
 
-def may_say(text: str) -> Condition:
-    """Passes every memory with this text, case and spacing aside, and by chance a few others.
+def may_say(texts: Iterable[str]) -> Condition:
+    """Passes every memory with one of these texts, and by chance a few others.
 
     The hashes that it compares are short, so that their column stays small in any scope.
     """
-    return OneOf(_TEXT_HASH, (_value(_TEXT_HASH, text),), negated=False)
+    return OneOf(_TEXT_HASH, tuple(_value(_TEXT_HASH, one) for one in texts), negated=False)
 
 
 def matching_ids(condition: Condition, scope: ScopeReader) -> list[str]:
@@ -114,7 +113,7 @@ def _value(field: str, stored: Any, parse: Any = json.loads) -> Any:
     if stored is None:
         return None
     if field == _TEXT_HASH:
-        return xxh3_64_intdigest(plain_text(stored).encode()) % _TEXT_HASHES
+        return xxh3_64_intdigest(" ".join(stored.casefold().split()).encode()) % _TEXT_HASHES
     if field == "tags":
         return parse(stored)
     _, is_metadata, key = field.partition(".")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from retrieval.validation import check_text, suggest
 
@@ -51,45 +51,54 @@ def read_conversation(query: object) -> Conversation:
 
 def newest_first(messages: Any) -> Iterator[Message]:
     """What the user and the assistant said. Other roles, and messages without text, are skipped."""
+    for position in reversed(range(len(check_list(messages)))):
+        if message := read_message(messages[position], position):
+            yield message
+
+
+def check_list(messages: Any) -> Sequence[Any]:
     if not _is_list(messages):
         raise TypeError(f"messages must be a list of messages, not {type(messages).__name__}.")
-    for position in reversed(range(len(messages))):
-        if message := _read_message(messages[position], f"Message {position}"):
-            yield message
+    return cast(Sequence[Any], messages)
 
 
 def _is_list(value: object) -> bool:
     return isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray)
 
 
-def _field(item: object, name: str, default: object = None) -> Any:
-    return item.get(name, default) if isinstance(item, Mapping) else getattr(item, name, default)
+def field_of(item: object, name: str, default: object = None) -> Any:
+    # A dict is named first because it is quicker to recognise than any other Mapping.
+    if isinstance(item, (dict, Mapping)):
+        return item.get(name, default)
+    return getattr(item, name, default)
 
 
-def _read_message(message: object, label: str) -> Message | None:
-    name = _field(message, "role") or _field(message, "type")
+def read_message(message: object, position: int) -> Message | None:
+    name = field_of(message, "role") or field_of(message, "type")
     if not isinstance(name, str):
         raise TypeError(
-            f'{label} ({type(message).__name__}) has no role. Write {{"role": "user", "content": '
-            "...}. To search for several texts, use search_many()."
+            f'Message {position} ({type(message).__name__}) has no role. Write {{"role": "user", '
+            '"content": ...}. To search for several texts, use search_many().'
         )
     # LangChain calls a streamed reply "AIMessageChunk". OpenAI lists tool calls beside messages.
     name = name.lower().removesuffix("messagechunk")
     if name.endswith(("_call", "_call_output")):
         return None
     if name not in _ROLES:
-        raise ValueError(f"{label} has the unknown role {name[:40]!r}. {suggest(name, _ROLES)}")
-    role, content = _ROLES[name], _field(message, "content", _ABSENT)
+        raise ValueError(
+            f"Message {position} has the unknown role {name[:40]!r}. {suggest(name, _ROLES)}"
+        )
+    role, content = _ROLES[name], field_of(message, "content", _ABSENT)
     if role is None or content is None:
         return None
     if content is _ABSENT:
-        if _field(message, "tool_calls") or _field(message, "function_call"):
+        if field_of(message, "tool_calls") or field_of(message, "function_call"):
             return None
-        raise ValueError(f"{label} has no content.")
+        raise ValueError(f"Message {position} has no content.")
     if not isinstance(content, str):
         if not _is_list(content):
             raise TypeError(
-                f"{label} must have a string or a list of parts as its content, "
+                f"Message {position} must have a string or a list of parts as its content, "
                 f"not {type(content).__name__}."
             )
         content = "\n".join(filter(None, map(_text_of, content)))
@@ -99,5 +108,5 @@ def _read_message(message: object, label: str) -> Message | None:
 def _text_of(part: object) -> str:
     if isinstance(part, str):
         return part
-    text = _field(part, "text")
-    return text if isinstance(text, str) and _field(part, "type") in _TEXT_PARTS else ""
+    text = field_of(part, "text")
+    return text if isinstance(text, str) and field_of(part, "type") in _TEXT_PARTS else ""

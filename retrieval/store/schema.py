@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from retrieval.errors import StoreError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Table(NamedTuple):
@@ -141,6 +141,32 @@ TABLES = {
         "scope, block",
         private=("data",),
     ),
+    "items": Table(
+        {
+            "scope": _NUMBER,
+            "serial": _NUMBER,
+            "source": _NUMBER,
+            "mark": _NUMBER,
+            "previous": "BIGINT",
+            "name": "BIGINT",
+            "time": _NUMBER,
+            "fields": "BIGINT",
+            "session": "BIGINT",
+            "role": _NUMBER,
+            "place": _NUMBER,
+            "is_current": _NUMBER,
+            "state": _NUMBER,
+        },
+        "scope, serial, source",
+        is_narrow=False,
+    ),
+    "files": Table(
+        {"scope": _NUMBER, "source": _NUMBER, "path": _TEXT}, "scope, source", private=("path",)
+    ),
+    # The memories that a conversation has had in its prompts, as they read now.
+    "given": Table(
+        {"scope": _NUMBER, "serial": _NUMBER, "session": _NUMBER}, "scope, serial, session"
+    ),
 }
 
 INDEXES_OF_FORMAT_1 = (
@@ -154,7 +180,14 @@ INDEXES_OF_FORMAT_2 = (
     "CREATE INDEX sessions ON memories (scope, session_key, serial) WHERE session_key IS NOT NULL",
     "CREATE INDEX scopes_by_name ON scopes (name COLLATE {byte_order})",
 )
-INDEXES = (*INDEXES_OF_FORMAT_1, *INDEXES_OF_FORMAT_2)
+INDEXES_OF_FORMAT_3 = (
+    "CREATE INDEX items_by_source ON items (scope, source, state)",
+    "CREATE INDEX items_by_name ON items (scope, name) WHERE name IS NOT NULL",
+    "CREATE INDEX items_by_mark ON items (scope, mark, time) WHERE name IS NULL",
+    "CREATE INDEX turns ON items (scope, session, place, serial, source) WHERE session IS NOT NULL",
+    "CREATE INDEX given_by_session ON given (scope, session)",
+)
+INDEXES = (*INDEXES_OF_FORMAT_1, *INDEXES_OF_FORMAT_2, *INDEXES_OF_FORMAT_3)
 
 _IN_FORMAT_1 = {
     "incarnation": "life",

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from retrieval.instants import BEGINNING
 from retrieval.memory import History, MemoryType, Record, Stored
-from retrieval.store import generations, links, rows, snapshots
+from retrieval.store import generations, items, links, rows, snapshots
 from retrieval.store.base import Connection
 from retrieval.store.generations import DERIVED, Embedded
 from retrieval.store.reader import ScopeReader
@@ -55,8 +55,14 @@ class ScopeWriter(ScopeReader):
         is_next = self.revision == earlier.revision + 1
         return is_next and (not earlier.key or self.lineage == earlier.lineage)
 
-    def put(self, drafts: Sequence[Draft], existing: Mapping[str, Stored]) -> None:
-        """Add or replace memories. `existing` has those of their ids that are stored now."""
+    def put(
+        self, drafts: Sequence[Draft], existing: Mapping[str, Stored], grown: Collection[str] = ()
+    ) -> dict[str, int]:
+        """Add or replace memories, and return their serials by id.
+
+        existing: those of their ids that are stored now.
+        grown: the ids whose new text only goes on from the old, so what was derived from it holds.
+        """
         records = {draft.record.id: draft.record for draft in drafts}
         old = {name: existing[name] for name in records if name in existing}
         fresh = iter(self.take_serials(len(records) - len(old)))
@@ -83,18 +89,22 @@ class ScopeWriter(ScopeReader):
             for name, one in old.items()
             if one.damage or one.record.wording != records[name].wording
         )
-        self._delete_rows(outdated, DERIVED)
+        self._delete_rows(outdated, [*DERIVED, "given"])
         generations.insert(self, self.generation, embedded)
 
         links.check_sources(self, records.values())
         links.check_supersession(self, records, old)
         reworded = [name for name, one in old.items() if one.record.text != records[name].text]
-        if stale := links.derived_from(self, reworded, spared=records):
+        touched = (one.serial for name, one in old.items() if one.record != records[name])
+        items.raise_state(self, touched, items.State.TOUCHED)
+        items.raise_state(self, (old[name].serial for name in reworded), items.State.CORRECTED)
+        if stale := links.derived_from(self, {*reworded} - {*grown}, spared=records):
             self._remove(self.by_id(stale, damaged=True))
             # What was just written must not rest on something that its own change erased.
             links.check_sources(self, records.values())
         linked = (*(one.record for one in old.values()), *records.values())
         self._restate({one.supersedes for one in linked if one.supersedes})
+        return {one.record.id: one.serial for one in memories}
 
     def insert(self, memories: Sequence[Stored], retired: Mapping[int, int | None]) -> None:
         """Write rows under serials that have none. `retired` is as `ScopeReader.retired` gives."""
@@ -132,7 +142,7 @@ class ScopeWriter(ScopeReader):
         count = self.count()
         # In steps, because SQLite keeps in RAM every page that one statement changes.
         ends = range(_ERASED_AT_ONCE, self.next_serial, _ERASED_AT_ONCE)
-        for name in ("memories", *DERIVED):
+        for name in ("memories", "items", *DERIVED):
             sql = f"DELETE FROM {name} WHERE scope = ? AND serial >= ? AND serial < ?"
             self._each(sql, ((end - _ERASED_AT_ONCE, end) for end in ends))
         for name, table in TABLES.items():
@@ -142,17 +152,19 @@ class ScopeWriter(ScopeReader):
         return count
 
     def take_serials(self, count: int) -> range:
-        self.new_serials = range(self.next_serial, self.next_serial + count)
+        taken = range(self.next_serial, self.next_serial + count)
         self.next_serial += count
+        self.new_serials = range(self.next_serial - count - len(self.new_serials), self.next_serial)
         self._set("next_serial", self.next_serial)
-        return self.new_serials
+        return taken
 
     def _set(self, column: str, value: int) -> None:
         self.db.executemany(f"UPDATE scopes SET {column} = ? WHERE scope = ?", [(value, self.key)])
 
     def _remove(self, doomed: dict[str, Stored]) -> None:
         self._close_gaps(doomed)
-        self._delete_rows(doomed.values(), ["memories", "derivations", *DERIVED])
+        self._delete_rows(doomed.values(), ["memories", "derivations", "given", *DERIVED])
+        items.raise_state(self, (one.serial for one in doomed.values()), items.State.DELETED)
         gone = ((self.revision, stored.serial) for stored in doomed.values())
         self._insert("deletions", ["revision", "serial"], gone)
 

@@ -1,14 +1,26 @@
 """When two texts count as the same.
 
-Only case and spacing are set aside. Any looser rule merges texts that say different things, such
-as "before breakfast" and "after breakfast", or "Ann owes Bob" and "Bob owes Ann".
+Only spacing and the case of ordinary words are set aside. Any looser rule merges texts that say
+different things, such as "before breakfast" and "after breakfast", or "xK9pQ2" and "Xk9Pq2".
 """
+
+import re
+
+_ORDINARY = re.compile(r"\W*[^\W\d_]+(?:[-'’][^\W\d_]+)*\W*")
 
 
 def plain_text(text: str) -> str:
-    return " ".join(text.casefold().split())
+    return " ".join(map(_folded, text.split()))
 
 
 def statement(text: str) -> str:
     """As `plain_text`, and without the mark that ends the last sentence."""
     return plain_text(text).rstrip(".!。！ ")
+
+
+def _folded(word: str) -> str:
+    """Case can matter in a code, a path or a link."""
+    if word.islower():
+        return word
+    is_cased_as_usual = word.isupper() or word.istitle() or word[1:].islower()
+    return word.casefold() if is_cased_as_usual and _ORDINARY.fullmatch(word) else word

@@ -1,7 +1,7 @@
 """Work out, before any lock is taken, all that is stored beside a memory's own fields."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice, zip_longest
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from retrieval.arrays import Array
 from retrieval.embed.encoder import Encoder
 from retrieval.errors import EmbedderError, EmbedderUnavailable
+from retrieval.memory import Record, Stored
 from retrieval.store.generations import Embedded
 from retrieval.store.writer import Draft
 from retrieval.store_embedder import Bound
@@ -16,32 +17,60 @@ from retrieval.text.passages import split_passages, with_speaker
 from retrieval.text.traits import estimate
 from retrieval.write.entries import Entry
 
-Wording = tuple[str, str | None]
-"""A memory's text and speaker, which are all that its vectors depend on."""
-
 _PASSAGES_PER_CALL = 256
 
 
-def prepare_drafts(entries: Sequence[Entry], bound: Bound) -> dict[Wording, Draft]:
-    if bound.encoder is None and bound.record.name is not None:
-        raise EmbedderError(
-            f"This store holds vectors from {bound.record.name}, so new text cannot be written "
-            "with embedder=False: no search by meaning would ever find it."
-        )
-    distinct = list({entry.record.wording: entry for entry in reversed(entries)}.values())[::-1]
-    spans = [split_passages(entry.record.text) for entry in distinct]
-    embedded: Sequence[Embedded | None] = [None] * len(distinct)
-    if bound.encoder:
-        embedded = embed_memories(bound.encoder, distinct, spans)
-    return {
-        entry.record.wording: Draft(
-            entry.record,
-            json.dumps([end for _, end in own]) if len(own) > 1 else None,
-            *estimate(entry.record.text),
-            data,
-        )
-        for entry, own, data in zip(distinct, spans, embedded, strict=True)
-    }
+class Drafts:
+    """They last between the attempts of one write, so that nothing is embedded twice."""
+
+    def __init__(self) -> None:
+        self.bound: Bound | None = None
+        self._by_wording: dict[tuple[str, str | None], Draft] = {}
+
+    def bind(self, latest: Bound) -> None:
+        if self.bound is None or self.bound.record != latest.record:
+            self.bound, self._by_wording = latest, {}
+
+    def prepare(self, entries: Iterable[Entry]) -> None:
+        lacking: dict[tuple[str, str | None], Entry] = {}
+        for entry in entries:
+            if entry.record.wording not in self._by_wording:
+                lacking.setdefault(entry.record.wording, entry)
+        if not (lacking and self.bound):
+            return
+        record, encoder = self.bound
+        if encoder is None and record.name is not None:
+            raise EmbedderError(
+                f"This store holds vectors from {record.name}, so new text cannot be written "
+                "with embedder=False: no search by meaning would ever find it."
+            )
+        spans = [split_passages(text) for text, _ in lacking]
+        embedded = embed_memories(encoder, [*lacking.values()], spans) if encoder else []
+        for entry, own, data in zip_longest(lacking.values(), spans, embedded):
+            ends = json.dumps([end for _, end in own]) if len(own) > 1 else None
+            draft = Draft(entry.record, ends, *estimate(entry.record.text), data)
+            self._by_wording[entry.record.wording] = draft
+
+    def of(self, entries: Sequence[Entry], held: Mapping[str, Stored]) -> list[Draft]:
+        """Whatever another writer has made necessary since `prepare` is embedded now."""
+        self.prepare(one for one in entries if not is_reusable(one, held))
+        return [
+            redraft(held[one.record.id], one.record)
+            if is_reusable(one, held)
+            else self._by_wording[one.record.wording]._replace(record=one.record)
+            for one in entries
+        ]
+
+
+def is_reusable(entry: Entry, held: Mapping[str, Stored]) -> bool:
+    """Whether all that was derived from the stored memory holds for the entry too."""
+    old = held.get(entry.record.id)
+    return bool(old and not old.damage and old.record.wording == entry.record.wording)
+
+
+def redraft(old: Stored, record: Record) -> Draft:
+    """For a change that leaves the wording as it is."""
+    return Draft(record, old.passage_ends, old.estimated_type, old.estimated_importance, None)
 
 
 def embed_memories(
@@ -67,7 +96,7 @@ def embed_memories(
 def _embed(
     encoder: Encoder, passages: Sequence[tuple[str, str]]
 ) -> Iterable[tuple[Array, bytes | None]]:
-    """On failure, halve the batch until the passage at fault can be named."""
+    """On failure, halve the batch until it goes through or the passage at fault can be named."""
     try:
         vectors, tokens = encoder.passages([text for text, _ in passages])
         return zip_longest(vectors, tokens or ())
@@ -77,9 +106,7 @@ def _embed(
         failure = error
     first, last, half = passages[0][1], passages[-1][1], len(passages) // 2
     if first != last:
-        _embed(encoder, passages[:half])
-        _embed(encoder, passages[half:])
-    where = first if first == last else f"{first} to {last}"
+        return [*_embed(encoder, passages[:half]), *_embed(encoder, passages[half:])]
     raise EmbedderError(
-        f"Cannot embed {where}; nothing was written. {failure}"
+        f"Cannot embed {first}; nothing was written. {failure}"
     ) from failure.__cause__

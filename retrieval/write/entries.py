@@ -1,12 +1,9 @@
 """From the items that a caller gives to checked records, each with a scope and an id."""
 
-import json
 import os
 import secrets
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import tzinfo
-from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from retrieval.api import Item, choose_scope
@@ -19,15 +16,22 @@ class Entry(NamedTuple):
     record: Record
     label: str
     """How an error names it."""
-    only_if_new: bool = False
-    """If its id is stored already, the stored memory stays."""
+    inherits_pin: bool = False
+    """The caller said nothing of a pin, so it takes that of the memory that it supersedes."""
+    has_grown: bool = False
+    """Its text only goes on from the stored one, as a reply's does while it is streamed."""
+
+
+def new_id() -> str:
+    """An id says nothing of its memory's text, because it outlasts a correction."""
+    return secrets.token_hex(8)
 
 
 def new_entry(fields: Mapping[str, Any], scope: str, zone: tzinfo, now: int | None) -> Entry:
     """With `now` None, as in an import, a missing time stays unknown and a missing id empty."""
     checked = {"timestamp": now, **check_fields(fields, zone)}
-    checked["id"] = checked.get("id") or ("" if now is None else secrets.token_hex(8))
-    return Entry(scope, Record(**checked), "the memory")
+    checked["id"] = checked.get("id") or ("" if now is None else new_id())
+    return Entry(scope, Record(**checked), "the memory", fields.get("pinned") is None)
 
 
 def read_items(
@@ -47,12 +51,6 @@ def read_items(
         raise TypeError(f"Expected a list of memories, not a {type(items).__name__}.")
     entries: list[Entry] = []
     positions: dict[tuple[str, str], int] = {}
-    repeats: Counter[tuple[str, ...]] = Counter()
-
-    def count(*names: str) -> int:
-        repeats[names] += 1
-        return repeats[names]
-
     for position, item in enumerate(items):
         label = f"item {position}"
         try:
@@ -62,28 +60,14 @@ def read_items(
                 label += f" (id {fields['id'][:40]!r})"
             own_scope = _scope_of(fields.pop("scope", None), scope, default_scope)
             entry = new_entry(fields, own_scope, zone, now)._replace(label=label)
-            if not entry.record.id:
-                entry = with_derived_id(entry, count)
             earlier = positions.setdefault((own_scope, entry.record.id), position)
-            if earlier != position:
+            if entry.record.id and earlier != position:
                 raise ValueError(f"its id {entry.record.id!r} is also that of item {earlier}.")
         except (TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"Cannot add {label}: {error}") from None
         entries.append(entry)
     return entries
-
-
-def with_derived_id(entry: Entry, count: Callable[[str, str], int]) -> Entry:
-    """The same item gets the same id in every run and release. A repeat is numbered, and kept."""
-    record = entry.record
-    metadata = json.loads(record.metadata or "{}")
-    identity = [record.text, record.timestamp, record.speaker, record.session, metadata]
-    name = blake2b(json.dumps(identity, sort_keys=True).encode(), digest_size=10).hexdigest()
-    if (repeat := count(entry.scope, name)) > 1:
-        name += f"-{repeat}"
-    # It may have been corrected since it was first loaded, and that must not be undone.
-    return entry._replace(record=record._replace(id=name), only_if_new=True)
 
 
 def _scope_of(own: object, called: str | None, default: str | None) -> str:

@@ -1,67 +1,208 @@
 """Store a conversation's new turns, and the facts drawn from them, in one transaction."""
 
-import json
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial
+from itertools import count
 from typing import Any
 
-from retrieval.api import Item
-from retrieval.instants import current_instant, to_datetime
-from retrieval.memory import Memory
+from retrieval import api
+from retrieval.instants import BEGINNING, current_instant
+from retrieval.memory import Memory, Record, Stored, as_json
 from retrieval.open_store import OpenStore
+from retrieval.store import items
+from retrieval.store.items import OBSERVED, ROLES, Item, State, key_of, mark_of
 from retrieval.store.reader import ScopeReader
 from retrieval.store.retries import retried
-from retrieval.validation import check_name
+from retrieval.store.writer import ScopeWriter
+from retrieval.text.capture import spoken
+from retrieval.text.secrets import masked
+from retrieval.text.traits import estimate
+from retrieval.validation import check_fields, check_name, suggest
+from retrieval.write.alignment import Alignment, Offer, Step
 from retrieval.write.entries import Entry, read_items
-from retrieval.write.transcripts import new_turns, read_transcript
-from retrieval.write.writer import Writer
+from retrieval.write.facts import Facts
+from retrieval.write.transcripts import read_transcript
+from retrieval.write.writer import Plan, Writer
+
+_LOOK_BACK = 100
+"""How many more of the record's turns are read at first than the transcript has."""
+_ALL = 2**62
+
+Taken = list[tuple[Entry, Item]]
+"""Each item's serial is settled only as its entry is written."""
 
 
-@retried
-def unseen_turns(store: OpenStore, scope: str, messages: Any, session: str) -> list[Memory]:
-    session, transcript, now = (
-        check_name(session, "session"),
-        read_transcript(messages),
-        current_instant(),
-    )
-    with store.database.reading() as db:
-        turns = new_turns(ScopeReader(db, scope), session, transcript, now)
-    return [
-        Memory(
-            one.text,
-            id=one.id,
-            scope=scope,
-            timestamp=to_datetime(one.timestamp or now),
-            speaker=one.speaker,
-            session=session,
+class Observation:
+    def __init__(
+        self,
+        store: OpenStore,
+        scope: str,
+        messages: Any,
+        session: str,
+        fields: Mapping[str, Any],
+        mask_secrets: bool,
+    ) -> None:
+        if unknown := fields.keys() - (known := api.TurnFields.__annotations__):
+            raise TypeError(
+                f"observe has no option {min(unknown)!r}. {suggest(min(unknown), known)}"
+            )
+        self._store, self._scope, self._mask_secrets = store, scope, mask_secrets
+        self._session = check_name(session, "session")
+        self._fields = check_fields(fields, store.zone)
+        self._turns = read_transcript(messages)
+        self._offers = [
+            Offer(ROLES[role], mark_of(text), key_of(session, role, name) if name else None, text)
+            for role, text, name, _ in self._turns
+        ]
+        self._now = current_instant()
+
+    @retried
+    def preview(self) -> list[Memory]:
+        with self._store.database.reading() as db:
+            taken = self._take(ScopeReader(db, self._scope))[0]
+        return [
+            Stored(one, -1, None, None, *estimate(one.text), 0, None).to_memory(self._scope)
+            for one in (entry.record for entry, _ in taken)
+        ]
+
+    def store(self, facts: Iterable[api.Item]) -> list[str]:
+        writer = Writer(self._store)
+        given = read_items(facts, self._scope, None, self._store.zone, None)
+        drawn = Facts(self._store, self._scope, self._session, given) if given else None
+        stored: list[str] = []
+
+        def plan(scope: ScopeReader) -> Plan:
+            taken, others, known = self._take(scope)
+            restated: list[Entry] = []
+            if drawn:
+                turns = [entry.record for entry, _ in taken]
+                turns = turns or [one.record for one in scope.by_serial(known)]
+                # If every turn was deleted, so is what was drawn from them.
+                if turns or not self._turns:
+                    new, restated = drawn.plan(scope, turns, is_news=bool(taken), now=self._now)
+                    taken += new
+
+            def finish(held: ScopeWriter, serials: Mapping[str, int]) -> None:
+                new = (item._replace(serial=serials[entry.record.id]) for entry, item in taken)
+                items.write(held, [*others, *new])
+
+            stored[:] = [entry.record.id for entry, _ in taken]
+            return Plan(
+                [*(entry for entry, _ in taken), *restated], finish if taken or others else None
+            )
+
+        writer.write([self._scope], plan)
+        return stored
+
+    def _take(self, scope: ScopeReader) -> tuple[Taken, list[Item], list[int]]:
+        """The new turns, the other rows of the record to write, and the known turns' serials."""
+        load = cache(partial(_load, scope))
+        for limit in (len(self._turns) + _LOOK_BACK, _ALL):
+            rows = items.latest_turns(scope, key_of(self._session), limit)
+            adopted = [] if rows else self._adopt(scope)
+            # Several sources may have given one turn. Our own row is the first, and the truest.
+            record = list({one.serial: one for one in rows[::-1] if one.role}.values())[::-1]
+            alignment = Alignment(record or adopted, self._offers, load)
+            if alignment.is_settled or len(rows) < limit:
+                break
+        steps, record = alignment.steps, record or adopted
+        moved = {one.serial: one for one in alignment.moved}
+        for step in steps:
+            if step.replaces:
+                moved[step.replaces.serial] = step.replaces._replace(is_current=0)
+        times = self._times(steps, record, max(alignment.known, default=0))
+        planned = zip(steps, self._ids(scope, steps, record), times, strict=True)
+        taken = [self._turn(*one, alignment, load) for one in planned]
+        others = [*adopted, *(one._replace(source=OBSERVED) for one in moved.values())]
+        return taken, others, [one.serial for _, one in sorted(alignment.known.items())]
+
+    def _turn(
+        self,
+        step: Step,
+        name: str,
+        time: int,
+        alignment: Alignment,
+        load: Callable[[Item], Stored | None],
+    ) -> tuple[Entry, Item]:
+        turn, offer = self._turns[step.at], self._offers[step.at]
+        text = masked(turn.text) if self._mask_secrets else turn.text
+        record = Record(name, text, speaker=turn.role, session=self._session, **self._fields)
+        record, has_grown = record._replace(timestamp=time), False
+        if step.replaces and (old := load(step.replaces)):
+            tags = as_json([*dict.fromkeys(old.record.tag_list + record.tag_list)])
+            # Nothing is lost when the start of a reply gives way to all of it.
+            if has_grown := alignment.grows(step.replaces, offer):
+                record = old.record._replace(text=text, tags=tags)
+            else:
+                record = record._replace(supersedes=old.record.id, tags=tags)
+        item = Item(
+            serial=-1,
+            source=OBSERVED,
+            mark=offer.mark,
+            previous=self._offers[step.at - 1].mark if step.at else None,
+            name=offer.name,
+            time=time,
+            session=key_of(self._session),
+            role=offer.role,
+            place=step.place,
+            is_current=int(step.is_current),
         )
-        for one in turns
-    ]
+        return Entry(self._scope, record, f"the turn {record.id!r}", True, has_grown), item
+
+    def _ids(self, scope: ScopeReader, steps: Sequence[Step], record: Sequence[Item]) -> list[str]:
+        """A message's own, if it is free. Any other follows from its place, not its words."""
+        versions = Counter(one.place for one in record)
+        own = [self._turns[step.at].id for step in steps]
+        chosen: dict[int, str] = {}
+        for attempt in count():
+            wanted = {
+                f"{key_of(self._session, f'{step.place} {versions[step.place]} {attempt}'):016x}"[
+                    6:
+                ]
+                if attempt or not own[at]
+                else str(own[at]): at
+                for at, step in enumerate(steps)
+                if at not in chosen
+            }
+            used = {*scope.by_id(wanted, damaged=True), *chosen.values()}
+            chosen |= {at: name for name, at in wanted.items() if name not in used}
+            if len(chosen) == len(steps):
+                break
+        return [chosen[at] for at in range(len(steps))]
+
+    def _times(self, steps: Sequence[Step], record: Sequence[Item], last_known: int) -> list[int]:
+        """Turns with one timestamp are ordered by insertion, so an equal one keeps their order."""
+        dated = [one.time for one in record if one.time != BEGINNING]
+        # A clock that went back must not put a turn before those that it follows.
+        usual = self._fields.get("timestamp")
+        usual = max([self._now, *dated[-1:]]) if usual is None else usual
+        times: list[int] = []
+        for step in reversed(steps):
+            if (time := self._turns[step.at].time(self._store.zone)) is None:
+                is_early = record and step.place < record[0].place
+                time = min([usual, *dated[:1]]) - 1 if is_early else min([usual, *times[-1:]])
+                if step.replaces and step.at < last_known:
+                    time = step.replaces.time if step.replaces.time != BEGINNING else time
+            times.append(time)
+        return times[::-1]
+
+    def _adopt(self, scope: ScopeReader) -> list[Item]:
+        """The turns that `add` has put into a session count as its beginning."""
+        held = (one for one in scope.in_session(self._session, _ALL) if one.record.speaker in ROLES)
+        return [
+            Item(
+                one.serial,
+                OBSERVED,
+                mark_of(spoken(one.record.text, one.record.speaker)),
+                time=BEGINNING if one.record.timestamp is None else one.record.timestamp,
+                session=key_of(self._session),
+                role=ROLES[one.record.speaker or ""],
+                place=place,
+            )
+            for place, one in enumerate(held)
+        ]
 
 
-def observe(
-    store: OpenStore, scope: str, messages: Any, session: str, facts: Iterable[Item]
-) -> list[str]:
-    session, transcript, now = (
-        check_name(session, "session"),
-        read_transcript(messages),
-        current_instant(),
-    )
-    drawn = read_items(facts, scope, None, store.zone, now)
-
-    def plan(reader: ScopeReader) -> list[Entry]:
-        records = new_turns(reader, session, transcript, now)
-        turns = [Entry(scope, one, f"the turn {one.id!r}") for one in records]
-        ids = [one.id for one in records]
-        # With no new turn, this call is a repeat, and its facts were stored the first time.
-        return [*turns, *(_derived(fact, ids) for fact in drawn)] if turns else []
-
-    return [entry.record.id for entry in Writer(store).put_planned(scope, plan)]
-
-
-def _derived(fact: Entry, turns: Sequence[str]) -> Entry:
-    """A fact rests on all the new turns, unless it names some of them itself."""
-    sources = fact.record.sources
-    if set(sources).isdisjoint(turns):
-        sources = (*sources, *turns)
-    listed = json.dumps(sources, ensure_ascii=False, separators=(",", ":"))
-    return fact._replace(record=fact.record._replace(derived_from=listed))
+def _load(scope: ScopeReader, item: Item) -> Stored | None:
+    return next(iter(scope.by_serial([item.serial] * (item.state < State.DELETED))), None)

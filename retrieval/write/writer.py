@@ -3,46 +3,42 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from retrieval.errors import EmbedderError, StoreError, UnknownMemoryError
 from retrieval.index import snapshots
 from retrieval.instants import current_instant
-from retrieval.memory import History, Stored
+from retrieval.memory import Stored
 from retrieval.open_store import OpenStore
 from retrieval.store import catalog
 from retrieval.store.base import Connection
 from retrieval.store.reader import ScopeReader
-from retrieval.store.retries import InDoubt, Interrupted, retried, retrying
+from retrieval.store.retries import InDoubt, Interrupted, retried
 from retrieval.store.writer import ScopeWriter, count_access
-from retrieval.write.changes import Changes, Drafts
+from retrieval.store_embedder import Bound
+from retrieval.write.drafts import Drafts, is_reusable
 from retrieval.write.entries import Entry
 
-Plan = Callable[[ScopeReader], Sequence[Entry]]
-"""What to write to a scope, given what it holds. It may be asked several times."""
+T = TypeVar("T")
 
-_ATTEMPTS = 4
+_ATTEMPTS = 3
 _CHECK_SNAPSHOTS_EVERY = 16
 
 
-class _OutOfDate(Exception):
-    """Another writer got in between embedding and writing."""
+class Plan(NamedTuple):
+    """What to write to one scope."""
+
+    entries: Sequence[Entry] = ()
+    finish: Callable[[ScopeWriter, Mapping[str, int]], object] | None = None
+    """The rest of the transaction. It is given the serial of each entry, by id."""
 
 
-@dataclass
-class _Write:
-    """What lasts from one attempt at a write to the next."""
+Planner = Callable[[ScopeReader], Plan]
+"""It is asked before embedding, and again under the lock if the scope has changed since."""
 
-    scopes: Sequence[str]
-    """Sorted, so that all writers lock them in the same order."""
-    plan: Plan
-    read_back: Callable[[ScopeReader], None] = lambda _: None
-    """Is shown each scope as the write leaves it."""
-    drafts: Drafts = field(default_factory=Drafts)
-    entries: list[Entry] = field(default_factory=list)
-    """What the latest attempt found to change."""
+
+class _EmbedderChanged(Exception):
+    """The store was moved to another embedder while this write was embedding."""
 
 
 class Writer:
@@ -59,17 +55,23 @@ class Writer:
         for entry in entries:
             by_scope[entry.scope][entry.record.id] = entry
         if entries:
-            self._write(_Write(sorted(by_scope), lambda scope: [*by_scope[scope.name].values()]))
+            self.write(by_scope, lambda scope: Plan([*by_scope[scope.name].values()]))
 
-    def put_planned(self, scope: str, plan: Plan) -> list[Entry]:
-        """Write what `plan` gives for the scope as it is under its lock, and return what changed.
+    def write(self, scopes: Iterable[str], planner: Planner) -> list[Entry]:
+        """Carry out a plan for each scope, all or none. Returns the entries that changed."""
+        # All writers lock their scopes in the same order.
+        names, drafts = sorted(scopes), Drafts()
+        for attempt in range(_ATTEMPTS):
+            with suppress(_EmbedderChanged):
+                return self._attempt(names, planner, drafts, is_repeat=attempt > 0)
+        raise EmbedderError("The store keeps changing its embedder, so nothing was written.")
 
-        `plan` runs before embedding, and again under the lock, so it must have no side effects.
-        """
-        return self._write(_Write([scope], plan))
+    def update(
+        self, scope: str, memory_id: str, changes: Mapping[str, Any], *, inherits_pin: bool = False
+    ) -> Stored:
+        updated: dict[str, Stored] = {}
 
-    def update(self, scope: str, memory_id: str, changes: Mapping[str, Any]) -> Stored:
-        def plan(reader: ScopeReader) -> list[Entry]:
+        def plan(reader: ScopeReader) -> Plan:
             old = reader.by_id([memory_id], damaged=True).get(memory_id)
             if old is None:
                 raise UnknownMemoryError(memory_id, scope)
@@ -78,37 +80,33 @@ class Writer:
                     f"Memory {memory_id!r} of scope {scope!r} has damage in its {lost[0]}. "
                     "Delete it, or add it again under the same id."
                 )
-            return [Entry(scope, old.record._replace(**changes), repr(memory_id))]
+            entry = Entry(scope, old.record._replace(**changes), repr(memory_id), inherits_pin)
+            # It is read in the write's own transaction, so that nothing can fail after the commit.
+            return Plan([entry], lambda writer, _: updated.update(writer.by_id([memory_id])))
 
-        # It is read in the write's own transaction, so that nothing can fail after the commit.
-        updated: dict[str, Stored] = {}
-        self._write(_Write([scope], plan, lambda reader: updated.update(reader.by_id([memory_id]))))
+        self.write([scope], plan)
         return updated[memory_id]
 
-    def remove(self, scope: str, ids: Sequence[str] | None) -> int:
-        """Erase these memories, or with None the whole scope."""
-        if ids is not None:
-            return self.remove_where(scope, lambda _: ids)
-        count = self._remove(scope, None)
+    @retried
+    def remove(self, scope: str, delete: Callable[[ScopeWriter], T]) -> T:
+        """Run a change that embeds nothing, and leave no trace of what it erases."""
+        with self._database.writing([scope]) as db:
+            result = delete(writer := ScopeWriter(db, scope, create=False))
+            due = self._due(writer)
+        # Finding nothing may mean that an earlier call was killed after its commit.
+        writer.erased_something = True
+        self._tidy({writer: due})
+        return result
+
+    def erase(self, scope: str) -> int:
+        count = self.remove(scope, ScopeWriter.erase)
         self._indexes.forget(scope)
         return count
-
-    def remove_where(self, scope: str, select: Callable[[ScopeReader], Sequence[str]]) -> int:
-        """Erase the memories whose ids `select` gives. It runs inside the write's transaction."""
-        return self._remove(scope, select)
 
     def count_access(self, scope: str, ids: Iterable[str]) -> None:
         # A count that is lost in an outage matters less than a failed recall.
         with suppress(Interrupted, InDoubt), self._database.writing([scope]) as db:
             count_access(ScopeReader(db, scope), ids, current_instant())
-
-    @retried
-    def restore(self, scope: str, histories: Mapping[str, History]) -> None:
-        with self._database.writing([scope]) as db:
-            writer = ScopeWriter(db, scope, create=False)
-            writer.restore(histories)
-            due = self._due(writer)
-        self._tidy({writer: due})
 
     @retried
     def save_snapshots(self, name: str, damaged: Iterable[int] = ()) -> None:
@@ -124,69 +122,47 @@ class Writer:
             catalog.write_setting(db, "weights", weights)
 
     @retried
-    def _remove(self, scope: str, select: Callable[[ScopeReader], Sequence[str]] | None) -> int:
-        with self._database.writing([scope]) as db:
-            ids = None if select is None else select(ScopeReader(db, scope))
-            writer = ScopeWriter(db, scope, create=False)
-            count = writer.erase() if ids is None else writer.delete(ids)
-            due = self._due(writer)
-        # Finding nothing may mean that an earlier call was killed after its commit.
-        writer.erased_something = True
-        self._tidy({writer: due})
-        return count
-
-    def _write(self, write: _Write) -> list[Entry]:
-        """Returns what changed. It starts again if another writer gets in while it embeds."""
-        for number in range(1, _ATTEMPTS + 1):
-            try:
-                retrying(partial(self._attempt, write, number))
-                return write.entries
-            except _OutOfDate:
-                continue
-            except InDoubt as error:
-                raise InDoubt(f"{error} {_how_to_tell(write.entries)}".strip()) from None
-        raise EmbedderError("The store keeps changing its embedder, so nothing was written.")
-
-    def _attempt(self, write: _Write, number: int) -> None:
-        is_last = number == _ATTEMPTS
-        with self._database.reading(write.scopes) as db:
-            pending = [Changes.of(ScopeReader(db, name), write.plan) for name in write.scopes]
-            write.entries = [entry for changes in pending for entry in changes.entries]
-            if not write.entries:
-                for changes in pending:
-                    write.read_back(changes.scope)
-        if not write.entries:
+    def _attempt(
+        self, names: Sequence[str], planner: Planner, drafts: Drafts, *, is_repeat: bool
+    ) -> list[Entry]:
+        with self._database.reading(names) as db:
+            plans = {(scope := ScopeReader(db, name)): planner(scope) for name in names}
+            expected = [_changes(scope, plan.entries) for scope, plan in plans.items()]
+        if not any(one for one, _ in expected) and not any(one.finish for one in plans.values()):
             self._database.confirm()
-            return
-        reworded = [entry for changes in pending for entry in changes.reworded]
-        if reworded or is_last:
+            return []
+        new = [one for changed, held in expected for one in changed if not is_reusable(one, held)]
+        if new or is_repeat:
             # The commit checks the embedder, so the first attempt trusts the one that is known.
             known = self._embedder.get(self._database)
-            generations = {changes.scope.generation for changes in pending if changes.scope.key}
-            is_stale = number > 1 or generations - {known.record.generation}
-            write.drafts.bind(self._embedder.refresh(self._database) if is_stale else known)
-            write.drafts.prepare(reworded)
-        self._commit(write, pending, may_embed=is_last)
+            is_stale = {scope.generation for scope in plans if scope.key} - {
+                known.record.generation
+            }
+            drafts.bind(self._embedder.refresh(self._database) if is_repeat or is_stale else known)
+            drafts.prepare(new)
 
-    def _commit(self, write: _Write, pending: Sequence[Changes], *, may_embed: bool) -> None:
-        """With `may_embed`, what is lacking is embedded under the lock, where nobody can get in."""
-        due, drafts = {}, write.drafts
-        with self._database.writing(write.scopes) as db:
-            _claim(db, drafts)
-            write.entries = []
-            for seen in pending:
-                writer = ScopeWriter(db, seen.scope.name, create=True)
-                absent = seen.new_ids if writer.follows(seen.scope) else set()
-                changes = Changes.of(writer, write.plan, absent)
-                if may_embed:
-                    drafts.prepare(changes.reworded)
-                if not drafts.cover(changes):
-                    raise _OutOfDate
-                writer.put(drafts.of(changes), changes.existing)
-                write.entries += changes.entries
-                write.read_back(writer)
-                due[writer] = self._due(writer)
+        due, written = {}, list[Entry]()
+        try:
+            with self._database.writing(names) as db:
+                _claim(db, drafts.bound)
+                for (seen, plan), (changed, held) in zip(plans.items(), expected, strict=True):
+                    writer = ScopeWriter(db, seen.name, create=True)
+                    plan = plan if (is_next := writer.follows(seen)) else planner(writer)
+                    # Access counts change without a revision, so what is replaced is read again.
+                    if held or not is_next:
+                        changed, held = _changes(writer, plan.entries)
+                    if not (drafts.bound or all(is_reusable(one, held) for one in changed)):
+                        raise _EmbedderChanged
+                    grown = [one.record.id for one in changed if one.has_grown]
+                    serials = writer.put(drafts.of(changed, held), held, grown)
+                    if plan.finish:
+                        plan.finish(writer, {n: one.serial for n, one in held.items()} | serials)
+                    written += changed
+                    due[writer] = self._due(writer)
+        except InDoubt as error:
+            raise InDoubt(f"{error} {_how_to_tell(written)}".strip()) from None
         self._tidy(due)
+        return written
 
     def _due(self, writer: ScopeWriter) -> list[int]:
         blocks, new = {one.block for one in writer.dropped}, writer.new_serials
@@ -210,15 +186,36 @@ class Writer:
             snapshots.save(self._database, writer.name, self._zone, blocks, writer.dropped)
 
 
-def _claim(db: Connection, drafts: Drafts) -> None:
-    """Record the embedder of a new store, or make sure that the drafts' is still the store's."""
-    if drafts.bound is None:
+def _changes(scope: ScopeReader, entries: Sequence[Entry]) -> tuple[list[Entry], dict[str, Stored]]:
+    """The entries that differ from what is stored, and what is stored under any of the ids."""
+    held = scope.by_id((one.record.id for one in entries), damaged=True)
+    # Writing a memory again, even unchanged, mends its vectors and token data.
+    reused = [held[one.record.id] for one in entries if is_reusable(one, held)]
+    held |= {one.record.id: one for one in scope.with_derived_damage(reused)}
+    older = scope.by_id(
+        filter(None, (one.record.supersedes for one in entries if one.inherits_pin))
+    )
+    pinned, changed = {name for name, one in older.items() if one.record.pinned}, []
+    for entry in entries:
+        record, old = entry.record, held.get(entry.record.id)
+        if entry.inherits_pin and record.supersedes in pinned:
+            record = record._replace(pinned=True)
+        if record.pinned:
+            pinned.add(record.id)
+        if not old or old.damage or old.record != record:
+            changed.append(entry._replace(record=record))
+    return changed, held
+
+
+def _claim(db: Connection, bound: Bound | None) -> None:
+    """Record the embedder of a new store, or make sure that `bound` is still the store's."""
+    if bound is None:
         return
     if (active := catalog.active_embedder(db)) is None:
-        catalog.record_embedder(db, drafts.bound.record, active=True)
+        catalog.record_embedder(db, bound.record, active=True)
         active = catalog.active_embedder(db)
-    if active != drafts.bound.record:
-        raise _OutOfDate
+    if active != bound.record:
+        raise _EmbedderChanged
 
 
 def _how_to_tell(entries: Sequence[Entry]) -> str:

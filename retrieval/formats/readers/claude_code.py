@@ -1,6 +1,5 @@
 """Claude Code's transcripts: an event on each line."""
 
-import re
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -10,18 +9,11 @@ from retrieval.formats.items import Found, Items, Object, Skipped, UnreadableErr
 from retrieval.formats.reader import Reader
 from retrieval.formats.sources import Source
 from retrieval.formats.values import as_object, fingerprint, first_text, paragraphs
+from retrieval.text.capture import spoken
 
 _LOOK_AHEAD = 50
 # A sidechain is a sub-agent's work, which is a tool call to the conversation.
 _NOT_SPEECH = ("isMeta", "isSidechain", "isCompactSummary", "isApiErrorMessage")
-# What the program writes in the user's name.
-_INSERTED = re.compile(
-    r"\s*(?:<(?:command-|local-command-|bash-(?:input|std)|task-notification>|teammate-message"
-    r"|user-prompt-submit-hook>)|\[Request interrupted by user"
-    r"|Caveat: The messages below were generated)"
-)
-_CONTEXT = re.compile(r"<(system-reminder|ide_[a-z_]+)>.*?(?:</\1>|\Z)", re.DOTALL)
-_MEMORY_TAGS = re.compile("</?user-memory-input>")
 
 
 class ClaudeCode(Reader):
@@ -59,17 +51,28 @@ class ClaudeCode(Reader):
         origin = first_text(queued.get("origin") or item.get("origin"), "kind")
         texts = text_blocks(message.get("content"))
         if speaker == "user":
-            texts = [_typed(text) for text in texts if origin in ("", "human")]
+            texts = [spoken(text, speaker) for text in texts if origin in ("", "human")]
         is_speech = speaker in ("user", "assistant") and message.get("model") != "<synthetic>"
         if not is_speech or any(map(item.get, _NOT_SPEECH)) or not (text := paragraphs(*texts)):
             yield Skipped(place, NOT_SPOKEN)
             return
         session = first_text(item, "sessionId") or self.file.source.path.stem
         time = item.get("timestamp")
-        # A resumed or forked session repeats the earlier events, so the id leaves out the session.
+        parent = first_text(item.get("forkedFrom"), "sessionId")
+        chat = Chat(
+            self.file.times, f"claude-code:{session}", parent=parent and f"claude-code:{parent}"
+        )
+        # A resumed session repeats the earlier events, so the id leaves out the session.
         own = fingerprint([item.get("uuid") or place, time, text])
-        yield Chat(self.file.times, f"claude-code:{session}").message(
-            place, speaker, text, time, id=f"claude-code:{own}", project=first_text(item, "cwd")
+        yield chat.message(
+            place,
+            speaker,
+            text,
+            time,
+            id=f"claude-code:{own}",
+            # Only the event's UUID, which is not stored, keeps that id from giving the text away.
+            identity="unique" if item.get("uuid") else "words",
+            project=first_text(item, "cwd"),
         )
 
 
@@ -79,9 +82,3 @@ def _is_event(item: Object) -> bool:
         return "sessionId" in item or "uuid" in item
     is_linked = "parentUuid" in item or kind == "queue-operation"
     return is_linked and "sessionId" in item and "text" not in item
-
-
-def _typed(text: str) -> str:
-    if text.lstrip().startswith("<") or text.rstrip().endswith("</system-reminder>"):
-        text = _MEMORY_TAGS.sub("", _CONTEXT.sub("", text)).strip()
-    return "" if _INSERTED.match(text) else text

@@ -1,24 +1,12 @@
 """Codex CLI's rollouts: a line about the session, and then an event on each line."""
 
-import re
-
 from retrieval.formats.chats import NOT_SPOKEN, Chat, text_blocks
 from retrieval.formats.items import Items, Object, Skipped
 from retrieval.formats.reader import Reader
 from retrieval.formats.values import as_object, first_text, paragraphs
+from retrieval.text.capture import spoken
 
 _KINDS = ("session_meta", "response_item", "event_msg", "turn_context")
-# What the program writes in the user's name.
-_INSERTED = re.compile(
-    r"\s*(?:# AGENTS\.md instructions|</?image(?: name=[^>]*)?>\s*\Z|<(?:environment_context"
-    r"|user_instructions|user_shell_command|user_action|turn_aborted|skill|subagent_notification"
-    r"|recommended_plugins|hook_prompt|goal_context|codex_internal_context)[ >])"
-)
-# The editor's extension puts the open files before the request.
-_EDITOR_CONTEXT = re.compile(
-    r"\A\s*# (?:Context from my IDE|Files mentioned by).*?\n## My request(?: for Codex)?:\s*",
-    re.DOTALL,
-)
 
 
 class Codex(Reader):
@@ -39,13 +27,16 @@ class Codex(Reader):
         if self._chat is None:
             about = payload if item.get("type") in ("session_meta", None) else {}
             session = first_text(about, "id") or self.file.source.path.stem
-            self._chat = Chat(self.file.times, f"codex:{session}")
+            parent = first_text(about, "forked_from_id")
+            self._chat = Chat(
+                self.file.times, f"codex:{session}", parent=parent and f"codex:{parent}"
+            )
             self._chat.set_time(item.get("timestamp"), place)
             self._project = first_text(about, "cwd")
             self._is_subagent = "subagent" in as_object(about.get("source"))
         role, texts = first_text(payload, "role"), text_blocks(payload.get("content"))
         if role == "user":
-            texts = [_EDITOR_CONTEXT.sub("", text) for text in texts if not _INSERTED.match(text)]
+            texts = [spoken(text, role) for text in texts]
         # An "event_msg" only repeats a message.
         is_speech = payload.get("type") == "message" and role in ("user", "assistant")
         if is_speech and not self._is_subagent and (text := paragraphs(*texts)):

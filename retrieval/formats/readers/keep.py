@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from retrieval.formats.items import Items, Object, Skipped
+from retrieval.formats.items import Found, Items, Object, Skipped
 from retrieval.formats.reader import Reader
 from retrieval.formats.records import read_record
 from retrieval.formats.sources import Source
@@ -56,4 +56,5 @@ class Keep(Reader):
             ],
             "metadata": {name: value for name, value in about.items() if value},
         }
-        yield read_record(place, row, {"tags": "tags"}, self.file.times)
+        found = read_record(place, row, {"tags": "tags"}, self.file.times)
+        yield found._replace(identity="unique") if isinstance(found, Found) else found

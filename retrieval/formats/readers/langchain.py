@@ -23,7 +23,8 @@ class LangChain(Reader):
             # The first exchange names the conversation, since many begin with the same greeting.
             rows = (row.fields for row in self.file.rows() if isinstance(row, Found))
             spoken = (turn for turn in map(_turn, rows) if all(turn))
-            self._chat = Chat(self.file.times, f"langchain:{fingerprint([*islice(spoken, 2)])}")
+            session = f"langchain:{fingerprint([*islice(spoken, 2)])}"
+            self._chat = Chat(self.file.times, session, unnamed=place)
         speaker, text = _turn(item)
         yield self._chat.message(place, speaker, text) if speaker else Skipped(place, NOT_SPOKEN)
 

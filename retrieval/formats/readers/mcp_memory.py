@@ -50,4 +50,6 @@ def _entity(place: str, entity: Object) -> Items:
 
 
 def _memory(place: str, text: str, about: Object) -> Found:
-    return Found(place, {"id": f"mcp:{fingerprint(text)}", "text": text, "metadata": about})
+    return Found(
+        place, {"id": f"mcp:{fingerprint(text)}", "text": text, "metadata": about}, (), "words"
+    )

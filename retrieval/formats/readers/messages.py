@@ -13,6 +13,7 @@ from retrieval.formats.reader import Reader
 from retrieval.formats.records import name_of, raw_fields, read_record
 from retrieval.formats.unused import unused_fields
 from retrieval.formats.values import as_object, fingerprint, first_text, objects
+from retrieval.write.offers import Identity
 
 _TEXT_CONTENTS = (None, "text", "multimodal_text", "code")
 _TIME_KEYS = ("create_time", "created_at", "timestamp")
@@ -38,7 +39,8 @@ class Conversation(Reader):
             return
         session = first_text(conversation, "conversation_id", "uuid", "id")
         title = first_text(conversation, "title", "name")
-        chat = Chat(self.file.times, session or fingerprint(messages[:3]), title)
+        unnamed = "" if session else place
+        chat = Chat(self.file.times, session or fingerprint(messages[:3]), title, unnamed=unnamed)
         chat.set_time(_time(conversation), place)
         for number, message in enumerate(messages, 1):
             own_place = f"{place}, message {number}"
@@ -47,10 +49,16 @@ class Conversation(Reader):
                 continue
             role = _role(message)
             key = first_text(message, "uuid", "id")
-            key = key or f"{number}-{fingerprint([role or None, message_text(message)])}"
+            # An app's own export has ids that no other chat has. Anyone's file may count from 1.
+            identity: Identity = "local" if type(self) is Conversation else "unique"
+            if not key:
+                identity = "words"
+                key = f"{number}-{fingerprint([role or None, message_text(message)])}"
             speaker, time, remarks = self._who_and_when(message)
             text = self.text_of(message)
-            yield chat.message(own_place, speaker, text, time, key=key, remarks=remarks)
+            yield chat.message(
+                own_place, speaker, text, time, key=key, remarks=remarks, identity=identity
+            )
 
     def _who_and_when(self, message: Object) -> tuple[str, object, list[Remark]]:
         """Another program's chat may call its speakers and times by other names."""
@@ -67,7 +75,7 @@ class Conversation(Reader):
 
 
 class Message(Reader):
-    """The file is the conversation. It is named after its first message, since it may grow."""
+    """The file is the conversation."""
 
     name = "chat messages"
     _session = ""
@@ -84,7 +92,10 @@ class Message(Reader):
         columns = self.file.options.columns
         found = read_record(place, item | {"content": text}, columns, self.file.times)
         if isinstance(found, Found):
+            unnamed = "" if found.fields.get("session") else self.file.source.name
             found.fields["session"] = found.fields.get("session") or self._session
+            identity: Identity = "unique" if found.identity == "unique" else "local"
+            found = found._replace(identity=identity, is_turn=True, unnamed_chat=unnamed)
         yield found
 
 

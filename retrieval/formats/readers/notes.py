@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from retrieval.formats.columns import plain
-from retrieval.formats.items import UNREAD, Found, Items, Object, Skipped
+from retrieval.formats.items import EMPTY_NOTE, UNREAD, Found, Items, Object, Skipped
 from retrieval.formats.reader import Reader
 from retrieval.formats.records import TIMES, raw_fields, read_record
 from retrieval.formats.sources import NOTE_SUFFIXES
@@ -85,8 +85,9 @@ class Markdown(Reader):
             parts = (one.strip().lstrip("#") for one in re.split("[,;]| (?=#)", tags))
             found.fields["tags"] = _acceptable(list(filter(None, parts)))
             # Its other properties describe its subject, so they are no unused speakers or times.
-            found = found._replace(remarks=[one for one in found.remarks if one.reason == UNREAD])
-        yield found
+            remarks = [one for one in found.remarks if one.reason == UNREAD]
+            found = found._replace(remarks=remarks, identity="note")
+        yield found if text else Skipped(place, EMPTY_NOTE)
 
 
 class TextNote(Markdown):

@@ -41,7 +41,7 @@ class ShareGpt(Reader):
         # Ids repeat between data sets, and conversations may begin alike.
         own_id = as_name(item.get("id"))
         self._openings[opening := fingerprint([own_id, spoken[: 1 if own_id else 2]])] += 1
-        chat = Chat(self.file.times, f"sharegpt:{opening}-{self._openings[opening]}")
+        chat = Chat(self.file.times, f"sharegpt:{opening}-{self._openings[opening]}", unnamed=place)
         for number, (role, text) in enumerate(said, 1):
             own_place = f"{place}, message {number}"
             if role in _SILENT:

@@ -100,7 +100,9 @@ class WhatsApp(Reader):
             else:
                 # A chat has no id, and its file is often called _chat.txt.
                 own = [str(said), head.speaker, text]
-                chat = chat or Chat(days, f"whatsapp:{fingerprint([*own, before])}", title)
+                chat = chat or Chat(
+                    days, f"whatsapp:{fingerprint([*own, before])}", title, unnamed=place
+                )
                 # A later export may begin later, so the id leaves out the session. The time
                 # before it tells apart a message that was sent to two chats at once.
                 name = f"whatsapp:{chat.numbered(*own, before)}"

@@ -1,0 +1,174 @@
+"""Read and check all that is to be imported, and keep it in a temporary file.
+
+An import looks at its items more than once, and must not hold them all in memory.
+"""
+
+import os
+import pickle
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+from retrieval.api import choose_scope
+from retrieval.formats.archives import find_sources
+from retrieval.formats.chats import NOT_SPOKEN
+from retrieval.formats.items import EMPTY_NOTE, Found, Options, Skipped, UnreadableError
+from retrieval.formats.layouts import read_memories
+from retrieval.formats.records import ALWAYS, OWN_RECORD
+from retrieval.formats.sources import Source
+from retrieval.formats.summary import ImportSummary, note_skip, note_warning, tally
+from retrieval.instants import BEGINNING, parse_instant
+from retrieval.memory import History
+from retrieval.retriever import Retriever
+from retrieval.store import carried
+from retrieval.store.items import mark_of
+from retrieval.text.capture import spoken
+from retrieval.text.secrets import masked
+from retrieval.validation import check_count, check_name
+from retrieval.write.entries import Entry, new_entry
+from retrieval.write.offers import Offered, with_earlier_id
+
+_PAGE, _PAGE_CHARACTERS = 1024, 2_000_000
+_MAX_COUNT = 2**62
+
+
+@dataclass
+class File:
+    path: str
+    """Inside a zip, it goes on from the zip's own."""
+    offsets: list[int] = field(default_factory=list)
+    needs_matching: bool = False
+    has_own_ids: bool = False
+    is_fork: bool = False
+
+
+class Spool:
+    def __init__(self, file: IO[bytes], retriever: Retriever, scope: str | None) -> None:
+        self.summary = ImportSummary()
+        self.files: list[File] = []
+        self.emptied: set[str] = set()
+        self.clashes: list[Entry] = []
+        """Rows whose ids an earlier table of this import uses for different texts."""
+        self._file, self._retriever, self._scope = file, retriever, scope
+        self._repeats: Counter[bytes] = Counter()
+        self._ids: dict[int, tuple[File, int]] = {}
+        self._previous: dict[object, int] = {}
+
+    def fill(self, path: Path, options: Options, advance: Callable[[], object]) -> None:
+        memo: dict[Source, Any] = {}
+        root = path.resolve()
+        for source in find_sources(path):
+            if isinstance(source, Skipped):
+                note_skip(self.summary, *source)
+                continue
+            # A folder's own name is the first part of its files' names.
+            own = (
+                (root.parent if root.is_dir() else root) / source.name if source.is_member else root
+            )
+            self.files.append(file := File(os.fsencode(own).decode(errors="replace")))
+            try:
+                self._read(file, read_memories(source, options, memo), advance)
+            except UnreadableError as error:
+                if not source.is_member:
+                    raise
+                reason = "a file, or the rest of one, that cannot be read"
+                note_skip(self.summary, source.name, reason, str(error))
+
+    def pages(self, file: File) -> Iterator[list[Offered]]:
+        for offset in file.offsets:
+            self._file.seek(offset)
+            yield pickle.load(self._file)
+
+    def _read(
+        self,
+        file: File,
+        items: Iterator[tuple[str, Found | Skipped]],
+        advance: Callable[[], object],
+    ) -> None:
+        page: list[Offered] = []
+        characters, self._previous = 0, {}
+        try:
+            for layout, item in items:
+                advance()
+                offered = item if isinstance(item, Skipped) else self._offer(file, item)
+                if isinstance(offered, Skipped):
+                    note_skip(self.summary, *offered)
+                    self.emptied.update([file.path] * (offered.reason == EMPTY_NOTE))
+                    continue
+                if not (page or file.offsets):
+                    tally(self.summary.formats, layout)
+                page.append(offered)
+                characters += len(offered.entry.record.text) + len(
+                    offered.entry.record.metadata or ""
+                )
+                if len(page) >= _PAGE or characters >= _PAGE_CHARACTERS:
+                    self._save(file, page)
+                    page, characters = [], 0
+        finally:
+            # What came before any damage is still of use.
+            self._save(file, page)
+
+    def _save(self, file: File, page: list[Offered]) -> None:
+        if page:
+            file.offsets.append(self._file.tell())
+            pickle.dump(page, self._file)
+
+    def _offer(self, file: File, item: Found) -> Offered | Skipped:
+        fields, zone = item.fields, self._retriever.timezone
+        named, raw = fields.pop("scope", None), fields["text"]
+        scope = self._scope or (
+            choose_scope(None, self._retriever.scope) if named is None else named
+        )
+        if item.is_turn:
+            speaker = fields.get("speaker")
+            fields["text"] = spoken(raw, speaker if isinstance(speaker, str) else None)
+            if not fields["text"].strip():
+                return Skipped(item.place, NOT_SPOKEN)
+        try:
+            history, record = self._history(fields), carried.checked(fields.pop(OWN_RECORD, {}))
+            entry = new_entry(fields, check_name(scope, "scope"), zone, None)._replace(
+                label=item.place
+            )
+        except (TypeError, ValueError) as error:
+            return Skipped(item.place, "a value that a memory cannot have", str(error))
+        identity, mark = item.identity if entry.record.id else "words", mark_of(entry.record.text)
+        if not entry.record.id:
+            entry = with_earlier_id(entry, raw, self._repeats)
+        elif identity != "words":
+            key, text = hash((scope, entry.record.id)), hash(entry.record.text)
+            first = self._ids.get(key)
+            if first and first[0] is file:
+                return Skipped(item.place, "an id that an earlier item has", entry.record.id)
+            if first and identity == "table" and first[1] != text and not self.clashes:
+                self.clashes.append(entry)
+            self._ids[key] = file, text
+        if item.is_turn and self._retriever.mask_secrets:
+            entry = entry._replace(record=entry.record._replace(text=masked(entry.record.text)))
+        for remark in item.remarks:
+            note_warning(self.summary, item.place, *remark)
+        tally(self.summary.scopes, scope)
+        self.summary.undated += entry.record.timestamp is None
+        file.needs_matching |= identity == "words" or bool(item.parent or item.unnamed_chat)
+        file.has_own_ids |= identity in ("table", "note")
+        file.is_fork |= bool(item.parent)
+        sequence = scope, item.unnamed_chat or entry.record.session
+        previous, self._previous[sequence] = self._previous.get(sequence), mark
+        return Offered(
+            entry, identity, mark, previous, item.unnamed_chat, item.parent, history, record
+        )
+
+    def _history(self, fields: dict[str, Any]) -> History | None:
+        since, count, last = (fields.pop(name, None) for name in History._fields)
+        if since is None and last is None and not count:
+            return None
+
+        def instant(value: object, name: str) -> int | None:
+            return None if value is None else parse_instant(value, self._retriever.timezone, name)
+
+        return History(
+            BEGINNING if since == ALWAYS else instant(since, "superseded_at"),
+            min(check_count(count or 0, "access_count", 0), _MAX_COUNT),
+            instant(last, "last_accessed"),
+        )

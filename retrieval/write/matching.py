@@ -1,0 +1,199 @@
+"""Find in the record the items of one file that have no id, and so are known by their words."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+from rapidfuzz import fuzz
+
+from retrieval.instants import BEGINNING
+from retrieval.store import items
+from retrieval.store.items import Item, State, fields_mark, key_of
+from retrieval.store.reader import ScopeReader
+from retrieval.text.secrets import masked
+from retrieval.write.offers import Offered
+
+_MOST_COMPARED = 50
+_SURE_TURNS = 4
+"""So many turns in a row are no chance, as "hi" and its reply are."""
+_COMPARED_CHARACTERS = 10_000
+
+
+def resemble(one: str, other: str, least: int = 60) -> bool:
+    """Whether one text may be an edit of the other."""
+    return fuzz.ratio(one[:_COMPARED_CHARACTERS], other[:_COMPARED_CHARACTERS]) >= least
+
+
+def say_the_same(stored: str, offered: str) -> bool:
+    """Either may have had its credentials masked."""
+    return stored == offered or masked(stored).strip() == masked(offered).strip()
+
+
+class Matcher:
+    """For one file and one scope. No memory stands for two of the file's items.
+
+    It is shown the file three times: to `vote`, to `match`, and to `match_changed` what is left.
+    """
+
+    def __init__(self, source: int) -> None:
+        self.sessions: dict[str, Item] = {}
+        """For each unnamed chat that the scope holds already, one of its turns."""
+        self.claimed: set[int] = set()
+        self._source = source
+        self._by_mark: dict[tuple[int, int], list[Item]] = {}
+        self._waiting: dict[object, dict[int, Item]] = defaultdict(dict)
+        self._lengths: Counter[str] = Counter()
+        self._votes: Counter[tuple[str, int]] = Counter()
+        self._voted: dict[tuple[str, int], Item] = {}
+        self._copied: dict[str, dict[int, list[Item]]] = {}
+        self._left: dict[object, list[Item]] | None = None
+        self._edited: Item | None = None
+
+    def vote(self, scope: ScopeReader, batch: Sequence[Offered]) -> None:
+        turns = [one for one in batch if one.unnamed_chat]
+        self._read(scope, ((one.mark, one.time) for one in turns))
+        for one in turns:
+            self._lengths[one.unnamed_chat] += 1
+            alike = self._by_mark[one.mark, one.time]
+            is_dated = one.time != BEGINNING
+            linked = (
+                item
+                for item in alike
+                if item.previous == one.previous
+                or (is_dated and None in (item.previous, one.previous))
+            )
+            for session, item in {i.session: i for i in islice(linked, _MOST_COMPARED)}.items():
+                self._votes[key := (one.unnamed_chat, session or 0)] += 1
+                self._voted[key] = item
+
+    def choose_sessions(self, scope: ScopeReader) -> None:
+        """A chat goes on in a stored session only if they share more than an opening."""
+        taken = {0}
+        for (chat, session), votes in self._votes.most_common():
+            if chat in self.sessions or session in taken:
+                continue
+            item = self._voted[chat, session]
+            is_sure = item.source == self._source or votes >= min(self._lengths[chat], _SURE_TURNS)
+            if not is_sure and (telling := votes + (item.time != BEGINNING)) > 1:
+                is_sure = telling > 2 + (item.time == BEGINNING) or (
+                    items.latest_turns(scope, session, 1)[0].serial == item.serial
+                )
+            if is_sure:
+                self.sessions[chat] = item
+                taken.add(session)
+
+    def match(self, scope: ScopeReader, batch: Sequence[Offered]) -> list[Item | None]:
+        """For each, the row of the same item, if it is as it was or has only gained a time."""
+        worded = [one for one in batch if one.identity == "words"]
+        self._read(scope, ((one.mark, time) for one in worded for time in (one.time, BEGINNING)))
+        earlier = scope.by_id(one.entry.record.id for one in worded)
+        rows = {
+            i.serial: i for i in items.having(scope, "serial", (e.serial for e in earlier.values()))
+        }
+        found = []
+        for one in batch:
+            item = self._same(scope, one) if one.identity == "words" else None
+            if (
+                not item
+                and (old := earlier.get(one.entry.record.id))
+                and old.serial not in self.claimed
+            ):
+                # If its text differs, it was corrected before there was a record.
+                state = (
+                    State.TOUCHED if old.record.text == one.entry.record.text else State.CORRECTED
+                )
+                state = max(state, State(rows[old.serial].state if old.serial in rows else 0))
+                item = one.as_item(old.serial, items.UNKNOWN, state)
+            found.append(self._claim(self._copy(scope, one, item) if one.parent else item))
+        return found
+
+    def match_changed(self, scope: ScopeReader, one: Offered) -> Item | None:
+        """Among the file's earlier items that nothing matched, the one that this was."""
+        if self._left is None:
+            self._left = defaultdict(list)
+            for item in self.left_over(scope):
+                self._left[item.mark].append(item)
+                self._left["after", item.previous].append(item)
+        edited, self._edited = self._edited, None
+        nearby = [*self._left["after", one.previous], *self._left["after", edited and edited.mark]]
+        for item in islice(self._unclaimed([*self._left[one.mark], *nearby]), _MOST_COMPARED):
+            is_timely = item.time == one.time or BEGINNING in (item.time, one.time)
+            if is_timely and (found := self._as_changed(scope, item, one)):
+                self._edited = item
+                return self._claim(found)
+        return None
+
+    def left_over(self, scope: ScopeReader) -> list[Item]:
+        own = self._unclaimed(items.having(scope, "source", [self._source]))
+        return [one for one in own if one.name is None and one.state < State.GONE]
+
+    def _as_changed(self, scope: ScopeReader, item: Item, one: Offered) -> Item | None:
+        """Unless something else was recognised, the file may be another under the same name."""
+        new, is_same_file = one.entry.record, bool(self.claimed)
+        if item.state >= State.CORRECTED:
+            is_same = item.mark == one.mark and (is_same_file or item.previous == one.previous)
+            return item if is_same else None
+        for old in (stored.record for stored in scope.by_serial([item.serial])):
+            pairs = [(old.timestamp, new.timestamp), (old.speaker, new.speaker)]
+            pairs += [] if one.unnamed_chat else [(old.session, new.session)]
+            if any(None not in pair and pair[0] != pair[1] for pair in pairs[1:]):
+                return None
+            if not say_the_same(old.text, new.text):
+                # A corpus has no path, and the next one need not be a later state of it.
+                is_edit = self._source != key_of("") and resemble(old.text, new.text)
+                return item if is_same_file and is_edit else None
+            if any(after is None is not before for before, after in pairs):
+                # It is read without a column that it was once read with. The memory keeps that.
+                return one.as_item(item.serial, item.source, max(item.state, State.TOUCHED))
+            is_fuller = any(before is None is not after for before, after in pairs)
+            if is_same_file or is_fuller or fields_mark(old) == fields_mark(new):
+                return item
+        return None
+
+    def _same(self, scope: ScopeReader, one: Offered) -> Item | None:
+        record = one.entry.record
+        session = key_of(record.session) if record.session and record.speaker else None
+        if one.unnamed_chat:
+            if one.unnamed_chat not in self.sessions:
+                return None
+            session = self.sessions[one.unnamed_chat].session
+        for time in dict.fromkeys((one.time, BEGINNING)):
+            waiting = self._waiting.get((one.mark, time, fields_mark(record), session), {})
+            alike = [*islice(waiting.values(), _MOST_COMPARED)]
+            for item in sorted(self._unclaimed(alike), key=lambda i: i.previous != one.previous):
+                if item.state >= State.CORRECTED:
+                    is_same = item.previous == one.previous or time != BEGINNING
+                else:
+                    texts = (stored.record.text for stored in scope.by_serial([item.serial]))
+                    is_same = any(say_the_same(text, record.text) for text in texts)
+                if is_same:
+                    return waiting.pop(item.serial)
+        return None
+
+    def _copy(self, scope: ScopeReader, one: Offered, own: Item | None) -> Item | None:
+        """A fork begins with its parent's turns, under new times and ids."""
+        if (session := one.entry.record.session or "") not in self._copied:
+            self._copied[session] = defaultdict(list)
+            for turn in items.having(scope, "session", [key_of(one.parent)]):
+                self._copied[session][turn.mark].append(turn)
+        linked = (i for i in self._copied[session][one.mark] if i.previous == one.previous)
+        if not (item := next(self._unclaimed(linked), None)):
+            self._copied[session].clear()
+        state = max(item.state, State.TOUCHED) if item else 0
+        return own or (item and one.as_item(item.serial, item.source, state))
+
+    def _read(self, scope: ScopeReader, wanted: Iterable[tuple[int, int]]) -> None:
+        lacking = sorted(set(wanted) - self._by_mark.keys())
+        self._by_mark |= {key: [] for key in lacking}
+        for item in sorted(items.unnamed(scope, lacking), key=lambda i: i.source != self._source):
+            self._by_mark[item.mark, item.time].append(item)
+            key = item.mark, item.time, item.fields, item.session
+            self._waiting[key].setdefault(item.serial, item)
+
+    def _unclaimed(self, found: Iterable[Item]) -> Iterator[Item]:
+        return (one for one in found if one.serial not in self.claimed)
+
+    def _claim(self, item: Item | None) -> Item | None:
+        if item:
+            self.claimed.add(item.serial)
+        return item

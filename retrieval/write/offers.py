@@ -1,0 +1,89 @@
+"""An item that a file offers, with all that is needed to recognise it in the record."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from hashlib import blake2b
+from typing import Any, Literal, NamedTuple
+
+from retrieval.instants import BEGINNING
+from retrieval.memory import History, Record, as_json
+from retrieval.store.items import ROLES, Item, fields_mark, key_of
+from retrieval.write.entries import Entry
+
+Identity = Literal["unique", "local", "table", "note", "words"]
+"""What an item's id is worth.
+
+unique: it names the same item in any file, as the ids of a chat app do.
+local: it holds within its file. Another file's item of that id is another item.
+table: the same, but the id must be kept, so a clash is refused.
+note: the item is its whole file, and is local too.
+words: it has no id of its own, and is known by what it says.
+"""
+
+
+class Offered(NamedTuple):
+    entry: Entry
+    """For an item that is known by its words, the id is the one that format 2 gave it."""
+    identity: Identity
+    mark: int
+    previous: int | None
+    unnamed_chat: str = ""
+    """Tells a file's chats apart, if their sessions have no names of their own."""
+    parent: str = ""
+    """The session whose turns this one's begin by repeating."""
+    history: History | None = None
+    carried: Mapping[str, Any] = {}
+    """In an export, the record that goes with the memory."""
+
+    @property
+    def time(self) -> int:
+        timestamp = self.entry.record.timestamp
+        return BEGINNING if timestamp is None else timestamp
+
+    def as_item(self, serial: int, source: int, state: int) -> Item:
+        record = self.entry.record
+        is_turn = record.session and record.speaker and not self.carried
+        return Item(
+            serial,
+            source,
+            self.mark,
+            self.previous,
+            None if self.identity == "words" else key_of(record.id),
+            self.time,
+            fields_mark(record),
+            key_of(record.session or "") if is_turn else None,
+            ROLES.get(record.speaker or "", 0),
+            place=serial,
+            state=state,
+        )
+
+
+def with_earlier_id(entry: Entry, text: str, repeats: Counter[bytes]) -> Entry:
+    """Stores of formats 1 and 2 hold an item without an id under this one, even once corrected.
+
+    `text` is as the file has it, before any cleaning.
+    """
+    record = entry.record
+    identity: Sequence[object] = [text, *record[2:5], json.loads(record.metadata or "{}")]
+    digest = blake2b(json.dumps(identity, sort_keys=True).encode(), digest_size=10).digest()
+    repeats[key := entry.scope.encode() + digest] += 1
+    return entry._replace(record=record._replace(id=digest.hex() + _suffix(repeats[key])))
+
+
+def merged(old: Record, new: Record, *, is_touched: bool) -> Record:
+    """The memory of an item that has changed. What the user has added to it stays."""
+    new = new._replace(id=old.id)
+    if not is_touched:
+        return new._replace(supersedes=new.supersedes or old.supersedes)
+    # A file's own tags are in the metadata too, which tells them from the user's.
+    theirs = json.dumps(json.loads(old.metadata or "{}").get("tags", ""), ensure_ascii=False)
+    own = [one for one in old.tag_list if not re.search(rf"(?<!\w){re.escape(one)}(?!\w)", theirs)]
+    tags = as_json([*dict.fromkeys([*new.tag_list, *own])])
+    kept = (before if value is None else value for before, value in zip(old, new, strict=True))
+    return Record._make(kept)._replace(tags=tags, pinned=old.pinned)
+
+
+def _suffix(repeat: int) -> str:
+    return f"-{repeat}" if repeat > 1 else ""
