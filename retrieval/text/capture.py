@@ -8,17 +8,9 @@ _compiled = cache(re.compile)
 # This stands where something was dropped. No text holds it, since NUL is replaced first.
 _GAP = "\0"
 _MOST_PASSES = 8
-_OPENINGS = (
-    "<",
-    "[Request",
-    "[THINK]",
-    "Caveat:",
-    "# AGENTS",
-    "# Context",
-    "# Files",
-    "What you r",
-)
+_OPENINGS = ("<", "[", "Caveat:", "# AGENTS", "# Context", "# Files", "What you remember:")
 
+# A tag that stands alone between backticks is only mentioned.
 _PRIVATE = r"(?ai)(<(?!(?<=`<)(?<!\w`<)/?private>`)/?private\s*>)"
 _CODE = r"^[ \t]*(?P<fence>````?|~~~).*?\n[ \t]*(?P=fence)|(?<![\w`])`+[^`\n]+`+"
 _REASONING = r"(?:\w{1,12}:)?(?:think|thinking|thoughts?|reasoning|reflection|scratchpad)"
@@ -36,7 +28,7 @@ _NOTICE = r"""(?sx)[\s\0]*+(?:
     |\#\ (?:Context\ from\ my\ IDE|Files\ mentioned\ by).*?\n\#\#\ My\ request(?:\ for\ Codex)?:)"""
 _INSERTED = (
     # An entry of memsift's own prompt, and the remark that MCP's `recall` may add.
-    r"""(?mx)(?:^|(?<=[:：>]))([ \t]*+)-\ \[(?:\d{4}-\d\d-\d\d(?:\ \d\d:\d\d)?|undated),\x20
+    r"""(?mx)(?:^|(?<=[:：>.?!]))([ \t]*+)-\ \[(?:\d{4}-\d\d-\d\d(?:\ \d\d:\d\d)?|undated),\x20
         (?>(?:from\ (?:(?!-\ \[).)+?,\ )?id\ )(?:(?!-\ \[).)+?](?!\S)
         (?s:.*?)(?=</[\w-]{0,20}(?i:memor|context)|$(?!\n\1(?:\ \ |\t)))
         |^(?:Nothing\ relevant\ is\ remembered\.\n)?\(Search\ by\ meaning\ is\ down,.*""",

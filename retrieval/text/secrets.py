@@ -28,7 +28,7 @@ _WEBHOOK = r"""(?ax)(?:hooks\.slack\.com/\w+/|discord(?:app)?\.com/api/webhooks/
 _HEADER = r"""(?aix)(?:authorization\W{1,6}(?:basic|bearer|token|bot|api-?key)
     |\bbearer(?=\ [\w.~+/-]{16}))\ +(?P<value>(?!(?-i:[A-Z]?[a-z_.-]+)(?![\w=]))[\w.~+/-]{8,}=*)"""
 _IN_URL = r"""(?x)://[^\s:/?\#"'`\[]*:(?!(?:\d{1,5}|(?i:port))[/?,])
-    (?P<value>(?:(?!://)[^\s@"`])++(?:@[^\s@/?"`,]*)*)@(?=[\w\[$<{])"""
+    (?P<value>(?:(?!://)[^\s@"`])*+(?:@[^\s@/?"`,]*)*)@(?=[\w\[$<{])"""
 _IN_COMMAND = r"""(?ax)(?:\bcurl\ [^\n|]{0,200}?(?<=\ )(?:-u|--user)\ ?["']?[^\s:]{1,80}:
     |\b(?:mysql\w{0,5}|mariadb)\ [^\n|]{0,200}?(?<=\ )-p(?!ort)["']?
     |\b(?:sshpass|(?:docker|podman)\ login[^\n|]{0,200}?)\ -p\ ?["']?
@@ -43,11 +43,16 @@ _ASSIGNMENT = r"""(?aix)(?:(?<![\w:-])|(?<=\\n))(?=[\w-]++[ \t]*+(?:[^a-z]|key)|
       |>(?=[^<\s]{1,200}</)|\s+value:  # XML, and Kubernetes' lists of variables
       |(?-i:(?<=[A-Z]))["'],(?=\ ?["'])|(?(flag)\ (?!-)|(?!)))[ \t]*+)
     (?:b?(?P<quote>\\?["']|`))?
+    (?![\w-]{0,60}(?:pass|password|pwd|secret|token|key)=)  # Of two names, the second counts.
     (?P<value>(?(quote)(?![\s),;])(?:(?!(?P=quote))(?:\\.|[^\n\\]))++(?=(?P=quote))
-      |(?![:{(\[]|(?-i:[a-z_.]{3,80}[(\[]|(?<![A-Z]=)[A-Za-z_]\w{0,80}+  # Not code
+      # A value without quotes is no call, attribute or type, and ends before the next setting.
+      |(?![:{\[]|(?-i:(?<![A-Z]=)\(|[a-z_.]{3,80}[(\[]|(?<![A-Z]=)[A-Za-z_]\w{0,80}+
          (?:\.(?:[a-z_]{2}|[A-Z][a-z]{3}|\w{1,40}\()
            |(?<=[a-z]{3}|[A-Z_]{3}|[a-z\d]{2}\d)(?:[(\[]|<\w|::|->))))
-       (?:(?![;&,]\w[\w ]{0,30}=|\\n|</|["'`])[!-~])+(?<![.,;:)}\]\\])))(?=(?P<after>[^\r\n]?))"""
+       (?:(?![;&,]\w[\w ]{0,30}=|\\n|</|["'`])[!-~])+(?<![.,;:)}\]\\])))
+    (?=(?P<after>(?=\ --?\w)|[^\r\n]?))"""
+# What may follow a setting's value after each sign, besides a flag or the end of the line.
+_ENDS = {"=": " ;&\"'`", ": ": "", " ": "`"}
 _CARD = r"""(?ax)(?P<value>[2-6](?<![\w/+-].)(?<!\d\..)
     (?:(?:(?<=4)\d{3}|(?<=5)[1-5]\d\d|(?<=2)[2-7]\d\d|(?<=3)5\d\d|(?<=6)(?:011|[245]\d\d))
         (?P<gap>[ \xa0-]?)\d{4}(?P=gap)\d{4}(?P=gap)\d{4}
@@ -59,8 +64,8 @@ _STAND_IN = r"""(?ix)\[secret|\$\{|\{\{|\bxxx|x{5}|\*\*\*|\.\.\.|…|your[\W_]|p
       |(?:(?:my|new|db|api)[_-]?)?(?:password|secret|token|key)|pass|pwd|value
       |(?-i:[A-Z]+(?:_[A-Z]+)+|\$[A-Z][A-Z\d_]*|\$[a-z_][A-Za-z_]*
         |[A-Z]\w*(?:Key|Types?|Array|Bytes|Str))|(?:[a-z_]+\.)+\w*(?:password|secret|token|key)
-      |true|false|null|none|undefined|str|string!?|bytes|bool|boolean|required|optional)$"""
-_RANDOM = r"[A-Za-z]\d+[A-Za-z]|[A-Za-z]\d{6}|\d{6}[A-Za-z]|[a-z][A-Z]{2}[a-z]|[A-Za-z\d]{24}"
+      |true|false|null|none|undefined|str|string[!?]?|bytes|any|bool|boolean|required|optional)$"""
+_RANDOM = r"[A-Za-z]\d+[A-Za-z]|[A-Za-z]\d{6}|\d{6}[A-Za-z]|[a-z][A-Z]{2}[a-z]|[A-Za-z\d]{16}"
 
 
 def masked(text: str) -> str:
@@ -112,13 +117,14 @@ def _is_assigned(found: re.Match[str]) -> bool:
         return False
     is_random = bool(re.fullmatch(r"(?=.*\d)[\w+/=:~-]{16,}", value)) and _is_random(found)
     is_variable = sign == "=" and name.isupper()
+    # "The wifi password: plum-42" is a sentence, and not a setting.
     if found["prose"] is not None and ":" in sign and name.isalpha() and not found["quote"]:
         return is_random
     if re.search(r"(?i)passw|phrase|secret|[_-]p(ass|wd)|(api|access|auth).?(key|token)", name):
         if found["quote"]:
             return " " not in value or (value[0].islower() and value[-1].isalnum())
         # In code a bare word is a variable, but there a comma or a bracket usually follows it.
-        is_last = found["after"] in {"=": " ;&\"'`", ": ": ""}.get(sign, ()) and value.isalpha()
+        is_last = value.isalpha() and sign in _ENDS and found["after"] in _ENDS[sign]
         return is_last or is_variable or bool(re.search(r"[\d!@#$%^]", value))
     if "key" in name.lower():
         is_id = not name.isupper() and re.fullmatch(r"[\da-f-]+", value)
