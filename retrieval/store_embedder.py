@@ -91,27 +91,30 @@ class StoreEmbedder:
 
     def try_once(self, database: Database) -> None:
         """Raise if the embedder fails just now."""
-        if encoder := self.refresh(database).encoder:
+        if encoder := self.refresh(database, for_search=True).encoder:
             encoder.try_once()
 
-    def get(self, database: Database) -> Bound:
-        return self._bound or self.refresh(database)
+    def get(self, database: Database, *, for_search: bool = False) -> Bound:
+        return self._bound or self.refresh(database, for_search=for_search)
 
-    def refresh(self, database: Database) -> Bound:
-        """Bind to the store's present embedder, or propose one to a store that has none yet."""
+    def refresh(self, database: Database, *, for_search: bool = False) -> Bound:
+        """Bind to the store's present embedder, or propose one to a store that has none yet.
+
+        A server that must first load its model gets as long as for a write, unless `for_search`.
+        """
         with database.reading() as db:
             record = catalog.active_embedder(db)
         if record is None:
-            self._bound = self._bound or self.propose(generation=1)
+            self._bound = self._bound or self.propose(generation=1, for_search=for_search)
         elif self._bound is None or self._bound.record != record:
-            self._bound = Bound(record, self._encoder_for(record, database.label))
+            self._bound = Bound(record, self._encoder_for(record, database.label, for_search))
         return self._bound
 
-    def propose(self, generation: int) -> Bound:
+    def propose(self, generation: int, *, for_search: bool = False) -> Bound:
         if self._choice is False:
             return Bound(EmbedderRecord(generation, None, None, None), None)
         encoder = self._given or Encoder(DEFAULT_MODEL, self._dimensions, self._threads)
-        probes = encoder.probes
+        probes = encoder.load_probes(for_search)
         record = EmbedderRecord(generation, encoder.name, probes.shape[1], encode_probes(probes))
         return Bound(record, encoder)
 
@@ -124,13 +127,11 @@ class StoreEmbedder:
         if self._bound and self._bound.encoder:
             self._bound.encoder.forget_queries()
 
-    def _encoder_for(self, record: EmbedderRecord, store: str) -> Encoder | None:
+    def _encoder_for(self, record: EmbedderRecord, store: str, for_search: bool) -> Encoder | None:
         if self._choice is False or (self._given is None and record.name is None):
             return None
         if self._given:
             encoder = self._given
-            if self._dimensions is None and encoder.name == record.name:
-                encoder = encoder.cut_to(record.dimensions)
         elif record.name and not record.name.startswith(OBJECT_PREFIX):
             encoder = Encoder(record.name, self._dimensions or record.dimensions, self._threads)
         else:
@@ -138,6 +139,9 @@ class StoreEmbedder:
                 f"{store} was written with your own embedder ({record.name}). Pass it as "
                 "embedder=, or use embedder=False to search by keywords."
             )
+        encoder.load_probes(for_search)
+        if self._dimensions is None and encoder.name == record.name:
+            encoder = encoder.cut_to(record.dimensions)
         if not encoder.gives(record.probe_vectors):
             raise EmbedderError(
                 f"{store} holds {record.contents}, but the embedder {encoder.name} "

@@ -3,12 +3,15 @@
 import base64
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 import numpy as np
 
 KEY = "sk-test-4f9a1c77e2"
 MODELS = ("text-embedding-3-small", "minilm", "nomic-embed-text:latest")
+_SPACES = 100
 
 
 def refusal(status, message, code=None, **headers):
@@ -28,6 +31,9 @@ class EmbeddingServer(ThreadingHTTPServer):
         self.requests, self.billed = [], []
         self.fault = lambda request: None
         """Gives an answer to send in place of the vectors, or None."""
+        self.trickles = lambda request: None
+        """Gives "head" or "body", to put spaces there slowly, for seconds before the answer."""
+        self.hung_up = threading.Event()
         self.awake = threading.Event()
         self.awake.set()
         self.environment = {
@@ -48,13 +54,15 @@ class EmbeddingServer(ThreadingHTTPServer):
 
     def handle_error(self, *_):
         """A client that timed out has hung up."""
+        self.hung_up.set()
 
     def answer(self, path, authorization, request):
         self.requests.append(request)
         self.awake.wait()
         texts, model = request["input"], request["model"]
         sizes = [len(text.encode()) for text in texts]
-        if path != "/v1/embeddings":
+        # A proxy is sent the whole address, so this server can stand in for one.
+        if urlsplit(path).path != "/v1/embeddings":
             return refusal(404, f"Invalid URL (POST {path})")
         if self.key and authorization != f"Bearer {self.key}":
             return refusal(401, f"Incorrect API key provided: {authorization}.", "invalid_api_key")
@@ -99,16 +107,29 @@ class _Handler(BaseHTTPRequestHandler):
         )
         is_page = isinstance(body, str)
         content = (body if is_page else json.dumps(body)).encode()
+        slow = self.server.trickles(request)
         self.send_response(status)
         kind = "text/html" if is_page else "application/json"
         for name, value in {
             "Content-Type": kind,
-            "Content-Length": len(content),
+            "Content-Length": len(content) + _SPACES * (slow == "body"),
             **headers,
         }.items():
             self.send_header(name, str(value))
+        if slow == "head":
+            self.flush_headers()
+            self.wfile.write(b"Padding:")
+            self.trickle()
+            self.wfile.write(b"\r\n")
         self.end_headers()
+        if slow == "body":
+            self.trickle()
         self.wfile.write(content)
+
+    def trickle(self):
+        for _ in range(_SPACES):
+            self.wfile.write(b" ")
+            time.sleep(0.02)
 
     def log_message(self, *_):
         pass

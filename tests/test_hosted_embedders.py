@@ -4,6 +4,8 @@ import json
 import logging
 import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -136,6 +138,92 @@ def test_a_server_that_changes_its_model_writes_nothing(server):
     with pytest.raises(EmbedderError, match="another model"):
         store.add("Dana likes olives")
     assert store.count() == 1
+
+
+@pytest.mark.parametrize("has_written", [False, True])
+@pytest.mark.parametrize("on_error", ["keywords", "raise"])
+def test_no_search_uses_a_model_that_has_changed(server, on_error, has_written):
+    store = Retriever([PEANUTS, *UNRELATED], embedder=NAME, on_embedder_error=on_error)
+    server.model = WordEmbedder(salt="another")
+    if has_written:
+        with pytest.raises(EmbedderError, match="another model"):
+            store.add("Dana likes olives")
+    with pytest.raises(EmbedderError, match="another model"):
+        store.search("peanuts", mode="dense")
+    if on_error == "keywords":
+        results = store.search("peanuts")
+        assert texts(results) == [PEANUTS] and "another model" in results.degraded
+
+    def is_found():
+        with suppress(EmbedderError):
+            return texts(store.search("peanuts", 1, mode="dense")) == [PEANUTS]
+
+    server.model = WordEmbedder()
+    eventually(is_found)
+
+
+@pytest.fixture
+def proxy(monkeypatch):
+    with EmbeddingServer(WordEmbedder()) as running:
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name)
+        for name in ("http_proxy", "https_proxy", "all_proxy"):
+            for spelling in (name, name.upper()):
+                monkeypatch.setenv(spelling, f"http://127.0.0.1:{running.server_port}")
+        yield running
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_a_server_on_this_machine_is_reached_without_the_proxy(server, proxy, monkeypatch, host):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"http://{host}:{server.server_port}/v1")
+    assert texts(Retriever([PEANUTS], embedder=NAME).search("peanuts")) == [PEANUTS]
+    assert proxy.requests == [] and PEANUTS in server.billed
+
+
+def test_a_server_on_this_machine_is_reached_without_the_proxy_by_https(server, proxy, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"https://127.0.0.1:{server.server_port}/v1")
+    callers = []
+    server.verify_request = lambda *_: callers.append("server")
+    proxy.verify_request = lambda *_: callers.append("proxy")
+    with pytest.raises(EmbedderError, match="cannot be reached"):
+        Retriever([PEANUTS], embedder=NAME)
+    assert set(callers) == {"server"}
+
+
+def test_any_other_server_is_reached_through_the_proxy(proxy, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://embedder.invalid/v1")
+    Retriever([PEANUTS], embedder=NAME)
+    assert PEANUTS in proxy.billed
+
+
+@pytest.mark.parametrize("part", ["head", "body"])
+def test_a_trickling_answer_is_cut_off_and_a_write_beside_it_is_not(server, monkeypatch, part):
+    monkeypatch.setenv("MEMSIFT_EMBEDDER_TIMEOUT", "0.5")
+    store = Retriever([PEANUTS], embedder=NAME)
+    server.trickles = lambda request: "peanuts" in request["input"] and part
+    server.fault = lambda request: (
+        "olives" in request["input"] and not server.hung_up.wait(5) and DOWN
+    )
+    with ThreadPoolExecutor() as pool:
+        write = pool.submit(store.add, "olives")
+        eventually(lambda: "olives" in server.requests[-1]["input"])
+        with pytest.raises(EmbedderError, match="did not answer in time"):
+            store.search("peanuts")
+        assert write.result() and server.hung_up.is_set()
+    assert sum("olives" in one["input"] for one in server.requests) == 1
+
+
+def test_a_write_waits_for_a_model_that_loads_slowly_but_a_search_does_not(
+    server, monkeypatch, file
+):
+    monkeypatch.setenv("MEMSIFT_EMBEDDER_TIMEOUT", "0.2")
+    server.fault = lambda request: PROBES[1] in request["input"] and time.sleep(0.4)
+    Retriever([PEANUTS], store=file, embedder=NAME, dimensions=8).close()
+    for named in ({}, {"embedder": NAME}):
+        with Retriever(store=file, **named) as store:
+            with pytest.raises(EmbedderError, match="did not answer in time"):
+                store.search("peanuts")
+            assert store.add("Dana likes olives")
 
 
 def test_a_rate_limit_is_waited_out(server):

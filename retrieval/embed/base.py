@@ -43,8 +43,8 @@ class Model(Embedder):
     gives_tokens = False
     """It has a vector for each token too, and implements `embed_passages` and `embed_turn`."""
 
-    def embed_queries(self, texts: list[str]) -> Any:
-        """`embed_query` of each text. A server is sent them in one request."""
+    def embed_probes(self, texts: list[str], for_search: bool) -> Any:
+        """`embed_query` of each text. A server gets as long as for a write, unless `for_search`."""
         return [self.embed_query(text) for text in texts]
 
     def embed_passages(self, texts: list[str]) -> tuple[Any, list[bytes] | None]:

@@ -66,6 +66,7 @@ class Encoder:
         self.dimensions = dimensions
         self._threads = threads
         self._loading = ForkSafeLock()
+        self._probes: Vectors | None = None
         # A conversation's earlier messages are needed again on every turn, but only as vectors.
         # Token vectors are far larger, so few are kept.
         self._last_query = lru_cache(_CACHED_TOKENS)(self._query)
@@ -88,7 +89,9 @@ class Encoder:
         """The same model with its vectors truncated, if they are longer."""
         if dimensions is None or self.probes.shape[1] <= dimensions:
             return self
-        return Encoder(self._model or self.name, dimensions, self._threads)
+        cut = Encoder(self.model, dimensions, self._threads)
+        cut._probes = cut._unit(self.probes, len(PROBES))
+        return cut
 
     def documents(self, texts: Sequence[str]) -> Vectors:
         return self.passages(texts)[0]
@@ -96,7 +99,7 @@ class Encoder:
     def passages(self, texts: Sequence[str]) -> tuple[Vectors, list[bytes] | None]:
         """A vector for each text, and each text's token data if the model gives any."""
         vectors, tokens = self._call("embed_passages", list(texts))
-        return self._like_probes(self._unit(vectors, len(texts))), tokens
+        return self._like_probes(self._unit(vectors, len(texts)), for_search=False), tokens
 
     def query(self, text: str) -> Vectors:
         is_cached = len(text) <= _LONGEST_CACHED
@@ -114,9 +117,16 @@ class Encoder:
         self._cached_vector.cache_clear()
         self._last_query.cache_clear()
 
-    @cached_property
+    @property
     def probes(self) -> Vectors:
-        return self._unit(self._call("embed_queries", list(PROBES)), len(PROBES))
+        return self.load_probes(for_search=False)
+
+    def load_probes(self, for_search: bool) -> Vectors:
+        """No lock is held, so that a search never waits as long as a write may."""
+        if self._probes is None:
+            returned = self._call("embed_probes", list(PROBES), for_search)
+            self._probes = self._unit(returned, len(PROBES))
+        return self._probes
 
     @cached_property
     def unrelated_cosine(self) -> float:
@@ -128,22 +138,22 @@ class Encoder:
 
     def _query(self, text: str) -> tuple[Vectors, Tokens | None]:
         returned, tokens = self._call("embed_turn", text)
-        vector: Vectors = self._like_probes(self._unit([returned], 1))[0]
+        vector: Vectors = self._like_probes(self._unit([returned], 1), for_search=True)[0]
         vector.flags.writeable = False
         return vector, tokens
 
-    def _like_probes(self, vectors: Vectors) -> Vectors:
-        if vectors.shape[1] != self.probes.shape[1]:
+    def _like_probes(self, vectors: Vectors, for_search: bool) -> Vectors:
+        if vectors.shape[1] != self.load_probes(for_search).shape[1]:
             raise EmbedderError(
                 f"The embedder ({self.name}) returned {vectors.shape[1]} dimensions, "
                 f"after {self.probes.shape[1]} before."
             )
         return vectors
 
-    def _call(self, method: str, argument: object) -> Any:
+    def _call(self, method: str, *arguments: object) -> Any:
         model = self.model
         try:
-            return getattr(model, method)(argument)
+            return getattr(model, method)(*arguments)
         except RetrievalError:
             raise
         except Exception as error:

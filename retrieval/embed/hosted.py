@@ -4,15 +4,22 @@ import math
 import os
 import random
 import re
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from functools import partial
 from itertools import count
 from typing import Any
+from urllib.parse import urlsplit
 
 import numpy as np
 import openai
 
+from retrieval.addresses import is_loopback
 from retrieval.embed.base import Model, Vectors, unit
 from retrieval.embed.encoder import PROBES, are_alike
 from retrieval.embed.names import HOSTED_PREFIX, family_usage, split_name
@@ -59,27 +66,34 @@ class HostedModel(Model):
             self._options["dimensions"] = dimensions
         self._seconds = _timeout()
         self._address, self._key = _credentials(name)
-        self._clients: dict[int, openai.OpenAI] = {}
+        self._idle_clients: dict[int, list[openai.OpenAI]] = defaultdict(list)
+        """By process, because a forked child must not share its parent's connections."""
 
     def embed_documents(self, texts: list[str]) -> list[Any]:
-        inputs = [self._document_prefix + text for text in texts]
-        inputs.append(self._query_prefix + PROBES[0])
-        *vectors, probe = self._embed(inputs, _WRITE_FACTOR * self._seconds)
-        self._require_same_model(probe)
-        return vectors
+        return self._embed(self._document_prefix, texts, for_search=False)
 
     def embed_query(self, text: str) -> Any:
-        return self.embed_queries([text])[0]
+        return self._embed(self._query_prefix, [text], for_search=True)[0]
 
-    def embed_queries(self, texts: list[str]) -> list[Any]:
-        vectors = self._embed([self._query_prefix + text for text in texts], self._seconds)
-        if texts[0] == PROBES[0]:
-            self._require_same_model(vectors[0])
-        return vectors
+    def embed_probes(self, texts: list[str], for_search: bool) -> list[Any]:
+        return self._embed(self._query_prefix, texts, for_search)
+
+    def _embed(self, prefix: str, texts: list[str], for_search: bool) -> list[Any]:
+        seconds = self._seconds * (1 if for_search else _WRITE_FACTOR)
+        inputs = [prefix + text for text in texts]
+        if (probe := self._query_prefix + PROBES[0]) not in inputs:
+            inputs.append(probe)
+        # The API refuses an empty input.
+        batches = _batches([text.encode()[:_INPUT_BYTES] or b" " for text in inputs])
+        vectors = [
+            one for part in batches for one in self._fitted(part, time.monotonic() + seconds)
+        ]
+        self._require_same_model(vectors[inputs.index(probe)])
+        return vectors[: len(texts)]
 
     def _require_same_model(self, probe: Any) -> None:
-        """A server can be restarted with another model under the same name. Its vectors must not
-        get into the store, so every write asks for the vector of one known text too.
+        """A server can be restarted with another model under the same name. Its vectors must be
+        neither stored nor searched with, so every call asks for the vector of a known text too.
         """
         found = unit(np.array([probe], np.float32))
         if self._first_probe is None:
@@ -89,15 +103,6 @@ class HostedModel(Model):
                 f"The server of {self.name} now gives other vectors than before, so it runs "
                 "another model. Put the old one back, or run `memsift reembed` and restart."
             )
-
-    def _embed(self, texts: list[str], seconds: float) -> list[Any]:
-        # The API refuses an empty input.
-        inputs = [text.encode()[:_INPUT_BYTES] or b" " for text in texts]
-        return [
-            vector
-            for batch in _batches(inputs)
-            for vector in self._fitted(batch, time.monotonic() + seconds)
-        ]
 
     def _fitted(self, inputs: list[bytes], deadline: float) -> list[Any]:
         """A request that is too large is halved. So is one text, as a local model truncates it."""
@@ -116,7 +121,7 @@ class HostedModel(Model):
         for attempt in count(1):
             try:
                 return self._request(texts, max(deadline - time.monotonic(), 0.01))
-            except openai.APIError as error:
+            except (openai.APIError, TimeoutError) as error:
                 failure, pause = self._failure(error), _pause(error, attempt)
             if time.monotonic() + pause >= deadline:
                 break
@@ -125,12 +130,18 @@ class HostedModel(Model):
         raise failure
 
     def _request(self, texts: list[str], seconds: float) -> list[Any]:
-        # A forked child must not share its parent's connections.
-        if (client := self._clients.get(os.getpid())) is None:
-            client = openai.OpenAI(api_key=self._key, base_url=self._address, max_retries=0)
-            self._clients[os.getpid()] = client
-        with suppress(AttributeError, TypeError, ValueError):
-            data = client.embeddings.create(input=texts, timeout=seconds, **self._options).data
+        """It has a client to itself, so that closing that one ends this request and no other."""
+        idle = self._idle_clients[os.getpid()]
+        try:
+            client = idle.pop()
+        except IndexError:
+            client = _client(self._address, self._key)
+        ask = partial(client.embeddings.create, input=texts, timeout=seconds, **self._options)
+        with ExitStack() as on_failure, suppress(AttributeError, TypeError, ValueError):
+            on_failure.callback(client.close)
+            data = _within(seconds, ask).data
+            on_failure.pop_all()
+            idle.append(client)
             if sorted(one.index for one in data) == list(range(len(texts))):
                 return [one.embedding for one in sorted(data, key=lambda one: one.index)]
         raise EmbedderUnavailable(
@@ -138,9 +149,9 @@ class HostedModel(Model):
             "OPENAI_BASE_URL, which usually ends in /v1."
         )
 
-    def _failure(self, error: openai.APIError) -> EmbedderError:
+    def _failure(self, error: Exception) -> EmbedderError:
         server = f"The server of {self.name}"
-        if isinstance(error, openai.APITimeoutError):
+        if isinstance(error, openai.APITimeoutError | TimeoutError):
             return EmbedderUnavailable(f"{server} did not answer in time; see {TIMEOUT_VARIABLE}.")
         if not isinstance(error, openai.APIStatusError):
             return EmbedderUnavailable(f"{server} cannot be reached. Check OPENAI_BASE_URL.")
@@ -158,7 +169,34 @@ class HostedModel(Model):
         return EmbedderError(message) if status in (400, 422) else EmbedderUnavailable(message)
 
 
-def _pause(error: openai.APIError, attempt: int) -> float:
+def _client(address: str | None, key: str) -> openai.OpenAI:
+    """A proxy from the environment would carry a local server's texts and key off the machine."""
+    url, http = urlsplit(address or ""), None
+    # Servers that listen everywhere print one of these two as their address.
+    if is_loopback(url.hostname or "") or url.hostname in ("0.0.0.0", "::"):
+        # HTTPS still takes its certificates from the environment.
+        http = openai.DefaultHttpxClient(trust_env=url.scheme == "https", mounts={"https://": None})
+    client = openai.OpenAI(api_key=key, base_url=address, max_retries=0, http_client=http)
+    if http:
+        weakref.finalize(client, http.close)
+    return client
+
+
+def _within(seconds: float, call: Callable[[], Any]) -> Any:
+    """The client's timeout is for each read, so a server that trickles bytes never reaches it."""
+    answer: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            answer.set_result(call())
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return answer.result(seconds)
+
+
+def _pause(error: Exception, attempt: int) -> float:
     """The seconds to wait before the next attempt. Infinite if another would not help."""
     growing = min(_FIRST_PAUSE * 2.0 ** (attempt - 1), _LONGEST_PAUSE) * random.uniform(0.75, 1)
     if isinstance(error, openai.APIStatusError):

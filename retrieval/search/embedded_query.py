@@ -64,7 +64,7 @@ def embed(store: OpenStore, query: Query, request: Request) -> EmbeddedQuery:
 
 
 def _embed(store: OpenStore, query: Query, request: Request, started: float) -> EmbeddedQuery:
-    record, encoder = store.embedder.get(store.database)
+    record, encoder = store.embedder.get(store.database, for_search=True)
     if encoder is None and request.mode == "dense":
         raise ValueError('mode="dense" needs an embedder, but this is keywords only.')
     is_readable = encoder is not None and _can_read(store, encoder, query.embedded)
