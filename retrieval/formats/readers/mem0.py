@@ -1,6 +1,7 @@
 """The memories of mem0 and OpenMemory, as JSON or as a table."""
 
-from retrieval.formats.items import Found, Items, Object, Skipped
+from retrieval.formats.columns import plain
+from retrieval.formats.items import AmbiguousError, Found, Items, Object, Skipped
 from retrieval.formats.reader import Reader
 from retrieval.formats.records import raw_fields, read_record
 from retrieval.formats.values import as_name
@@ -21,6 +22,9 @@ class Mem0(Reader):
         if "scope" not in fields and rest.get("user_id") is not None:
             item = {"scope" if key == "user_id" else key: one for key, one in item.items()}
             columns = {field: name for field, name in columns.items() if field != "scope"}
+        # Without an id, a row is known by its time, and another time would store it twice.
+        if as_name(fields.get("id")) and "timestamp" not in columns:
+            item = self._rewrite_time(place, item, fields.get("timestamp")) | item
         found = read_record(place, item, columns, self.file.times)
         # User 7 is not agent 7, so the scope of an agent or a run says which it is.
         for kind in ("run", "agent"):
@@ -29,3 +33,16 @@ class Mem0(Reader):
         if isinstance(found, Found) and found.fields.get("scope") is None:
             found.fields["scope"] = scope
         yield found
+
+    def _rewrite_time(self, place: str, item: Object, created: object) -> Object:
+        """A rewritten fact holds from then on. The time of its creation goes into the metadata."""
+        updated = next((one for key, one in item.items() if plain(key) == "updatedat"), None)
+        # OpenMemory also sets that time when it pauses or archives a fact.
+        if updated == created or item.get("state") in ("paused", "archived"):
+            return {}
+        try:
+            return {"timestamp": updated} if self.file.times.read(updated, place) else {}
+        except AmbiguousError:
+            raise
+        except ValueError:
+            return {}
