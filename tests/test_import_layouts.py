@@ -312,6 +312,89 @@ def test_a_notes_properties_may_be_links_or_single_strings(load):
     assert (note.tags, note.metadata["tags"]) == (("garden", "2025"), "#garden #2025")
 
 
+LIKE_JSON = [
+    "[ ] buy milk\n[x] buy eggs",
+    "[]\n[] buy milk",
+    '["A quote"](https://example.org) from the talk',
+    '["One"]\n["Two"] said Ann',
+    '["Quoted" words, then a few more of them] and the rest',
+    '{"text": "hi"}\nis what the server expects',
+    "{} stands for the name",
+    "{{date}} is filled in by the template",
+    '{"a", "b"} is a set of two strings',
+]
+SNIPPETS = [
+    "[]",
+    "{}",
+    '{"port": 8080}',
+    '[{"port": 8080}, {"port": 8081}]',
+    '{"text": <what to say>}\nFill it in.',
+    '[{"text": "a"}, ...]\nand so on',
+    '{"text": "a"}\n{"text": "b"}\nare two examples',
+    '["An unclosed quote',
+]
+
+
+@pytest.mark.parametrize("suffix", [".md", ".txt"])
+def test_notes_that_start_like_json_are_whole_notes(memory, tmp_path, suffix):
+    notes = LIKE_JSON + SNIPPETS + ['{"text": "hi"}', '["milk", "eggs"]'] * (suffix == ".md")
+    for number, note in enumerate(notes):
+        (tmp_path / f"{number:02}{suffix}").write_text(note)
+    assert import_file(memory, tmp_path).skipped == {}
+    assert texts(memory.memories()) == notes
+
+
+@pytest.mark.parametrize("name", ["todo.txt", "TODO"])
+def test_plain_text_that_starts_like_json_keeps_every_line(load, name):
+    for text in LIKE_JSON + SNIPPETS * name.endswith(".txt"):
+        assert texts(load(text, name)[0]) == text.split("\n")
+
+
+@pytest.mark.parametrize("count", [2, 700])
+@pytest.mark.parametrize("write", [json.dumps, lambda rows: lines(*rows)])
+def test_json_that_was_saved_as_txt_is_still_json(load, write, count):
+    said = [f"{number} {'x' * 100}" for number in range(count)]
+    assert texts(load(write([{"text": one} for one in said]), "export.txt")[0]) == said
+
+
+CREATED, REWRITTEN = "2023-01-05T09:00:00Z", "2025-03-14T09:05:00Z"
+FACT = {"id": "1", "memory": "Lives in Rome", "created_at": CREATED, "updated_at": REWRITTEN}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        json.dumps({"results": [FACT]}),
+        json.dumps(FACT).replace("_at", "At"),
+        f"id,content,state,created_at,updated_at\n1,Lives in Rome,active,{CREATED},{REWRITTEN}",
+    ],
+    ids=["python", "javascript", "table"],
+)
+def test_a_rewritten_fact_is_dated_by_its_last_rewrite(load, content):
+    [fact], _ = load(content)
+    assert fact.timestamp == utc(2025, 3, 14, 9, 5)
+    assert {CREATED, REWRITTEN} <= set(fact.metadata.values())
+
+
+@pytest.mark.parametrize(
+    ("changes", "columns"),
+    [
+        ({"updated_at": None}, {}),
+        ({"updated_at": "soon"}, {}),
+        ({"state": "archived"}, {}),
+        ({}, {"timestamp": "created_at"}),
+    ],
+)
+def test_any_other_fact_is_dated_by_its_creation(load, changes, columns):
+    [fact], _ = load(json.dumps(FACT | changes), columns=columns)
+    assert fact.timestamp == utc(2023, 1, 5, 9) and "created_at" not in fact.metadata
+
+
+def test_a_fact_without_an_id_keeps_the_fields_that_it_is_known_by(load):
+    [fact], _ = load(json.dumps(FACT | {"id": None}))
+    assert (fact.timestamp, fact.metadata) == (utc(2023, 1, 5, 9), {"updated_at": REWRITTEN})
+
+
 @pytest.mark.parametrize(
     ("value", "expected"),
     [

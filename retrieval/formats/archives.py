@@ -7,22 +7,28 @@ import tempfile
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from pathlib import Path, PurePath, PurePosixPath
-from typing import IO
+from typing import IO, Any
 
 from retrieval.formats import sources
+from retrieval.formats.gitignore import GitIgnore
 from retrieval.formats.items import Skipped, UnreadableError
 from retrieval.formats.sources import DAMAGE, NOTE_SUFFIXES, Source, disk_listing, file_source
 
 MAX_DEPTH = 4
 """How many zips may lie one inside the other."""
+MAX_LISTING_BYTES = 25_000_000
+"""For a zip's list of its files, which is read whole. It is enough for about 200,000."""
 
 _SUFFIXES = (*NOTE_SUFFIXES, ".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".zip")
 _CONVERSATIONS = re.compile(r"conversations(-[0-9]+)?\.json")
 _THREAD_PART = re.compile(r"message_([0-9]{1,9})\.json")
-_ZIP_FAULTS = (*DAMAGE, NotImplementedError, ValueError, OSError)
+# zipfile cannot unpack these in steps of a known size.
+_AT_ONCE, _MOST_AT_ONCE = (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA), 200_000_000
+_UNPACK = "Unpack it, and import the folder."
+_ZIP_FAULTS = (*DAMAGE, NotImplementedError, ValueError, OSError, MemoryError)
 
 _Sources = Iterator[Source | Skipped]
 
@@ -50,7 +56,9 @@ class _Allowance:
 def find_sources(path: Path) -> _Sources:
     """A source can be read only until the next one is asked for."""
     if path.is_dir():
-        yield from _members(list(_in_folder(path)), "", None, 0)
+        found = list(_in_folder(path))
+        yield from (one for one in found if isinstance(one, Skipped))
+        yield from _members([one for one in found if isinstance(one, Source)], "", None, 0)
     elif not path.is_file():
         raise ValueError(
             f"{path} {'is not a file or folder' if path.exists() else 'does not exist'}."
@@ -68,22 +76,39 @@ def open_zip(path: Path) -> zipfile.ZipFile:
 
 def _open(file: Path | IO[bytes], name: str, allowance: _Allowance) -> zipfile.ZipFile:
     try:
-        archive = zipfile.ZipFile(file)
+        is_listable = _listing_bytes(file) <= MAX_LISTING_BYTES
+        archive = zipfile.ZipFile(file) if is_listable else None
     except _ZIP_FAULTS as error:
         raise UnreadableError(f"{name} is a damaged or incomplete zip file: {error}.") from None
+    if archive is None:
+        raise UnreadableError(
+            f"{name} lists its files in over {MAX_LISTING_BYTES:,} bytes. {_UNPACK}"
+        )
     with ExitStack() as on_failure:
         on_failure.enter_context(archive)
         # zipfile never gives more of a member than its stated size. Pictures are never unpacked.
         members = [one for one in archive.infolist() if _is_read(one.filename)]
         allowance.take(sum(one.file_size for one in members))
         if any(one.flag_bits & 1 for one in members):
-            raise UnreadableError(f"{name} is encrypted. Unpack it, and import the folder.")
+            raise UnreadableError(f"{name} is encrypted. {_UNPACK}")
+        if any(one.compress_type in _AT_ONCE and one.file_size > _MOST_AT_ONCE for one in members):
+            raise UnreadableError(
+                f"{name} packs a file of over {_MOST_AT_ONCE:,} bytes with bzip2 or LZMA. {_UNPACK}"
+            )
         if {"xl/workbook.xml", "mimetype"} & set(archive.namelist()):
             raise UnreadableError(
                 f"{name} is a spreadsheet or document. Save it as CSV or as text."
             )
         on_failure.pop_all()
     return archive
+
+
+def _listing_bytes(file: Path | IO[bytes]) -> int:
+    """zipfile has no public way to tell this before it has read the whole list."""
+    private: Any = zipfile
+    with file.open("rb") if isinstance(file, Path) else nullcontext(file) as opened:
+        end = private._EndRecData(opened)
+    return end[private._ECD_SIZE] if end else 0
 
 
 def _is_read(name: str) -> bool:
@@ -95,14 +120,23 @@ def _is_zip(path: Path) -> bool:
         return file.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
 
 
-def _in_folder(root: Path) -> Iterator[Source]:
+def _in_folder(root: Path) -> _Sources:
     root, files_in = root.resolve(), disk_listing()
+    ignore = GitIgnore(root)
     for folder, inner, names in os.walk(root):
+        shown = PurePosixPath(root.name, *Path(folder).relative_to(root).parts)
         inner[:] = sorted(name for name in inner if not _is_hidden(name))
+        for name in [*inner]:
+            if ignore.matches(Path(folder, name), is_folder=True):
+                inner.remove(name)
+                yield Skipped(str(shown / name), "a folder that a .gitignore lists")
         for name in sorted(names, key=_order):
-            if not _is_hidden(name) and (path := Path(folder, name)).is_file():
-                shown = PurePosixPath(root.name, *path.relative_to(root).parts)
-                yield Source(str(shown), partial(path.open, "rb"), True, path, files_in)
+            if _is_hidden(name) or not (path := Path(folder, name)).is_file():
+                continue
+            if ignore.matches(path, is_folder=False):
+                yield Skipped(str(shown / name), "a file that a .gitignore lists")
+            else:
+                yield Source(str(shown / name), partial(path.open, "rb"), True, path, files_in)
 
 
 def _in_zip(archive: zipfile.ZipFile, stem: str) -> list[Source]:

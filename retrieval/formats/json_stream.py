@@ -4,18 +4,29 @@ import json
 import re
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
+from itertools import islice
 from typing import Any, TextIO
 
 from retrieval.formats.items import Found, Items, Object, Skipped, UnreadableError
-from retrieval.formats.sources import MAX_ITEM_CHARACTERS, Source, read_line
+from retrieval.formats.sources import Source, read_line, too_long
 from retrieval.formats.wrappers import LISTS, has_own_text, wrapped_list
 
 CHAT_SECTIONS = ("chats", "left_chats")
 """A Telegram account has its chats in the "list" of each of these."""
 
+NOT_JSON = "not valid JSON"
+MAX_CHARACTERS, MAX_VALUES = 64_000_000, 5_000_000
+"""For one item, such as a conversation. Short values take up to 45 times their size in memory, so
+they are counted too, keys included."""
+
 _CHUNK = 1 << 16
 _PART_CHARACTERS = 1 << 20
+_LONGEST_STEP = 1 << 22
+"""What is read beyond a long string is parsed before it is counted, so it must be little."""
 _SPACE = re.compile(r"[\s\ufeff]*")
+_VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[{]|[^\s"\[\]{},:]++')
+_START = re.compile(r'[\s\ufeff]*(?=\{\s*["}]|\[\s*[{"\]])')
+_RECORD = re.compile(r'\[?\s*\{\s*"[^"\n]*"\s*:')
 _REMARKS = ("#", "//", "```")
 _LONGEST_TOKEN = 16
 # Not strict: people paste tabs and newlines into strings.
@@ -51,6 +62,35 @@ def read_json(
                 yield _found(place, value)
 
 
+def looks_like_json(head: str) -> bool:
+    """Damaged or cut JSON does, but not prose that starts like it, such as "[ ] buy milk"."""
+    lines, at = head.strip().split("\n"), 0
+    if _START.match(head) and sum(line.startswith("{") for line in lines) > max(len(lines) / 2, 1):
+        return True
+    while start := _START.match(head, at):
+        try:
+            at = _DECODER.raw_decode(head, start.end())[1]
+        except (ValueError, RecursionError) as error:
+            return _is_cut(error) or bool(_RECORD.match(head, start.end()))
+    return at > 0 and head[at:].strip() in ("", "{", "[")
+
+
+def _is_cut(error: Exception) -> bool:
+    """Whether more text might have mended it."""
+    return isinstance(error, json.JSONDecodeError) and (
+        error.pos > len(error.doc) - _LONGEST_TOKEN or "Unterminated" in error.msg
+    )
+
+
+def _count_values(text: str, start: int, end: int) -> int:
+    """It stops just past the limit."""
+    return sum(1 for _ in islice(_VALUE.finditer(text, start, end), MAX_VALUES + 1))
+
+
+def _too_many(place: str) -> UnreadableError:
+    return UnreadableError(f"{place} has a JSON item of more than {MAX_VALUES:,} keys and values.")
+
+
 def _found(place: str, value: Any) -> Found | Skipped:
     if isinstance(value, str):
         return Found(place, {"text": value})
@@ -58,14 +98,16 @@ def _found(place: str, value: Any) -> Found | Skipped:
 
 
 def _lines(text: TextIO, name: str) -> Iterator[tuple[str, Any]]:
-    for number, line in enumerate(iter(partial(read_line, text, name), ""), 1):
+    for number, line in enumerate(iter(partial(read_line, text, name, MAX_CHARACTERS), ""), 1):
         # Files that were joined end to end have a byte order mark in the middle.
         if line := line.strip().lstrip("\ufeff"):
             place = f"{name}, line {number}"
+            if len(line) > MAX_VALUES and _count_values(line, 0, len(line)) > MAX_VALUES:
+                raise _too_many(f"{place},")
             try:
                 yield place, _DECODER.decode(line.removesuffix(","))
             except (ValueError, RecursionError) as error:
-                yield place, Skipped(place, "not valid JSON", _cause(error))
+                yield place, Skipped(place, NOT_JSON, _cause(error))
 
 
 def _cause(error: Exception) -> str:
@@ -86,12 +128,14 @@ class _Stream:
         self._characters_before = 0
         self._lines_before = 0
         self._held_from = 0
+        self._held_values = 0
 
     def values(self) -> Iterator[tuple[str, Any]]:
         number = 0
         while mark := self._peek():
             if mark == "[":
                 for item in self._entries("]"):
+                    self._begin_item()
                     yield f"{self._name}, item {item}", self._value()
             else:
                 number += 1
@@ -99,11 +143,12 @@ class _Stream:
 
     def _in_parts(self, place: str, *, is_top: bool) -> Iterator[tuple[str, Any]]:
         """The next value. An object is read key by key, so that its long lists need not be held."""
+        self._begin_item()
         if self._peek() != "{":
             yield place, self._value()
             return
         fields: Object = {}
-        was_wrapper, self._held_from = False, self._position()
+        was_wrapper = False
         for key in self._keys():
             if self._peek() == "[" and key in (*LISTS, "messages"):
                 was_wrapper |= yield from self._list(place, fields, key)
@@ -117,7 +162,6 @@ class _Stream:
                         self._value()
             else:
                 fields[key] = self._value()
-                self._held()
         # What else a wrapper holds, such as mem0's "relations", is no memory.
         if not was_wrapper or has_own_text(fields):
             yield place, fields
@@ -142,7 +186,8 @@ class _Stream:
             elif kind == "chat" and held:
                 yield place, fields | {key: held.copy()}
             if kind != "whole":
-                given, self._held_from = given + len(held), self._position()
+                given += len(held)
+                self._begin_item()
                 held.clear()
 
         try:
@@ -171,6 +216,7 @@ class _Stream:
     def _entries(self, end: str) -> Iterator[int]:
         """Counts through a list or an object. The caller reads each entry."""
         self._at += 1
+        self._held_values += 1
         number = 0
         while self._peek() != end:
             number += 1
@@ -183,14 +229,18 @@ class _Stream:
     def _position(self) -> int:
         return self._characters_before + self._at
 
-    def _held(self) -> int:
-        """How many characters of the current object are in memory."""
-        if (held := self._position() - self._held_from) > MAX_ITEM_CHARACTERS:
-            raise self._too_long()
-        return held
+    def _begin_item(self) -> None:
+        self._held_from, self._held_values = self._position(), 0
 
-    def _too_long(self) -> UnreadableError:
-        return self._fault(f"one value has more than {MAX_ITEM_CHARACTERS:,} characters", self._at)
+    def _held(self) -> int:
+        """How many characters of the current item have been read."""
+        return self._position() - self._held_from
+
+    def _check_size(self, pending: int = 0) -> None:
+        if self._held() + pending > MAX_CHARACTERS:
+            raise too_long(self._place(self._at), "a JSON item", MAX_CHARACTERS)
+        if self._held_values > MAX_VALUES:
+            raise _too_many(self._place(self._at))
 
     def _peek(self) -> str:
         """The next character that is no space, or nothing at the end."""
@@ -201,35 +251,48 @@ class _Stream:
                 return self._buffer[self._at : self._at + 1]
 
     def _value(self) -> Any:
-        self._peek()
+        try:
+            return self._parse()
+        except RecursionError as error:
+            raise self._fault(_cause(error), self._at) from None
+
+    def _parse(self) -> Any:
+        """A long list or object is built entry by entry, so that it can be refused in time."""
+        mark = self._peek()
         while True:
             try:
                 value, end = _DECODER.raw_decode(self._buffer, self._at)
-            except json.JSONDecodeError as error:
-                is_cut = (
-                    error.pos > len(self._buffer) - _LONGEST_TOKEN or "Unterminated" in error.msg
-                )
-                if not (is_cut and self._read_more()):
-                    raise self._fault(error.msg, error.pos) from None
-            except (ValueError, RecursionError) as error:
-                raise self._fault(_cause(error), self._at) from None
+            except ValueError as error:
+                is_long = len(self._buffer) - self._at > _CHUNK and mark in "[{"
+                if _is_cut(error) and is_long:
+                    break
+                if not (_is_cut(error) and self._read_more()):
+                    raise self._fault(_cause(error), getattr(error, "pos", self._at)) from None
             else:
                 # A number may go on in the next chunk.
                 if end < len(self._buffer) - _LONGEST_TOKEN or not self._read_more():
+                    self._held_values += _count_values(self._buffer, self._at, end)
                     self._at = end
+                    self._check_size()
                     return value
+        if mark == "[":
+            return [self._parse() for _ in self._entries("]")]
+        return {key: self._parse() for key in self._keys()}
 
     def _read_more(self) -> bool:
-        """Doubles what is held, so that a long value is parsed only a few times."""
+        """A long string is read in growing steps, so that it is parsed only a few times."""
         held = len(self._buffer) - self._at
-        if held > MAX_ITEM_CHARACTERS:
-            raise self._too_long()
-        if more := self._text.read(max(min(held, MAX_ITEM_CHARACTERS + 1 - held), 4 * _CHUNK)):
+        if held > _CHUNK:
+            self._check_size(held - _LONGEST_TOKEN)
+        if more := self._text.read(max(min(held, _LONGEST_STEP), 4 * _CHUNK)):
             self._characters_before += self._at
             self._lines_before += self._buffer.count("\n", 0, self._at)
             self._buffer, self._at = self._buffer[self._at :] + more, 0
         return bool(more)
 
-    def _fault(self, cause: str, at: int) -> UnreadableError:
+    def _place(self, at: int) -> str:
         line = 1 + self._lines_before + self._buffer.count("\n", 0, at)
-        return UnreadableError(f"{self._name}, line {line}, is not valid JSON: {cause}.")
+        return f"{self._name}, line {line},"
+
+    def _fault(self, cause: str, at: int) -> UnreadableError:
+        return UnreadableError(f"{self._place(at)} is not valid JSON: {cause}.")

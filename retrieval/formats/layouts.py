@@ -1,14 +1,22 @@
 """The table of layouts. A file's content says which reader gets it."""
 
-import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from retrieval.formats import tables
 from retrieval.formats.columns import Aliases, match_columns
-from retrieval.formats.items import AmbiguousError, Found, Items, Object, Options, Skipped
-from retrieval.formats.json_stream import read_json
+from retrieval.formats.items import (
+    AmbiguousError,
+    Found,
+    Items,
+    Object,
+    Options,
+    Skipped,
+    UnreadableError,
+)
+from retrieval.formats.json_stream import NOT_JSON, looks_like_json, read_json
 from retrieval.formats.reader import File, Reader
 from retrieval.formats.readers.chatgpt import ChatGpt
 from retrieval.formats.readers.claude import Claude
@@ -56,7 +64,6 @@ READERS: dict[str, tuple[type[Reader], ...]] = {
 """By the file's syntax. An item goes to the first that recognises it; the last takes any."""
 
 _HEAD_CHARACTERS = 1 << 16
-_JSON = re.compile(r'\s*(?:\{\s*["}]|\[\s*[{"\]])')
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _TABLE_SUFFIXES = (".csv", ".tsv")
 
@@ -73,7 +80,28 @@ def read_memories(
     head = _head(source, options)
     whole: tuple[str, Rows] = "text", lambda: iter([Found(source.name, {})])
     syntax, rows = _find_rows(source, head, ALIASES, options) or whole
+    read = partial(_read, source, options, head, {} if memo is None else memo)
+    is_short_text = source.suffix == ".txt" and len(head) < _HEAD_CHARACTERS
+    if syntax == "JSON" and is_short_text and not _are_memories(read(syntax, rows)):
+        syntax, rows = whole
+    with suppress(MemoryError):
+        yield from read(syntax, rows)
+        return
+    # Only here has the error let go of what was read.
+    raise UnreadableError(f"{source.name} needs more memory than this process may use.")
 
+
+def _are_memories(items: Iterator[tuple[str, Found | Skipped]]) -> bool:
+    """Whether JSON is whole and holds a memory. If not, it may be a snippet that a note quotes."""
+    with suppress(UnreadableError):
+        reasons = {None if isinstance(one, Found) else one.reason for _, one in items}
+        return None in reasons and NOT_JSON not in reasons
+    return False
+
+
+def _read(
+    source: Source, options: Options, head: str, memo: dict[Source, Any], syntax: str, rows: Rows
+) -> Iterator[tuple[str, Found | Skipped]]:
     def survey() -> Iterator[object]:
         for row in rows():
             if isinstance(row, Found):
@@ -86,7 +114,7 @@ def read_memories(
         return next(one for one in readers if one.recognises(item))
 
     times = TimeReader(options.date_order, survey)
-    file = File(source, options, head, rows, times, {} if memo is None else memo)
+    file = File(source, options, head, rows, times, memo)
     kinds = READERS[syntax]
     # A user who names the key of the text asks for plain records.
     if syntax == "JSON" and "text" in options.columns:
@@ -113,9 +141,11 @@ def _head(source: Source, options: Options) -> str:
 def _find_rows(
     source: Source, head: str, aliases: Aliases, options: Options
 ) -> tuple[str, Rows] | None:
-    if _JSON.match(head) or source.suffix in _JSON_SUFFIXES:
+    if source.suffix in NOTE_SUFFIXES:
+        return None
+    if source.suffix in _JSON_SUFFIXES or looks_like_json(head):
         return "JSON", partial(read_json, source, options.encoding)
-    if source.suffix in NOTE_SUFFIXES or not head.strip() or looks_like_whatsapp(source, head):
+    if not head.strip() or looks_like_whatsapp(source, head):
         return None
     is_named_table = source.suffix in _TABLE_SUFFIXES or bool(options.columns)
     header = tables.find_header(head, aliases, options)

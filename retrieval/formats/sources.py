@@ -13,10 +13,11 @@ from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any, NamedTuple, TextIO
 
 from retrieval.formats.items import AmbiguousError, UnreadableError
+from retrieval.validation import MAX_TEXT_CHARACTERS
 
 MAX_UNPACKED_BYTES = 20 * 10**9
-MAX_ITEM_CHARACTERS = 200_000_000
-"""For one line, or one JSON value such as a conversation."""
+MAX_LINE_CHARACTERS = 2 * MAX_TEXT_CHARACTERS
+"""For a line or paragraph of text, or a row of a table. A shorter one costs only itself."""
 
 NOTE_SUFFIXES = (".md", ".markdown")
 DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, EOFError, zlib.error, lzma.LZMAError)
@@ -83,11 +84,14 @@ def disk_listing() -> Listing:
     return files_in
 
 
-def read_line(text: TextIO, name: str) -> str:
-    line = text.readline(MAX_ITEM_CHARACTERS + 1)
-    if len(line) > MAX_ITEM_CHARACTERS:
-        raise UnreadableError(f"{name} has a line of more than {MAX_ITEM_CHARACTERS:,} characters.")
+def read_line(text: TextIO, name: str, most: int = MAX_LINE_CHARACTERS) -> str:
+    if len(line := text.readline(most + 1)) > most:
+        raise too_long(name, "a line", most)
     return line
+
+
+def too_long(place: str, what: str, most: int = MAX_LINE_CHARACTERS) -> UnreadableError:
+    return UnreadableError(f"{place} has {what} of more than {most:,} characters.")
 
 
 def _encoding(head: bytes, name: str, given: str | None) -> str:

@@ -3,15 +3,13 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from retrieval.formats.columns import Aliases, match_columns
 from retrieval.formats.items import AmbiguousError, Found, Options, Skipped, UnreadableError
-from retrieval.formats.sources import Source, read_line
-from retrieval.validation import MAX_TEXT_CHARACTERS
+from retrieval.formats.sources import MAX_LINE_CHARACTERS, Source, too_long
 
 _DELIMITERS = ",;\t|"
 # With one column, a comma is part of the text.
@@ -72,21 +70,17 @@ def read_table(source: Source, header: Header, encoding: str | None) -> Iterator
     for at, cell in enumerate(header.names, 1):
         name = cell.strip() or f"column {at}"
         names.append(f"{name} (column {at})" if name in names else name)
+    again = [one.strip() for one in header.names]
     with source.text(encoding) as text:
-        rows = _rows(iter(partial(read_line, text, source.name), ""), header.delimiter)
-        for at, (line, row) in enumerate(rows):
+        for at, (line, row) in enumerate(_rows(text, header.delimiter, source.name)):
             place = f"{source.name}, line {line}"
             if isinstance(row, csv.Error):
-                yield Skipped(
-                    place, "a row whose quotes do not pair up, or a cell past the limit", str(row)
-                )
+                yield Skipped(place, "a row whose quotes do not pair up", str(row))
             elif at == header.row or not "".join(row).strip():
                 continue
             elif at < header.row:
                 yield Skipped(place, "a row above the header")
-            elif [cell.strip().lstrip("\ufeff") for cell in row] == [
-                one.strip() for one in header.names
-            ]:
+            elif len(row) == len(again) and [one.strip().lstrip("\ufeff") for one in row] == again:
                 yield Skipped(place, "the header again")
             elif "".join(row[len(names) :]).strip():
                 yield Skipped(place, "a row with more cells than the header")
@@ -95,13 +89,27 @@ def read_table(source: Source, header: Header, encoding: str | None) -> Iterator
                 yield Found(place, {name: cell.strip() for name, cell in cells if cell.strip()})
 
 
-def _rows(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str] | csv.Error]]:
+def _rows(
+    text: TextIO, delimiter: str, name: str = ""
+) -> Iterator[tuple[int, list[str] | csv.Error]]:
     """With the line on which each begins."""
-    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
+    room = 0
+
+    def next_line() -> str:
+        nonlocal room
+        # Quoted cells may have line ends, so it is the row that is limited.
+        room -= len(read := text.readline(room + 1))
+        if room < 0:
+            raise too_long(f"{name}, line {line},", "a row (or an unclosed quote)")
+        return read
+
+    reader = csv.reader(
+        iter(next_line, ""), delimiter=delimiter, strict=True, skipinitialspace=True
+    )
     while True:
-        line = reader.line_num + 1
+        line, room = reader.line_num + 1, MAX_LINE_CHARACTERS
         # The limit is global, so it is raised only for the moment.
-        usual = csv.field_size_limit(MAX_TEXT_CHARACTERS)
+        usual = csv.field_size_limit(MAX_LINE_CHARACTERS)
         row: list[str] | csv.Error | None
         try:
             row = next(reader, None)

@@ -1,12 +1,15 @@
 """What is of no known layout: JSON records, the rows of a table, and plain text."""
 
+import io
+from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
+from typing import TextIO
 
 from retrieval.formats.items import Found, Items, Object
 from retrieval.formats.reader import Reader
 from retrieval.formats.records import read_record
-from retrieval.formats.sources import read_line
+from retrieval.formats.sources import MAX_LINE_CHARACTERS, read_line, too_long
 
 
 class JsonRecords(Reader):
@@ -38,8 +41,20 @@ class Paragraphs(Reader):
             filled = (None for is_blank, _ in blocks if not is_blank)
             by_paragraph = sum(1 for _ in zip(range(2), filled, strict=False)) > 1
         with source.text(encoding) as text:
-            numbered = enumerate(iter(partial(read_line, text, place), ""), 1)
-            for _, group in groupby(numbered, lambda n: n[1].isspace() if by_paragraph else n[0]):
-                numbers, lines = zip(*group, strict=True)
-                if joined := "\n".join(map(str.rstrip, lines)).strip():
-                    yield Found(f"{place}, line {numbers[0]}", {"text": joined})
+            for start, paragraph in _paragraphs(text, place, by_paragraph):
+                if paragraph := paragraph.strip():
+                    yield Found(f"{place}, line {start}", {"text": paragraph})
+
+
+def _paragraphs(text: TextIO, name: str, by_paragraph: bool) -> Iterator[tuple[int, str]]:
+    """With the line on which each begins."""
+    # A list of short lines would take many times their size.
+    start, held = 1, io.StringIO()
+    for number, line in enumerate(iter(partial(read_line, text, name), ""), 1):
+        held.write(line.rstrip() + "\n")
+        if line.isspace() or not by_paragraph:
+            yield start, held.getvalue()
+            start, held = number + 1, io.StringIO()
+        elif held.tell() > MAX_LINE_CHARACTERS:
+            raise too_long(f"{name}, line {start},", "a paragraph")
+    yield start, held.getvalue()
