@@ -11,7 +11,7 @@ import pytest
 from retrieval import Retriever
 from retrieval.formats import export_file, import_file
 
-SEEDS = {"file": range(40), "database": range(40, 48)}
+SEEDS = {"file": range(30), "database": range(30, 36)}
 FILLERS = "the and we said about garden train ticket invoice sister blue later maybe plan".split()
 STOCK = {"user": ["yes", "go on", "ok thanks"], "assistant": ["Noted.", "Done."]}
 

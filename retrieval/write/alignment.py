@@ -213,7 +213,10 @@ class Alignment:
             by_mark[item.role, item.mark].append(item)
         start = first = 0
         for run in runs:
-            is_edit = run.start - start == run.at - first <= (2 if first else 1)
+            pairs = zip(self._course[start : run.start], self._offers[first : run.at], strict=False)
+            is_edit = run.start - start == run.at - first and (
+                sum(item.mark != offer.mark for item, offer in pairs) <= (2 if run.at > 2 else 1)
+            )
             for at in (one for one in range(first, run.at) if one not in self.known):
                 offer, place = self._offers[at], self._course[run.start].place
                 old = self._course[start + at - first] if is_edit else None

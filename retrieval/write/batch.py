@@ -202,11 +202,12 @@ class Batch:
     def _add(self, one: Pending) -> None:
         self.counts["added"] += 1
         self._dropped += self._own_rows(one)
-        record, place = one.offered.entry.record, self._scope.next_serial + len(self._entries)
+        record = one.offered.entry.record
         name, held = record.id, self._held.get(record.id)
         if one.offered.identity == "words":
-            made = key_of(one.path, str(self._scope.revision), str(place))
-            name = f"{made:016x}" if one.path else new_id()
+            # In a new scope nothing can clash, so there a file gets the same ids on every run.
+            is_first = one.path and not self._scope.key
+            name = f"{key_of(one.path, str(len(self._entries))):016x}" if is_first else new_id()
         elif name in self._entries or (held and not held.damage):
             numbered = (f"{name[:500]} ({number})" for number in count(2))
             name = next(

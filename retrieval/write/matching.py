@@ -14,6 +14,8 @@ from retrieval.text.secrets import masked
 from retrieval.write.offers import Offered
 
 _MOST_COMPARED = 50
+_FEW = 20
+"""Among so few items, one that has the mark of a deleted one is that one."""
 _SURE_TURNS = 4
 """So many turns in a row are no chance, as "hi" and its reply are."""
 _COMPARED_CHARACTERS = 10_000
@@ -48,13 +50,20 @@ class Matcher:
         self._copied: dict[str, dict[int, list[Item]]] = {}
         self._left: dict[object, list[Item]] | None = None
         self._edited: Item | None = None
+        self._unmatched = 0
 
     def vote(self, scope: ScopeReader, batch: Sequence[Offered]) -> None:
         turns = [one for one in batch if one.unnamed_chat]
         self._read(scope, ((one.mark, one.time) for one in turns))
+        named = defaultdict(list)
+        names = (key_of(one.entry.record.id) for one in turns if one.identity != "words")
+        for item in items.having(scope, "name", names):
+            named[item.name].append(item)
         for one in turns:
             self._lengths[one.unnamed_chat] += 1
-            alike = self._by_mark[one.mark, one.time]
+            own = named.get(key_of(one.entry.record.id), ())
+            alike = [i for i in own if i.mark == one.mark or i.source == self._source]
+            alike = alike or self._by_mark[one.mark, one.time]
             is_dated = one.time != BEGINNING
             linked = (
                 item
@@ -105,6 +114,7 @@ class Matcher:
                 state = max(state, State(rows[old.serial].state if old.serial in rows else 0))
                 item = one.as_item(old.serial, items.UNKNOWN, state)
             found.append(self._claim(self._copy(scope, one, item) if one.parent else item))
+        self._unmatched += found.count(None)
         return found
 
     def match_changed(self, scope: ScopeReader, one: Offered) -> Item | None:
@@ -131,8 +141,8 @@ class Matcher:
         """Unless something else was recognised, the file may be another under the same name."""
         new, is_same_file = one.entry.record, bool(self.claimed)
         if item.state >= State.CORRECTED:
-            is_same = item.mark == one.mark and (is_same_file or item.previous == one.previous)
-            return item if is_same else None
+            is_likely = is_same_file or item.previous == one.previous or self._unmatched <= _FEW
+            return item if item.mark == one.mark and is_likely else None
         for old in (stored.record for stored in scope.by_serial([item.serial])):
             pairs = [(old.timestamp, new.timestamp), (old.speaker, new.speaker)]
             pairs += [] if one.unnamed_chat else [(old.session, new.session)]
