@@ -116,10 +116,10 @@ def test_only_the_store_has_sql():
     assert {place(name)[1] for name in users} == {"retrieval.store"}
 
 
-def test_the_wheel_lists_every_package():
+def test_the_wheel_lists_every_package_but_the_soak():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     found = {name.rpartition(".")[0].replace("retrieval.alias", "memsift") for name in MODULES}
-    assert set(listed) == found | {"rerank.checkpoints"}
+    assert set(listed) == (found - {"retrieval.eval.soak"}) | {"rerank.checkpoints"}
 
 
 def test_no_allowed_onnxruntime_ignores_the_block_on_unverified_weights():

@@ -7,11 +7,12 @@ from contextlib import closing
 
 import pytest
 from click.testing import CliRunner
-from retrieval.eval.soak import Soak, main
-from retrieval.eval.soak_ledger import Ledger
-from retrieval.eval.soak_model import SHARED_SCOPE, Contested, Note, Write, put
-from retrieval.eval.soak_traces import find_in_files, traces_of
-from retrieval.eval.soak_writer import Outcome, look, open_store
+from retrieval.eval.soak.__main__ import main
+from retrieval.eval.soak.ledger import Ledger
+from retrieval.eval.soak.model import SHARED_SCOPE, Contested, Note, Write, put
+from retrieval.eval.soak.run import Soak
+from retrieval.eval.soak.traces import find_in_files, traces_of
+from retrieval.eval.soak.writer import Outcome, look, open_store
 from servers import Postgres, url
 
 from retrieval import Retriever
@@ -59,7 +60,7 @@ class Hoarding(Retriever):
 def test_a_planted_fault_is_reported(opener, kind, finding, monkeypatch, request):
     # An injected fault could stop a planted one halfway, and so change what is found.
     monkeypatch.setattr(Soak, "_with_fault", lambda _, order: order)
-    monkeypatch.setattr("retrieval.eval.soak._MOST_WRITES_IN_A_LIFE", 200)
+    monkeypatch.setattr("retrieval.eval.soak.run._MOST_WRITES_IN_A_LIFE", 200)
     problems = Soak(request.getfixturevalue(kind), opener=opener).run(kills=1)
     assert finding in "\n".join(problems)
 

@@ -10,8 +10,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from retrieval.eval.soak_model import Note
-from retrieval.eval.soak_traces import MarkerEmbedder
+from retrieval.eval.soak.model import Note
+from retrieval.eval.soak.traces import MarkerEmbedder
 
 from retrieval.api import Mode
 from retrieval.errors import StoreError, UnknownMemoryError

@@ -8,7 +8,7 @@ from hashlib import shake_128
 from pathlib import Path
 
 import numpy as np
-from retrieval.eval.soak_model import Note
+from retrieval.eval.soak.model import Note
 
 from retrieval.embed.base import Model, Vectors, unit
 from retrieval.index.postings import term_key

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from itertools import count
 from typing import Any
 
-from retrieval.eval.soak_model import SHARED_SCOPE, Contested, Note, State, Write, put, remove
+from retrieval.eval.soak.model import SHARED_SCOPE, Contested, Note, State, Write, put, remove
 
 CONTESTED_PREFIX = "all"
 _ROLES = ("user", "assistant")

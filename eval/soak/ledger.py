@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from retrieval.eval.soak_model import Contested, State, Write, differences
-from retrieval.eval.soak_plan import Planner
-from retrieval.eval.soak_traces import TEXT_MARKER, Traces, find_in_files, traces_of
-from retrieval.eval.soak_writer import Look, Outcome, Sight
+from retrieval.eval.soak.model import Contested, State, Write, differences
+from retrieval.eval.soak.plan import Planner
+from retrieval.eval.soak.traces import TEXT_MARKER, Traces, find_in_files, traces_of
+from retrieval.eval.soak.writer import Look, Outcome, Sight
 
 _IN_DOUBT = ("interrupted", "in doubt", "killed")
 _REPEATED_SHARE = 0.7

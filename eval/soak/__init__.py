@@ -1,0 +1,5 @@
+"""The soak test. It runs from a clone, and is not part of the wheel."""
+
+from retrieval.eval.soak.run import soak
+
+__all__ = ["soak"]
