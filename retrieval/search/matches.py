@@ -138,7 +138,7 @@ def match(
                     yield Matches(view, asked.turn, embedded, request)
                     return
         if not is_same_model:
-            store.embedder.refresh(store.database)
+            store.embedder.refresh(store.database, for_search=True)
 
 
 def _match_stored(view: View, memory_id: str, request: Request) -> Matches:

@@ -77,7 +77,7 @@ def search_many(store: OpenStore, queries: Iterable[QueryLike], request: Request
 
 @retried
 def warm_up(store: OpenStore, scope: str | None, rerank: RerankSettings | None) -> None:
-    if encoder := store.embedder.refresh(store.database).encoder:
+    if encoder := store.embedder.refresh(store.database, for_search=True).encoder:
         encoder.query(PROBES[0])
     if rerank:
         store.reranker.load(rerank)

@@ -13,7 +13,7 @@ from retrieval.store.reader import ScopeReader
 from retrieval.text.secrets import masked
 from retrieval.write.offers import Offered
 
-_MOST_COMPARED = 50
+_MOST_COMPARED, _MOST_VOTES = 50, 8
 _FEW = 20
 """Among so few items, one that has the mark of a deleted one is that one."""
 _SURE_TURNS = 4
@@ -71,7 +71,7 @@ class Matcher:
                 if item.previous == one.previous
                 or (is_dated and None in (item.previous, one.previous))
             )
-            for session, item in {i.session: i for i in islice(linked, _MOST_COMPARED)}.items():
+            for session, item in {i.session: i for i in islice(linked, _MOST_VOTES)}.items():
                 self._votes[key := (one.unnamed_chat, session or 0)] += 1
                 self._voted[key] = item
 

@@ -16,7 +16,13 @@ from retrieval.formats.records import TIMES, raw_fields, read_record
 from retrieval.formats.sources import NOTE_SUFFIXES
 from retrieval.formats.times import TimeReader
 from retrieval.formats.values import paragraphs
-from retrieval.validation import MAX_NAME_CHARACTERS, MAX_NESTING, MAX_TAGS, MAX_TEXT_CHARACTERS
+from retrieval.validation import (
+    MAX_METADATA_CHARACTERS,
+    MAX_NAME_CHARACTERS,
+    MAX_NESTING,
+    MAX_TAGS,
+    MAX_TEXT_CHARACTERS,
+)
 
 _LINK = re.compile(r"\[\[(?:[^][|]*\|)?([^][|]*)\]\]")
 # A name such as "2026-01-05" or "n-0042" says nothing about the note.
@@ -138,7 +144,7 @@ def _acceptable(tags: list[str]) -> list[str]:
 
 def _split_front_matter(text: str) -> tuple[dict[str, Any], str]:
     """What only looks like front matter stays in the text."""
-    if match := _FRONT_MATTER.match(text):
+    if (match := _FRONT_MATTER.match(text)) and len(match[1]) <= MAX_METADATA_CHARACTERS:
         with suppress(yaml.YAMLError, ValueError, LookupError, AttributeError, RecursionError):
             if isinstance(declared := yaml.load(match[1] or "{}", _Loader), dict):
                 return {str(key): value for key, value in declared.items()}, text[match.end() :]
