@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import click
-from retrieval.eval.benchmark import databases, models, report, scenarios
+from retrieval.eval.benchmark import chats, databases, models, report, scenarios
 from retrieval.eval.benchmark.corpus import Corpus
 from retrieval.eval.benchmark.lab import FULL, TRIAL, Lab
 from retrieval.eval.benchmark.report import Row
@@ -24,6 +24,7 @@ _SCENARIOS: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "threads": models.two_threads,
     "indexing": models.indexing,
     "add": scenarios.add_then_search,
+    "observe": chats.observing,
     "1m": scenarios.one_huge_scope,
     "scopes": scenarios.many_scopes,
     "reranker": models.reranking,

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from retrieval.eval.datasets.model import Dataset
 from retrieval.eval.datasets.public import load_public
 from retrieval.eval.vector_cache import CachedEmbedder
 
@@ -40,15 +42,24 @@ class Corpus:
 
     def __init__(self, folder: Path, cache: Path) -> None:
         self.model = CachedEmbedder(DEFAULT_MODEL, cache)
-        datasets = [load_public(folder, name) for name in _SETS]
-        spoken = (
-            (memory["text"], memory.get("speaker")) for one in datasets for memory in one.memories
-        )
-        self.real = [one for one in dict.fromkeys(spoken) if len(one[0].encode()) <= PASSAGE_BYTES]
+        self.folder = folder
         self._vectors: Array = np.zeros((0, 0), np.float32)
         self._tokens: list[bytes] = []
-        asked = dict.fromkeys(question.text for one in datasets[:-1] for question in one.questions)
-        self.queries: list[str] = np.random.default_rng(0).permutation(list(asked)).tolist()
+
+    @cached_property
+    def _datasets(self) -> list[Dataset]:
+        return [load_public(self.folder, name) for name in _SETS]
+
+    @cached_property
+    def real(self) -> list[tuple[str, str | None]]:
+        memories = (memory for one in self._datasets for memory in one.memories)
+        spoken = dict.fromkeys((memory["text"], memory.get("speaker")) for memory in memories)
+        return [one for one in spoken if len(one[0].encode()) <= PASSAGE_BYTES]
+
+    @cached_property
+    def queries(self) -> list[str]:
+        asked = dict.fromkeys(asked.text for one in self._datasets[:-1] for asked in one.questions)
+        return list(np.random.default_rng(0).permutation(list(asked)).tolist())
 
     def batches(self, start: int, end: int) -> Iterator[Batch]:
         self._embed(end)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,9 +43,15 @@ class Lab:
         self.folder = folder
         self.sizes = sizes
         self.lookup = Lookup({}, corpus.model)
-        self.texts = corpus.queries[: sizes.queries]
-        self.queries = [(text, self.lookup.embed_query(text)) for text in self.texts]
         self._ready: set[Path] = set()
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return self.corpus.queries[: self.sizes.queries]
+
+    @cached_property
+    def queries(self) -> list[tuple[str, Any]]:
+        return [(text, self.lookup.embed_query(text)) for text in self.texts]
 
     def built(self, name: str, size: int | str, batches: Iterable[Batch] | None = None) -> Path:
         """The system's folder. One that an earlier run finished is used again."""
