@@ -376,6 +376,18 @@ class TestImports:
         store.delete(names[2:])
         assert counts(import_file(store, tmp_path / "out.jsonl")) == (0, 0, 4)
 
+    def test_an_export_neither_overwrites_nor_takes_away_what_was_added(self, store, tmp_path):
+        name = store.add("Rent is 900", id="0b0e7c1e-6f0a-4c55-9d5e-3f1a2b4c5d6e")
+        export_file(store, path := tmp_path / "out.jsonl")
+        store.update(name, text="Rent is 950")
+        with pytest.raises(ValueError, match="another source"):
+            import_file(store, path)
+        export_file(store, path)
+        import_file(store, tmp_path)
+        path.unlink()
+        assert import_file(store, tmp_path, sync=True).removed == 0
+        assert shown(store) == ["Rent is 950"]
+
     def test_imports_at_once_store_each_item_once(self, shared, tmp_path):
         path = table(tmp_path / "t.csv", "text", *(f"Row {number}" for number in range(1500)))
 

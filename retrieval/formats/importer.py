@@ -21,8 +21,8 @@ from retrieval.open_store import OpenStore
 from retrieval.retriever import Retriever, store_of
 from retrieval.store.reader import ScopeReader
 from retrieval.validation import check_flag, check_name
-from retrieval.write.batch import Batch, Choices, Pending
 from retrieval.write.intake import Intake
+from retrieval.write.lookup import Choices, Lookup, Pending
 
 _BATCH = 1024
 _BATCH_CHARACTERS = 2_000_000
@@ -67,6 +67,7 @@ def import_file(
     if store.database.holds(source):
         raise ValueError(f"{source} is the store itself.")
     choices = Choices(check_flag(again, "again"), check_flag(replace, "replace"))
+    sync = check_flag(sync, "sync")
     is_hosted = store.embedder.is_hosted(store.database)
     limits = (_HOSTED_BATCH, _HOSTED_BATCH_CHARACTERS) if is_hosted else (_BATCH, _BATCH_CHARACTERS)
     if not dry_run:
@@ -93,23 +94,20 @@ def import_file(
     if failure:
         kept = sum(summary.scopes.values()) * (not dry_run)
         raise ValueError(f"{failure}{f' The {kept:,} memories before that are in.' * bool(kept)}")
-
-    def has_gone(path: str) -> bool:
-        # What lies inside a zip is no path, and is there for as long as the zip is.
-        own = Path(path)
-        is_there = own.exists() or any(one.is_file() for one in own.parents)
-        return own.is_relative_to(root) and not is_there
-
-    root = source.resolve()
-    for name in {*summary.scopes, forced or retriever.scope or "default"}:
-        if spool.emptied:
-            summary.removed += intake.memories_of(name, spool.emptied.__contains__, remove=True)
-        count = intake.memories_of(name, has_gone, remove=sync) if root.is_dir() else 0
-        summary.removed, summary.gone = (
-            summary.removed + count * sync,
-            summary.gone + count * (not sync),
-        )
+    scopes = {*summary.scopes, forced or retriever.scope or "default"}
+    for name in scopes if spool.emptied else ():
+        summary.removed += intake.memories_of(name, spool.emptied.__contains__, remove=True)
+    if source.is_dir():
+        has_gone = partial(_has_gone, source.resolve())
+        count = sum(intake.memories_of(name, has_gone, remove=sync) for name in scopes)
+        summary.removed, summary.gone = summary.removed + count * sync, count * (not sync)
     return summary
+
+
+def _has_gone(folder: Path, path: str) -> bool:
+    # What lies inside a zip is there for as long as the zip is.
+    own = Path(path)
+    return own.is_relative_to(folder) and not (own.exists() or any(map(Path.is_file, own.parents)))
 
 
 def _options(columns: Mapping[str, str], date_order: Any, encoding: str | None) -> Options:
@@ -133,9 +131,9 @@ def _checked(store: OpenStore, spool: Spool, choices: Choices) -> Choices:
             with store.database.reading() as db:
                 if (scope := ScopeReader(db, name)).key:
                     own = [one for one in page if one.offered.entry.scope == name]
-                    batch = Batch(scope, own, choices)
-                    clashes += [one.offered.entry for one in islice(batch.clashes(), 1)]
-                    is_known |= batch.knows_a_note()
+                    held = Lookup(scope, own, choices)
+                    clashes += [one.offered.entry for one in islice(filter(held.clashes, own), 1)]
+                    is_known |= any(held.is_older_note(one.offered) for one in own)
     if clashes:
         raise ValueError(
             f"{clashes[0].label} has the id {clashes[0].record.id!r}, which another source uses "

@@ -151,13 +151,14 @@ class Spool:
         tally(self.summary.scopes, scope)
         self.summary.undated += entry.record.timestamp is None
         file.needs_matching |= identity == "words" or bool(item.parent or item.unnamed_chat)
-        file.has_own_ids |= identity in ("table", "note")
         file.is_fork |= bool(item.parent)
         sequence = scope, item.unnamed_chat or entry.record.session
         previous, self._previous[sequence] = self._previous.get(sequence), mark
-        return Offered(
+        offered = Offered(
             entry, identity, mark, previous, item.unnamed_chat, item.parent, history, record
         )
+        file.has_own_ids |= identity == "note" or offered.needs_its_id
+        return offered
 
     def _history(self, fields: dict[str, Any]) -> History | None:
         since, count, last = (fields.pop(name, None) for name in History._fields)

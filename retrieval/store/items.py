@@ -16,7 +16,7 @@ from retrieval.memory import Record
 from retrieval.store.reader import ScopeReader
 
 OBSERVED, UNKNOWN = 0, 1
-"""The sources of the turns that `observe` took, and of what a store held before format 3."""
+"""The sources of what calls such as `observe` stored, and of what was held before format 3."""
 ANY_MARK = -1
 """The mark of a turn whose words were gone before the record began."""
 USER, ASSISTANT = 1, 2

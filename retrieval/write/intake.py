@@ -12,8 +12,9 @@ from retrieval.store.items import Item, State, key_of, mark_of
 from retrieval.store.reader import ScopeReader
 from retrieval.store.retries import retried
 from retrieval.store.writer import ScopeWriter
-from retrieval.write.batch import Batch, Choices, Pending
+from retrieval.write.batch import Batch
 from retrieval.write.entries import Entry
+from retrieval.write.lookup import Choices, Pending
 from retrieval.write.matching import Matcher
 from retrieval.write.offers import Identity, Offered, with_earlier_id
 from retrieval.write.writer import Plan, Writer
@@ -112,6 +113,7 @@ class Intake:
             others = [one for one in others if one.source not in {*gone, items.UNKNOWN}]
             paths = items.paths(scope, (one.source for one in others))
             there = {source for source, path in paths.items() if Path(path).exists()}
+            there.add(items.OBSERVED)
             kept = {one.serial for one in others if one.source in there}
             doomed = scope.by_serial(sorted({one.serial for one in rows} - kept))
             return rows, [one.record.id for one in doomed]
@@ -143,9 +145,9 @@ class Intake:
             matches = self._reading(name, partial(_with_changed, matchers[name], page, matches))
             for one, match in zip(page, matches, strict=True):
                 if chat := one.unnamed_chat:
-                    kind = (one.entry.record.session or "").rpartition(":")[0] or "chat"
+                    kind = (one.record.session or "").rpartition(":")[0] or "chat"
                     fresh = f"{kind}:{key_of(path, chat, str(started[name])):016x}"
-                    record = one.entry.record._replace(session=sessions[name].get(chat, fresh))
+                    record = one.record._replace(session=sessions[name].get(chat, fresh))
                     one = one._replace(entry=one.entry._replace(record=record))
                 self._queue(Pending(one, path, match))
         self.flush()

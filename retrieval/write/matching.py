@@ -56,12 +56,12 @@ class Matcher:
         turns = [one for one in batch if one.unnamed_chat]
         self._read(scope, ((one.mark, one.time) for one in turns))
         named = defaultdict(list)
-        names = (key_of(one.entry.record.id) for one in turns if one.identity != "words")
+        names = (key_of(one.record.id) for one in turns if one.identity != "words")
         for item in items.having(scope, "name", names):
             named[item.name].append(item)
         for one in turns:
             self._lengths[one.unnamed_chat] += 1
-            own = named.get(key_of(one.entry.record.id), ())
+            own = named.get(key_of(one.record.id), ())
             alike = [i for i in own if i.mark == one.mark or i.source == self._source]
             alike = alike or self._by_mark[one.mark, one.time]
             is_dated = one.time != BEGINNING
@@ -95,22 +95,16 @@ class Matcher:
         """For each, the row of the same item, if it is as it was or has only gained a time."""
         worded = [one for one in batch if one.identity == "words"]
         self._read(scope, ((one.mark, time) for one in worded for time in (one.time, BEGINNING)))
-        earlier = scope.by_id(one.entry.record.id for one in worded)
+        earlier = scope.by_id(one.record.id for one in worded)
         rows = {
             i.serial: i for i in items.having(scope, "serial", (e.serial for e in earlier.values()))
         }
         found = []
         for one in batch:
             item = self._same(scope, one) if one.identity == "words" else None
-            if (
-                not item
-                and (old := earlier.get(one.entry.record.id))
-                and old.serial not in self.claimed
-            ):
+            if not item and (old := earlier.get(one.record.id)) and old.serial not in self.claimed:
                 # If its text differs, it was corrected before there was a record.
-                state = (
-                    State.TOUCHED if old.record.text == one.entry.record.text else State.CORRECTED
-                )
+                state = State.TOUCHED if old.record.text == one.record.text else State.CORRECTED
                 state = max(state, State(rows[old.serial].state if old.serial in rows else 0))
                 item = one.as_item(old.serial, items.UNKNOWN, state)
             found.append(self._claim(self._copy(scope, one, item) if one.parent else item))
@@ -139,7 +133,7 @@ class Matcher:
 
     def _as_changed(self, scope: ScopeReader, item: Item, one: Offered) -> Item | None:
         """Unless something else was recognised, the file may be another under the same name."""
-        new, is_same_file = one.entry.record, bool(self.claimed)
+        new, is_same_file = one.record, bool(self.claimed)
         if item.state >= State.CORRECTED:
             is_likely = is_same_file or item.previous == one.previous or self._unmatched <= _FEW
             return item if item.mark == one.mark and is_likely else None
@@ -161,7 +155,7 @@ class Matcher:
         return None
 
     def _same(self, scope: ScopeReader, one: Offered) -> Item | None:
-        record = one.entry.record
+        record = one.record
         session = key_of(record.session) if record.session and record.speaker else None
         if one.unnamed_chat:
             if one.unnamed_chat not in self.sessions:
@@ -182,7 +176,7 @@ class Matcher:
 
     def _copy(self, scope: ScopeReader, one: Offered, own: Item | None) -> Item | None:
         """A fork begins with its parent's turns, under new times and ids."""
-        if (session := one.entry.record.session or "") not in self._copied:
+        if (session := one.record.session or "") not in self._copied:
             self._copied[session] = defaultdict(list)
             for turn in items.having(scope, "session", [key_of(one.parent)]):
                 self._copied[session][turn.mark].append(turn)

@@ -38,13 +38,24 @@ class Offered(NamedTuple):
     """In an export, the record that goes with the memory."""
 
     @property
+    def record(self) -> Record:
+        return self.entry.record
+
+    @property
     def time(self) -> int:
-        timestamp = self.entry.record.timestamp
-        return BEGINNING if timestamp is None else timestamp
+        return BEGINNING if self.record.timestamp is None else self.record.timestamp
+
+    @property
+    def is_turn(self) -> bool:
+        return bool(self.record.session and self.record.speaker)
+
+    @property
+    def needs_its_id(self) -> bool:
+        """Programs may refer to a record by its id. Nothing does to a note or a chat's message."""
+        return self.identity == "table" or (self.identity == "unique" and not self.is_turn)
 
     def as_item(self, serial: int, source: int, state: int) -> Item:
-        record = self.entry.record
-        is_turn = record.session and record.speaker and not self.carried
+        record = self.record
         return Item(
             serial,
             source,
@@ -53,7 +64,7 @@ class Offered(NamedTuple):
             None if self.identity == "words" else key_of(record.id),
             self.time,
             fields_mark(record),
-            key_of(record.session or "") if is_turn else None,
+            key_of(record.session or "") if self.is_turn and not self.carried else None,
             ROLES.get(record.speaker or "", 0),
             place=serial,
             state=state,
@@ -69,7 +80,8 @@ def with_earlier_id(entry: Entry, text: str, repeats: Counter[bytes]) -> Entry:
     identity: Sequence[object] = [text, *record[2:5], json.loads(record.metadata or "{}")]
     digest = blake2b(json.dumps(identity, sort_keys=True).encode(), digest_size=10).digest()
     repeats[key := entry.scope.encode() + digest] += 1
-    return entry._replace(record=record._replace(id=digest.hex() + _suffix(repeats[key])))
+    name = digest.hex() + (f"-{repeats[key]}" if repeats[key] > 1 else "")
+    return entry._replace(record=record._replace(id=name))
 
 
 def merged(old: Record, new: Record, *, is_touched: bool) -> Record:
@@ -83,7 +95,3 @@ def merged(old: Record, new: Record, *, is_touched: bool) -> Record:
     tags = as_json([*dict.fromkeys([*new.tag_list, *own])])
     kept = (before if value is None else value for before, value in zip(old, new, strict=True))
     return Record._make(kept)._replace(tags=tags, pinned=old.pinned)
-
-
-def _suffix(repeat: int) -> str:
-    return f"-{repeat}" if repeat > 1 else ""
