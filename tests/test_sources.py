@@ -77,6 +77,12 @@ class TestConversations:
             store.observe(chat("How much?", reply[:end]), session="s")
         assert texts(store.memories()) == ["How much?", reply, "She takes a pill"]
 
+    def test_a_reply_that_is_still_in_the_transcript_has_not_grown(self, store):
+        said = ["Hi", "Hello there", *CARD, "Hi", "Hello", "Bye", "Bye!"]
+        store.observe(chat(*said[:-2]), session="s")
+        store.observe(chat(*said[:2], *said[-4:]), session="s")
+        assert shown(store) == said
+
     def test_a_regenerated_reply_supersedes_the_first(self, store):
         _, first = store.observe(chat("How much?", "Take 4000 mg"), session="s")
         store.update(first, pinned=True, tags=["health"])

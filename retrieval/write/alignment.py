@@ -5,8 +5,9 @@ chance says where the transcript stands: what follows it is new, or takes the pl
 record has there.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from heapq import heappop, heappush
 from typing import NamedTuple
 
 from retrieval.memory import Stored
@@ -60,6 +61,8 @@ class Alignment:
         """Whether the earlier part of a longer record could change nothing."""
         self._record, self._offers, self._load = record, offers, load
         self._course = [one for one in record if one.is_current]
+        self._offered = {one.mark for one in offers}
+        self._counts = Counter(one.mark for one in self._course)
         self._uses_names, self._opening = True, 0
         self._by_chance: set[tuple[int, int]] = set()
         runs = self._choose()
@@ -94,13 +97,16 @@ class Alignment:
             return [whole]
         chosen: list[_Run] = []
         start = at = 0
-        found = {whole, *self._runs()}
-        while found := {cut for one in found if (cut := _after(one, start, at)).length > 0}:
-            ranked = sorted(found, key=lambda one: (-one.length, one.at, -one.start))
-            if not (best := next((one for one in ranked if self._is_sure(one, at)), None)):
-                break
-            chosen.append(best)
-            start, at = best.start + best.length, best.at + best.length
+        waiting = sorted(map(_ranked, {whole, *self._runs()}))
+        while waiting:
+            run = heappop(waiting)[-1]
+            if (rest := _after(run, start, at)).length <= 0:
+                continue
+            if rest != run:
+                heappush(waiting, _ranked(rest))
+            elif self._is_sure(run, at):
+                chosen.append(run)
+                start, at = run.start + run.length, run.at + run.length
         return chosen
 
     def _runs(self) -> Iterator[_Run]:
@@ -134,7 +140,8 @@ class Alignment:
             return item.name == offer.name
         if (item.mark == offer.mark and item.role == offer.role) or item.mark == ANY_MARK:
             return True
-        return start == len(self._course) - 1 and self.grows(item, offer)
+        is_unfinished = start == len(self._course) - 1 and item.mark not in self._offered
+        return is_unfinished and self.grows(item, offer)
 
     def _is_sure(self, run: _Run, known: int) -> bool:
         """False if these may only have been said again. `known` messages are accounted for."""
@@ -150,9 +157,7 @@ class Alignment:
         after = len(course) - start - length
         if length > 1:
             return self._is_long(run) or not after or (after == 1 and is_followed and is_led_into)
-        is_rare = _is_telling(offers[at].text) and (
-            sum(one.mark == course[start].mark for one in course) == 1
-        )
+        is_rare = _is_telling(offers[at].text) and self._counts[course[start].mark] == 1
         if not after:
             return is_led_into or (is_rare and is_followed)
         if not is_followed:
@@ -273,6 +278,10 @@ class Alignment:
             self.moved += [
                 o._replace(is_current=1) for n, o in enumerate(returning) if n not in again
             ]
+
+
+def _ranked(run: _Run) -> tuple[int, int, int, _Run]:
+    return -run.length, run.at, -run.start, run
 
 
 def _after(run: _Run, start: int, at: int) -> _Run:
