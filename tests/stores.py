@@ -41,14 +41,14 @@ def stored_tokens(store, name, scope="default"):
 
 def whole(store, table):
     """What to select from, for a table's private columns."""
-    has_slots = isinstance(store, Path) and sql(store, "PRAGMA user_version") != [(1,)]
-    return f"{table} JOIN {table}_slots USING (slot)" if has_slots else table
+    return f"{table} JOIN {table}_slots USING (slot)" if isinstance(store, Path) else table
 
 
 def overwrite(store, table, assignment, where):
     """Damage a private column."""
     if isinstance(store, Path):
-        table, where = f"{table}_slots", f"slot IN (SELECT slot FROM {table} WHERE {where})"
+        where = f"slot IN (SELECT slot FROM {whole(store, table)} WHERE {where})"
+        table += "_slots"
     sql(store, f"UPDATE {table} SET {assignment} WHERE {where}")
 
 

@@ -103,16 +103,16 @@ def test_an_open_retriever_follows_the_command(memsift, shared):
     ("damage", "message"),
     [
         ("DELETE FROM vectors WHERE serial = 7", "'14' has damage in its vectors"),
-        ("data = substr(data, 3)", "'14' has damage in its vectors"),
-        ("UPDATE memories SET supersedes = 'ghost' WHERE serial = 7", "'14' links to 'ghost'"),
-        ("UPDATE memories SET supersedes = id WHERE serial = 7", "'14' supersedes itself"),
+        ("vectors: data = substr(data, 3)", "'14' has damage in its vectors"),
+        ("memories: supersedes = 'ghost'", "'14' links to 'ghost'"),
+        ("memories: supersedes = id", "'14' supersedes itself"),
         ("UPDATE memories SET pinned = 1 WHERE serial = 7", "'14' has damage in its fields"),
     ],
 )
 def test_verify_names_damage_and_backup_refuses_it(memsift, path, tmp_path, damage, message):
     assert "1,200 memories are sound" in memsift("verify", "--store", path).out
-    if damage.startswith("data"):
-        overwrite(path, "vectors", damage, "serial = 7")
+    if ": " in damage:
+        overwrite(path, *damage.split(": "), "serial = 7")
     else:
         sql(path, damage)
     assert message in memsift("verify", "--store", path, status=1).out
@@ -159,7 +159,7 @@ def test_stats_delete_and_erase(memsift, path, tmp_path):
     memsift("delete", "0", "2", "--scope", "a", "--store", path)
     memsift("delete", "0", "--scope", "a", "--store", path, status=1)
     facts = json.loads(memsift("stats", "--store", path, "--json").out)
-    assert (facts["format"], facts["dimensions"], facts["scopes"]["a"]["memories"]) == (2, 24, 598)
+    assert (facts["format"], facts["dimensions"], facts["scopes"]["a"]["memories"]) == (3, 24, 598)
     assert "Erased 600" in memsift("erase", "b", "--yes", "--store", path).err
     assert "memories: 598" in memsift("stats", "--store", path).out
     memsift("erase", "a", "--yes", "--store", tmp_path / "typo.db", status=1)

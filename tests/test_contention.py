@@ -18,7 +18,7 @@ from retrieval.memory import Record
 from retrieval.retriever import store_of
 from retrieval.store import base
 from retrieval.write.entries import Entry
-from retrieval.write.writer import Writer
+from retrieval.write.writer import Plan, Writer
 
 
 @contextmanager
@@ -59,19 +59,19 @@ def test_waiting_writers_hold_up_no_reader_and_give_up_together(shared, monkeypa
     assert store.count(scope=busy[0]) == 1
 
 
-def test_a_write_that_is_always_overtaken_still_ends(shared):
+def test_a_write_that_is_overtaken_embeds_what_is_missing_under_the_lock(shared):
     rival, names = open_store(shared), count()
 
     class Overtaken(TokenEmbedder):
         def embed_passages(self, texts):
-            # The rival gets in whenever the scope is not locked, which it is on the last attempt.
-            if (number := next(names)) < 4:
-                rival.update("a", speaker=f"rival{number}")
+            # The rival gets in while the scope is not locked, which is only the first time.
+            if next(names) == 0:
+                rival.update("a", speaker="rival")
             return super().embed_passages(texts)
 
     rival.add("first", id="a")
     updated = open_store(shared, embedder=Overtaken()).update("a", text="second")
-    assert (updated.text, updated.speaker, next(names)) == ("second", "rival3", 5)
+    assert (updated.text, updated.speaker, next(names)) == ("second", "rival", 2)
 
 
 def test_a_planned_write_is_atomic_between_writers(shared):
@@ -80,22 +80,21 @@ def test_a_planned_write_is_atomic_between_writers(shared):
     def next_turn(scope):
         last = scope.in_session("chat", 1)
         number = int(last[0].record.id) + 1 if last else 0
-        return [Entry("default", Record(str(number), f"turn {number}", session="chat"), "a turn")]
+        turn = Record(str(number), f"turn {number}", session="chat")
+        return Plan([Entry("default", turn, "a turn")])
 
     def write(store):
         writer = Writer(store_of(store))
-        return [one.record.id for _ in range(5) for one in writer.put_planned("default", next_turn)]
+        return [one.record.id for _ in range(5) for one in writer.write(["default"], next_turn)]
 
     with ThreadPoolExecutor(4) as pool:
         written = [name for own in pool.map(write, stores) for name in own]
     assert sorted(written, key=int) == ids(stores[0].memories()) == list(map(str, range(20)))
-    writer = Writer(store_of(stores[0]))
-    assert (
-        writer.remove_where(
-            "default", lambda scope: [one.record.id for one in scope.in_session("chat", 3)]
-        )
-        == 3
-    )
+
+    def last_three(writer):
+        return writer.delete([one.record.id for one in writer.in_session("chat", 3)])
+
+    assert Writer(store_of(stores[0])).remove("default", last_three) == 3
     assert ids(stores[1].memories()) == list(map(str, range(17)))
 
 

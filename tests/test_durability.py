@@ -88,7 +88,7 @@ def test_a_closed_store_that_is_cut_raises(tmp_path, share):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("PRAGMA user_version = 3", "has format 3"),
+        ("PRAGMA user_version = 4", "has format 4"),
         ("PRAGMA application_id = 7", "another program's"),
     ],
 )

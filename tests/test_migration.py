@@ -1,74 +1,39 @@
-"""Stores of format 1, made and kept in use by the code of release 0.1.0."""
+"""Stores of formats 1 and 2, as releases 0.1.0 and 0.2.0 wrote them."""
 
-import json
 import re
+import sqlite3
 import subprocess
+from pathlib import Path
 
+import psycopg
 import pytest
+from old_stores import TABLES, restore
 from servers import PASSWORD
 from stores import TokenEmbedder, bytes_of, open_store, stored_tokens, unpack_fixture
-from support import ROOT, ids, python_command, sql
+from support import ROOT, ids, python_command, run_python, sql
 
 from retrieval import StoreError
 from retrieval.admin.upgrade import upgrade, why_due
 from retrieval.formats import import_file
+from retrieval.index.segment import Segment
 from retrieval.retriever import store_of
 
-RELEASE = "062c49d"
-# Evaluates each line that it is sent, and answers with the value or the error.
-OLD_PROCESS = """
-    import json, sys
-    sys.path[0] = sys.argv[1]
-    from support import WordEmbedder
-    import retrieval
-    assert retrieval.__file__.startswith(sys.argv[1])
-    for line in sys.stdin:
-        try:
-            answer = eval(line)
-        except retrieval.StoreError as error:
-            answer = f"StoreError: {error}"
-        print(json.dumps(answer, default=str), flush=True)
-"""
-NOTES = [
-    {"id": str(n), "text": f"note w{n} " * (1 if n else 400), "session": "s", "metadata": {"n": n}}
-    for n in range(600)
-]
+on_a_server = pytest.mark.parametrize("shared", ["database"], indirect=True)
+in_a_file = pytest.mark.parametrize("shared", ["file"], indirect=True)
 
 
-@pytest.fixture(scope="module")
-def old(tmp_path_factory):
-    """Evaluates an expression in one long-running process of release 0.1.0."""
-    archive = subprocess.run(
-        ["git", "archive", RELEASE, "retrieval", "rerank"], cwd=ROOT, capture_output=True
-    )
-    if archive.returncode:
-        pytest.skip(f"This checkout lacks the commit {RELEASE}, which has release 0.1.0.")
-    folder = tmp_path_factory.mktemp("release")
-    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(python_command(OLD_PROCESS, folder), **pipes) as process:
-
-        def evaluate(expression):
-            print(expression, file=process.stdin, flush=True)
-            return json.loads(process.stdout.readline())
-
-        yield evaluate
+@pytest.fixture(params=[1, 2])
+def format(request):
+    return request.param
 
 
-def open_in(old, location, embedder="WordEmbedder()"):
-    options = f"store={str(location)!r}, embedder={embedder}, timezone='UTC'"
-    return old(f"bool(store := retrieval.Retriever({options}))")
+def only(format):
+    return pytest.mark.parametrize("format", [format], indirect=True)
 
 
 @pytest.fixture
-def aged(old, shared):
-    """A store of format 1, which the old process has open as `store`."""
-    open_in(old, shared)
-    old(f"store.add_many({NOTES!r})")
-    old("store.delete(store.add('gone', supersedes='7'))")
-    old("store._engine.writer.count_access('default', ['8'])")
-    yield shared
-    old("store.close()")
+def aged(shared, format, tmp_path):
+    return restore(f"notes-{format}", shared, tmp_path / "scratch.db")
 
 
 def format_of(location):
@@ -77,49 +42,123 @@ def format_of(location):
 
 
 def contents(store):
-    return store.memories(), [
-        ids(store.search("note w7 w9", mode=one)) for one in ("dense", "lexical")
+    found = [store.search("note w7 w9 w10", mode=one) for one in ("dense", "lexical")]
+    return store.memories(), list(map(ids, found))
+
+
+@pytest.fixture
+def before(format, tmp_path_factory):
+    """The contents, read from another copy."""
+    path = restore(f"notes-{format}", tmp_path_factory.mktemp("before") / "m.db", None)
+    with open_store(path, read_only=True) as store:
+        return contents(store)
+
+
+def test_the_first_writer_migrates_it_whole_and_embeds_nothing(memsift, aged, before):
+    store = open_store(aged, embedder=(embedder := TokenEmbedder()))
+    assert (format_of(aged), embedder.embedded) == (3, [])
+    assert contents(store) == before and len(before[0]) == 600
+    assert store.get("8").access_count == 1 and store.get("0").metadata == {"n": 0}
+    assert ids(store.visible(["7", "9", "10"])) == ["9"] and ids(store.history("10")) == [
+        "10",
+        "11",
     ]
+    assert sql(aged, "SELECT count(*) FROM items") == sql(aged, "SELECT count(*) FROM memories")
+    memsift("verify", "--store", aged)
+    assert store.delete("12") == 2 and store.visible("10") == []
 
 
-def test_a_reader_leaves_it_alone_and_carries_on_when_a_writer_migrates_it(memsift, aged):
+def test_its_tables_are_then_those_of_a_new_store(aged, postgres, tmp_path):
+    def layout(location):
+        open_store(location).close()
+        if isinstance(location, Path):
+            return sql(
+                location,
+                "SELECT own.name, field.name, field.type FROM sqlite_master AS own, "
+                "pragma_table_info(own.name) AS field UNION SELECT name, type, sql "
+                "FROM sqlite_master WHERE type <> 'table' ORDER BY 1, 2",
+            )
+        return sql(
+            location,
+            "SELECT relname, attname, atttypid::text, attstattarget FROM pg_class "
+            "JOIN pg_attribute ON attrelid = oid WHERE relnamespace = 'memsift'::regnamespace "
+            "AND relkind IN ('r', 'p') UNION SELECT indexname, indexdef, '', 0 FROM pg_indexes "
+            "WHERE schemaname = 'memsift' ORDER BY 1, 2",
+        )
+
+    if isinstance(aged, Path):
+        assert layout(aged) == layout(tmp_path / "new.db")
+    else:
+        with postgres.database() as new:
+            assert layout(aged) == layout(new)
+
+
+@pytest.mark.parametrize(
+    ("shared", "format"), [("file", 1), ("file", 2), ("database", 2)], indirect=True
+)
+def test_a_reader_leaves_it_alone_and_carries_on_when_a_writer_migrates_it(memsift, aged, format):
     reader = open_store(aged, read_only=True)
     before = contents(reader)
     assert len(before[0]) == 600 and stored_tokens(reader, "1") == [None]
     assert reader.count({"metadata.n": 5}) == 1 and reader.search("note w5", 1)[0].id == "5"
+    assert ids(reader.history("11")) == ["10", "11"] and ids(reader.exchanges("12")) == ["11", "12"]
     memsift("verify", "--store", aged)
-    assert format_of(aged) == 1
+    assert format_of(aged) == format
 
-    writer = open_store(aged, embedder=(embedder := TokenEmbedder()))
-    assert (format_of(aged), embedder.embedded) == (2, [])
+    writer = open_store(aged)
     assert contents(writer) == contents(reader) == before
     writer.add("a later note", id="later", tags="new", pinned=True)
     assert reader.search("later", 1, mode="lexical")[0].memory.tags == ("new",)
     memsift("verify", "--store", aged)
 
 
-def test_a_process_of_the_last_release_fails_every_call_and_changes_nothing(old, aged):
-    assert old("len(store.search('note'))") == 10
-    store = open_store(aged)
-    store.add("with token data", id="new")
-    before = contents(store)
-    for call in (
-        "search('note')",
-        "get('1')",
-        "add('more')",
-        "update('new', text='changed')",
-        "_engine.writer.count_access('default', ['1'])",
-        "delete('new')",
-        "erase('default')",
-        "reembed(WordEmbedder(salt='other'))",
-    ):
-        assert re.match(r"StoreError: .*column.*life", old(f"store.{call}"))
-    assert contents(store) == before
-    assert "has format 2" in open_in(old, aged)
+@only(1)
+@in_a_file
+def test_the_copy_of_format_1_follows_the_file_and_is_never_left_behind(aged, tmp_path):
+    program = """
+        import os, sqlite3
+        from pathlib import Path
+        from stores import open_store
+        reader = open_store(sys.argv[1], read_only=True)
+        assert reader.search("w5", 1, mode="lexical")[0].id == "5"
+        assert os.listdir(os.environ["TMPDIR"]) == []
+        with sqlite3.connect(sys.argv[1]) as db:
+            db.execute("DELETE FROM memories WHERE id = '5'")
+        assert reader.search("w5", mode="lexical") == [] and reader.count() == 599
+    """
+    (temporary := tmp_path / "temporary").mkdir()
+    run_python(program, aged, TMPDIR=str(temporary), SQLITE_TMPDIR=str(temporary))
+    assert format_of(aged) == 1 and list(temporary.iterdir()) == []
 
 
-def test_a_killed_migration_leaves_format_1_whole_and_the_next_one_succeeds(memsift, old, aged):
-    before = contents(open_store(aged, read_only=True))
+@only(1)
+@on_a_server
+def test_a_server_of_format_1_asks_a_reader_for_the_upgrade(memsift, aged):
+    with pytest.raises(StoreError, match=r"has format 1.*`memsift upgrade`"):
+        open_store(aged, read_only=True)
+    assert "`memsift upgrade`" in memsift("doctor", "--store", aged, status=1).out
+    memsift("upgrade", "--store", aged)
+    assert open_store(aged, read_only=True).count() == 600
+
+
+@only(2)
+def test_the_snapshots_of_format_2_stay_in_use(aged, monkeypatch):
+    store, analysed, analyse = open_store(aged), [], Segment.of
+    monkeypatch.setattr(Segment, "of", lambda *given: analysed.extend(given[0]) or analyse(*given))
+    assert store.search("note w5", 1)[0].id == "5" and len(analysed) < 16
+
+
+def test_what_the_earlier_releases_ask_first_of_a_scope_fails(aged):
+    """They ask it in each transaction on memories, and so neither read nor change any."""
+    open_store(aged).close()
+    for column in ("life", "incarnation"):
+        with pytest.raises((sqlite3.Error, psycopg.Error), match=f"column.*{column}"):
+            sql(aged, f"SELECT scope, {column}, revision, next_serial FROM scopes")
+
+
+def test_a_killed_migration_leaves_it_whole_and_the_next_one_succeeds(
+    memsift, aged, format, before
+):
     program = """
         import os, signal
         from stores import open_store
@@ -146,37 +185,51 @@ def test_a_killed_migration_leaves_format_1_whole_and_the_next_one_succeeds(mems
                 os._exit(0)
             assert os.waitpid(child, 0)[1] == signal.SIGKILL, fatal
     """
-    moments = ["RENAME", "TABLE tokens", "INDEX sessions"]
+    moments = ["RENAME", "TABLE items", "EXISTS sessions"]
     if isinstance(aged, str):
-        moments += ["DELETE FROM snapshots", "UPDATE format"]
+        moments += ["UPDATE format"]
     else:
-        moments += ["DELETE FROM old_vectors", "DROP TABLE old_memories", "user_version = 2"]
+        moments += ["FROM memories_slots", "DROP TABLE old_memories", "user_version = 3"]
+    rows = [sql(aged, f"SELECT * FROM {table}") for table in ("scopes", "memories", "vectors")]
     subprocess.run(python_command(program, aged, *moments), check=True)
-    assert format_of(aged) == 1 and old("store.count()") == 600
-    assert contents(open_store(aged, read_only=True)) == contents(open_store(aged)) == before
+    assert format_of(aged) == format
+    assert rows == [sql(aged, f"SELECT * FROM {one}") for one in ("scopes", "memories", "vectors")]
+    assert contents(open_store(aged)) == before
     memsift("verify", "--store", aged)
 
 
-def test_migration_clears_what_the_last_release_left_of_deleted_text(old, file):
-    open_in(old, file, embedder=False)
-    old("bool(chance := __import__('random').Random(1))")
-    note = "{'id': str(n), 'text': f'zq{n}kv' + ' word' * chance.randint(3, 40)}"
-    old(f"bool(store.add_many({note} for n in range(6000)))")
-    doomed = old("(doomed := chance.sample(range(6000), 4500))")
-    old("[store.delete(map(str, doomed[at : at + 500])) for at in range(0, 4500, 500)]")
-    old("store.close()")
-
+@in_a_file
+def test_migration_clears_what_the_earlier_release_left_of_deleted_memories(aged, format):
     def residue():
-        return set(map(int, re.findall(rb"zq([0-9]+)kv", bytes_of(file.parent)))) & set(doomed)
+        return set(re.findall(rb"zq[0-9]+(kv|id)", bytes_of(aged.parent)))
 
-    if not residue():
-        pytest.skip("This SQLite left nothing behind.")
-    size = file.stat().st_size
-    with open_store(file, embedder=False) as store:
-        assert residue() == set() and store.count() == 1500
-    assert file.stat().st_size < 1.3 * size
+    assert residue() == ({b"kv", b"id"} if format == 1 else {b"id"})
+    size = aged.stat().st_size
+    with open_store(aged) as store:
+        assert residue() == set() and store.count() == 600
+    assert aged.stat().st_size < 1.3 * size
 
 
+@only(2)
+@in_a_file
+def test_a_store_of_format_2_that_cannot_be_migrated_is_searched_until_it_can(aged):
+    program = """
+        import logging, resource, signal
+        from stores import open_store
+        from retrieval import StoreError
+        logging.basicConfig(stream=sys.stdout)
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, usual[1]))
+        store = open_store(sys.argv[1])
+        assert store.search("note w5", 1)[0].id == "5"
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+        store.add("There is room again")
+    """
+    assert "stays in format 2" in run_python(program, aged).stdout and format_of(aged) == 3
+
+
+@only(1)
 def test_upgrade_fills_in_token_data_and_resumes(aged):
     class Interrupting(TokenEmbedder):
         def embed_passages(self, texts):
@@ -184,58 +237,65 @@ def test_upgrade_fills_in_token_data_and_resumes(aged):
                 raise KeyboardInterrupt
             return super().embed_passages(texts)
 
-    assert "format 1" in why_due(store_of(open_store(aged, read_only=True)))
     with pytest.raises(KeyboardInterrupt):
         upgrade(store_of(open_store(aged, embedder=Interrupting())))
     store = open_store(aged, embedder=(embedder := TokenEmbedder()))
-    assert "344 of its memories" in why_due(store_of(store))
-    assert upgrade(store_of(store)) == len(embedder.embedded) == 344
+    assert "348 of its memories" in why_due(store_of(store))
+    assert upgrade(store_of(store)) == len(embedder.embedded) == 348
     assert (upgrade(store_of(store)), why_due(store_of(store))) == (0, None)
     assert stored_tokens(store, "599") == [embedder.tokens_of("note w599 ")]
     assert len(long := stored_tokens(store, "0")) > 1 and None not in long
     assert sql(aged, "SELECT count(*) FROM snapshots") == [(1,)]
 
 
-def test_doctor_names_the_command_until_it_has_run(memsift, file, tmp_path):
-    untouched = unpack_fixture(1, file).read_bytes()
-    assert "run `memsift upgrade`" in memsift("doctor", "--store", file).out
+def test_doctor_names_the_command_until_it_has_run(memsift, file, format, tmp_path):
+    untouched = unpack_fixture(format, file).read_bytes()
+    said = memsift("doctor", "--store", file).out
+    assert f"it has format {format}" in said and "run `memsift upgrade`" in said
     memsift("backup", tmp_path / "b.db", "--store", file)
-    assert (file.read_bytes(), format_of(tmp_path / "b.db")) == (untouched, 1)
-    assert "22 memories got token data" in memsift("upgrade", "--store", file).err
+    assert (file.read_bytes(), format_of(tmp_path / "b.db")) == (untouched, format)
+    embedded = 22 if format == 1 else 0
+    assert f"{embedded} memories got token data" in memsift("upgrade", "--store", file).err
     assert "upgrade" not in memsift("doctor", "--store", file).out.replace(str(file), "")
     assert memsift("export", "--store", file).out == (
-        ROOT / "tests/fixtures/format-1.jsonl"
+        ROOT / f"tests/fixtures/format-{format}.jsonl"
     ).read_text("utf-8")
 
 
-@pytest.mark.parametrize("shared", ["database"], indirect=True)
-def test_roles_keep_their_rights_and_only_the_owner_migrates(aged, caplog):
-    sql(aged, f"CREATE ROLE worker LOGIN PASSWORD '{PASSWORD}'")
-    sql(aged, "GRANT USAGE ON SCHEMA memsift TO worker")
-    sql(aged, "GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA memsift TO worker")
-    worker = open_store(aged.replace("owner", "worker"))
-    assert "stays in format 1" in caplog.text and worker.search("note w5", 1)[0].id == "5"
-    with pytest.raises(StoreError, match=r"Only the role owner .* `memsift upgrade`"):
-        worker.add("refused")
-    open_store(aged).close()
-    assert stored_tokens(worker, worker.add("accepted")) != [None]
+@on_a_server
+def test_roles_keep_their_rights_and_only_the_owner_migrates(aged, format, caplog):
+    role, keeper = f"worker{format}", f"keeper{format}"
+    sql(aged, f"CREATE ROLE {role} LOGIN PASSWORD '{PASSWORD}'; CREATE ROLE {keeper}")
+    for (table,) in sql(aged, "SELECT tablename FROM pg_tables WHERE schemaname = 'memsift'"):
+        sql(aged, f"ALTER TABLE {table} OWNER TO {keeper}")
+    sql(aged, f"GRANT USAGE ON SCHEMA memsift TO {role}")
+    sql(aged, f"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA memsift TO {role}")
+    refusal = pytest.raises(StoreError, match=rf"Only the role {keeper} .* `memsift upgrade`")
+    if format == 1:
+        with refusal:
+            open_store(aged.replace("owner", role))
+        open_store(aged).close()
+    worker = open_store(aged.replace("owner", role))
+    assert worker.search("note w5", 1)[0].id == "5"
+    if format == 2:
+        assert "stays in format 2" in caplog.text
+        with refusal:
+            worker.add("refused")
+        open_store(aged).close()
+    assert stored_tokens(worker, name := worker.add("accepted")) != [None]
+    assert worker.delete([name, "5"]) == 2 and worker.erase("default") == 599
+    owners = sql(aged, "SELECT DISTINCT tableowner FROM pg_tables WHERE schemaname = 'memsift'")
+    assert owners == [(keeper,)]
 
 
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("keep.csv", 'note,Tags,pinned\nBuy milk,"home, shop",yes\nCall Bo,,\nOdd one,[1],maybe\n'),
-        ("keep.jsonl", '{"text": "Buy milk", "tags": ["home", "shop"], "pinned": true}\n'),
-    ],
-)
-def test_a_file_that_the_last_release_imported_adds_nothing(old, file, tmp_path, name, content):
-    (path := tmp_path / name).write_text(content)
-    open_in(old, file)
-    old(f"__import__('retrieval.formats').formats.import_file(store, {str(path)!r}), store.close()")
-    migrated, fresh = open_store(file), open_store(None)
+@in_a_file
+@pytest.mark.parametrize("name", TABLES)
+def test_a_table_that_an_earlier_release_imported_adds_nothing(aged, tmp_path, name):
+    (path := tmp_path / name).write_text(TABLES[name])
+    migrated, fresh = open_store(aged, scope=name), open_store(None)
     assert import_file(migrated, path).unchanged == import_file(fresh, path).added == fresh.count()
-    assert [(one.id, one.metadata) for one in migrated.memories()] == [
-        (one.id, one.metadata) for one in fresh.memories()
+    assert [(one.text, one.metadata) for one in migrated.memories()] == [
+        (one.text, one.metadata) for one in fresh.memories()
     ]
     assert [(one.tags, one.pinned) for one in fresh.memories()] == [
         (("home", "shop"), True),
@@ -244,10 +304,12 @@ def test_a_file_that_the_last_release_imported_adds_nothing(old, file, tmp_path,
     ][: fresh.count()]
 
 
-def test_a_csv_that_the_last_release_exported_imports_as_before(old, file, tmp_path):
-    open_in(old, file)
-    old("store.add('=1+1', id='-a', metadata={'tags': ['kept']})")
-    old(f"__import__('retrieval.formats').formats.export_file(store, '{tmp_path}/out.csv')")
-    old("store.close()")
-    import_file(fresh := open_store(None), tmp_path / "out.csv")
-    assert fresh.memories() == open_store(file).memories()
+def test_a_csv_that_the_first_release_exported_imports_as_before(load):
+    [one], _ = load(
+        '\ufeff"text","id","scope","timestamp","speaker","session","type","importance","metadata",'
+        '"expires_at","supersedes","derived_from","superseded_at","access_count","last_accessed"'
+        '\r\n"\'=1+1","\'-a","default","2026-01-02T00:00:00+00:00","","","","",'
+        '"{""tags"": [""kept""]}","","","","","",""\r\n',
+        "out.csv",
+    )
+    assert (one.id, one.text, one.metadata, one.tags) == ("-a", "=1+1", {"tags": ["kept"]}, ())

@@ -48,7 +48,7 @@ def test_every_table_of_memories_is_partitioned_and_keyed_by_scope(database):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("UPDATE format SET version = 3", "has format 3"),
+        ("UPDATE format SET version = 4", "has format 4"),
         ("ALTER TABLE format RENAME TO other", "another program's"),
     ],
 )

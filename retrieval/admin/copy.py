@@ -35,9 +35,10 @@ def copy_store(
     """
     with source.database.reading() as db:
         names = [check_name(one, "scope") for one in dict.fromkeys(scopes)]
-        names = names or catalog.scope_names(db)
-        if absent := [name for name in scopes if not ScopeReader(db, name).count()]:
+        if absent := [name for name in names if transfer.is_empty(ScopeReader(db, name))]:
             raise ValueError(f"Scope {absent[0]!r} of {source.database.label} holds no memories.")
+        held = () if names else catalog.all_scope_names(db)
+        names += [name for name in held if not transfer.is_empty(ScopeReader(db, name))]
         with OpenStore(target, timezone=source.zone.key) as store:
             _adopt(db, store)
         # Opened again, to save snapshots in the zone that it has now.
@@ -89,12 +90,13 @@ def _lacking(source: Connection, target: OpenStore, names: Sequence[str]) -> lis
 
 
 def _is_lacking(source: ScopeReader, there: ScopeReader, target: OpenStore) -> bool:
-    if not there.count():
+    if transfer.is_empty(there):
         return True
     if not transfer.hold_the_same(source, there):
         raise StoreError(
-            f"{target.database.label} has other memories in the scope {source.name!r}. Erase it "
-            "there, choose other scopes, or merge the two with `memsift export` and `import`."
+            f"{target.database.label} has other memories in the scope {source.name!r}, or the "
+            "record of deleted ones. Erase it there, choose other scopes, or merge the two with "
+            "`memsift export` and `import`."
         )
     return False
 

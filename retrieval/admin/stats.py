@@ -21,7 +21,7 @@ def stats(store: OpenStore) -> dict[str, Any]:
         }
         return {
             "store": store.database.label,
-            "format": db.format,
+            "format": store.database.format,
             "bytes": size,
             "timezone": store.zone.key,
             "embedder": record and (record.name or "none"),

@@ -46,8 +46,8 @@ def upgrade(store: OpenStore, progress: bool = False) -> int:
 def why_due(store: OpenStore) -> str | None:
     """Why the store should be upgraded, or None. No model is loaded to find out."""
     with store.database.reading() as db:
-        if db.format < FORMAT_VERSION:
-            return f"it has format {db.format}, whose files may still hold deleted text"
+        if (format := store.database.format) < FORMAT_VERSION:
+            return f"it has format {format}, whose files may still hold what was deleted"
         record = catalog.active_embedder(db)
         if not (record and record.name) or record.name.startswith(HOSTED_PREFIX):
             return None

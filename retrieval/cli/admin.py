@@ -16,7 +16,7 @@ from retrieval.errors import StoreError
 from retrieval.files import written_whole
 from retrieval.open_store import OpenStore
 from retrieval.retriever import Retriever
-from retrieval.store.location import is_path
+from retrieval.store.location import is_path, open_database
 
 
 def _reading(store: str | Path) -> OpenStore:
@@ -25,7 +25,7 @@ def _reading(store: str | Path) -> OpenStore:
 
 def _writing(store: str) -> OpenStore:
     """Reading it first refuses a mistyped path, where a writer would create a store."""
-    _reading(store).close()
+    open_database(store, read_only=True).close()
     return OpenStore(store)
 
 

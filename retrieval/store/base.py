@@ -1,6 +1,5 @@
 """What the rest of memsift asks of a database."""
 
-import logging
 import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -16,15 +15,6 @@ LOCKED = f"stayed locked by another writer for {LOCK_SECONDS} s"
 
 def lock_deadline() -> float:
     return time.monotonic() + LOCK_SECONDS
-
-
-def warn_of_format_1(error: StoreError) -> None:
-    """A store that cannot be migrated when it is opened, as on a full disk, is still of use."""
-    logging.getLogger("memsift").warning(
-        "The store stays in format 1: it can be searched, and each write tries again to migrate "
-        "it. %s",
-        error,
-    )
 
 
 class NoStoreError(StoreError):
@@ -75,6 +65,8 @@ class Connection(Protocol):
 class Database(Protocol):
     label: str
     """How messages name it. It has no password."""
+    format: int
+    """That of the store itself, when it was last looked at."""
 
     def reading(self, scopes: Collection[str] = ()) -> AbstractContextManager[Connection]:
         """A consistent view of the committed data.

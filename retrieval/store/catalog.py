@@ -73,6 +73,11 @@ def scope_names(db: Connection, prefix: str = "") -> list[str]:
     return sorted(name for (name,) in rows)
 
 
+def all_scope_names(db: Connection) -> list[str]:
+    """Also of those whose memories have all been deleted, which keep their record of sources."""
+    return sorted(str(name) for (name,) in db.rows("SELECT name FROM scopes"))
+
+
 def _first_after(prefix: str) -> list[str]:
     """The least text that is greater than all that begin with `prefix`, if there is one."""
     if not (stem := prefix.rstrip(chr(sys.maxunicode))):

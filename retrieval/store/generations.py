@@ -65,14 +65,14 @@ def count_orphans(scope: ScopeReader) -> int:
             f"WHERE memories.scope = {table}.scope AND memories.serial = {table}.serial) IS NULL",
             [scope.key],
         )[0][0]
-        for table in (DERIVED if scope.db.format > 1 else ["vectors"])
+        for table in DERIVED
     )
     return int(sum(counts))
 
 
 def revisions(db: Connection) -> dict[str, object]:
     """Every scope's life and revision, which together change with any write."""
-    rows = db.rows(f"SELECT name, {column_in(db.format, 'incarnation')}, revision FROM scopes")
+    rows = db.rows(f"SELECT name, {column_in(db.format, 'instance')}, revision FROM scopes")
     return {name: (life, revision, db.epoch) for name, life, revision in rows}
 
 

@@ -14,6 +14,7 @@ from xxhash import xxh3_64_intdigest
 from retrieval.instants import BEGINNING
 from retrieval.memory import Record
 from retrieval.store.reader import ScopeReader
+from retrieval.store.schema import checksum_of
 
 OBSERVED, UNKNOWN = 0, 1
 """The sources of what calls such as `observe` stored, and of what was held before format 3."""
@@ -80,6 +81,11 @@ def key_of(*names: str) -> int:
     return xxh3_64_intdigest("\0".join(names).encode(errors="replace")) >> 1
 
 
+def checksum(item: Item) -> int:
+    """The state is added to it, so that raising the state hides no damage to the rest."""
+    return checksum_of(*item[:-1]) + item.state
+
+
 def having(scope: ScopeReader, column: str, values: Iterable[int]) -> list[Item]:
     """By `serial`, `source`, `name` or `session`, in the order in which they were taken."""
     if scope.db.format < 3:
@@ -113,21 +119,22 @@ def between(scope: ScopeReader, start: int, end: int) -> list[Item]:
 
 def write(scope: ScopeReader, items: Iterable[Item], dropped: Sequence[Item] = ()) -> None:
     """Drop some rows, and then add or replace others."""
-    rows = {item[:2]: (scope.key, *item[:-1], int(item.state)) for item in items}
+    rows = {item[:2]: (scope.key, *item[:-1], int(item.state), checksum(item)) for item in items}
     held = {item[:2] for item in having(scope, "serial", (serial for serial, _ in rows))}
     scope.db.executemany(
         "DELETE FROM items WHERE scope = ? AND serial = ? AND source = ?",
         [(scope.key, *key) for key in {*(item[:2] for item in dropped), *(held & rows.keys())}],
     )
-    scope.db.insert("items", ["scope", *Item._fields], rows.values())
+    scope.db.insert("items", ["scope", *Item._fields, "checksum"], rows.values())
     _drop_paths(scope, dropped)
 
 
 def raise_state(scope: ScopeReader, serials: Iterable[int], state: State) -> None:
     changed = [item for item in having(scope, "serial", serials) if item.state < state]
     scope.db.executemany(
-        "UPDATE items SET state = ? WHERE scope = ? AND serial = ? AND source = ?",
-        [(int(state), scope.key, *item[:2]) for item in changed],
+        "UPDATE items SET state = ?, checksum = checksum + ? "
+        "WHERE scope = ? AND serial = ? AND source = ?",
+        [(int(state), state - item.state, scope.key, *item[:2]) for item in changed],
     )
     if state == State.DELETED:
         _drop_paths(scope, changed)

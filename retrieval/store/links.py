@@ -5,6 +5,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from retrieval.errors import UnknownMemoryError
 from retrieval.memory import Record, Stored
 from retrieval.store.reader import ScopeReader
+from retrieval.store.schema import column_in
+
+REPAIR = "--repair mends that."
 
 
 def history(scope: ScopeReader, memory_id: str) -> list[Stored]:
@@ -24,14 +27,18 @@ def history(scope: ScopeReader, memory_id: str) -> list[Stored]:
 
 def derived_from(scope: ScopeReader, sources: Iterable[str], spared: Collection[str]) -> set[str]:
     """The ids derived from `sources`, however indirectly, but not through `spared`."""
-    to_serials = "SELECT serial FROM derivations WHERE scope = ? AND source IN (...)"
-    to_ids = "SELECT id FROM memories WHERE scope = ? AND serial IN (...)"
-    found: set[str] = set()
-    while sources:
-        serials = {serial for (serial,) in scope.db.select_in(to_serials, [scope.key], sources)}
-        derived = scope.db.select_in(to_ids, [scope.key], serials)
-        sources = {name for (name,) in derived if name not in spared} - found
-        found |= sources
+    sql = "SELECT serial FROM derivations WHERE scope = ? AND source IN (...)"
+    found, level = set[str](), set(sources)
+    while level:
+        serials = {at for (at,) in scope.db.select_in(sql, [scope.key], scope.keys_of(level))}
+        derived = (
+            one.record.id
+            for one in scope.by_serial(sorted(serials), damaged=True)
+            # What a damaged memory rests on is known only by the keys.
+            if "fields" in one.damage or not level.isdisjoint(one.record.sources)
+        )
+        level = {name for name in derived if name not in spared} - found
+        found |= level
     return found
 
 
@@ -77,28 +84,37 @@ def check_supersession(
 
 def broken(scope: ScopeReader) -> Iterator[str]:
     """What is wrong with the scope's stored links, a sentence for each."""
-    sql = "SELECT id, supersedes FROM memories WHERE scope = ? AND supersedes IS NOT NULL"
-    links = dict(scope.db.rows(sql, [scope.key]))
-    sql = "SELECT id, source FROM derivations JOIN memories USING (scope, serial) WHERE scope = ?"
-    pairs = [*links.items(), *scope.db.rows(sql, [scope.key])]
-    known = _predecessors(scope, {target for _, target in pairs if _is_name(target)})
-    for name, target in pairs:
-        if target not in known:
-            yield f"memory {name!r} links to {target!r}, which does not exist."
+    links: dict[str, str] = {}
+    sql = "SELECT serial, source FROM derivations WHERE scope = ?"
+    listed = set(map(tuple, scope.db.rows(sql, [scope.key])))
+    for page in scope.pages(damaged=True):
+        pairs = [(one.record.id, one.record.supersedes) for one in page if one.record.supersedes]
+        links.update(pairs)
+        for one in page:
+            sources = one.record.sources
+            pairs += ((one.record.id, source) for source in sources)
+            if any((one.serial, key) not in listed for key in scope.keys_of(sources)):
+                yield f"memory {one.record.id!r} would outlast what it is derived from. {REPAIR}"
+        known = _predecessors(scope, {target for _, target in pairs})
+        for name, target in pairs:
+            if target not in known:
+                yield f"memory {name!r} links to {target!r}, which does not exist."
     for name in _in_cycles(links):
         yield f"memory {name!r} supersedes itself, by way of a cycle."
 
 
-def _predecessors(scope: ScopeReader, ids: Iterable[str]) -> dict[str, str | None]:
+def _predecessors(scope: ScopeReader, ids: set[str]) -> dict[str, str | None]:
     """For those of `ids` that exist, what each supersedes. No text is read."""
-    sql = "SELECT id, supersedes FROM memories WHERE scope = ? AND id IN (...)"
-    return dict(scope.db.select_in(sql, [scope.key], ids))
+    sql = f"SELECT id, supersedes FROM {scope.db.whole('memories')} WHERE scope = ? "
+    sql += f"AND {column_in(scope.db.format, 'id_key')} IN (...)"
+    alike = scope.db.select_in(sql, [scope.key], scope.keys_of(ids))
+    return {name: older for name, older in alike if name in ids}
 
 
 def _ancestors(scope: ScopeReader, name: str | None) -> Iterator[str]:
     """The memory, what it supersedes, and so on. It ends even where the links are damaged."""
     seen = set()
-    while name and _is_name(name) and name not in seen and (found := _predecessors(scope, [name])):
+    while name and _is_name(name) and name not in seen and (found := _predecessors(scope, {name})):
         seen.add(name)
         yield name
         name = found.get(name)

@@ -1,7 +1,7 @@
 """Read one scope, inside one transaction."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -13,7 +13,7 @@ from retrieval.memory import Record, Stored
 from retrieval.store import rows
 from retrieval.store.base import Connection
 from retrieval.store.codec import are_bounded, are_unit, decode_tokens, decode_vectors
-from retrieval.store.schema import column_in, scope_key
+from retrieval.store.schema import checksum_of, column_in, scope_key
 
 logger = logging.getLogger("memsift")
 
@@ -38,38 +38,49 @@ class ScopeReader:
         """A random number. A scope that is erased and made again gets another one."""
         self.revision: int = row[2] if row else 0
         self.next_serial: int = row[3] if row else 0
-        self.generation: int = row[4] if row else 0
-        self.dimensions: int | None = row[5] if row else None
-        self.lineage = self.life, self.generation, db.epoch
+        self.generation: int = row[5] if row else 0
+        self.dimensions: int | None = row[6] if row else None
+        self.is_sound = not row or db.format < 3 or checksum_of(*row[:4]) == row[4]
+        if not self.is_sound:
+            self._recover(row)
+        self.lineage = self.life, self.generation, db.epoch, db.format
         """Revisions can be compared only while this stays the same."""
-        self._select = select_memories(db.format, db.whole("memories")) + " WHERE scope = ?"
+        self._select = _select_memories(db.format, db.whole("memories"))
 
     def by_id(self, ids: Iterable[str], *, damaged: bool = False) -> dict[str, Stored]:
-        return {stored.record.id: stored for stored in self._among("id", ids, damaged)}
+        return {stored.record.id: stored for stored in self._named("id", set(ids), damaged)}
 
-    def by_serial(self, serials: Sequence[int]) -> list[Stored]:
+    def keys_of(self, ids: Collection[str]) -> Collection[object]:
+        """What the indexes hold for these ids. Other ids may have the same."""
+        return ids if self.db.format < 3 else set(map(rows.name_key, ids))
+
+    def by_serial(self, serials: Sequence[int], *, damaged: bool = False) -> list[Stored]:
         """The memories with these serials, in the same order."""
-        found = {stored.serial: stored for stored in self._among("serial", serials, False)}
+        found = {stored.serial: stored for stored in self._among("serial", serials, damaged)}
         return [found[serial] for serial in serials if serial in found]
 
     def successors(self, ids: Iterable[str], *, damaged: bool = False) -> list[Stored]:
         """The memories that supersede one of `ids`, in insertion order."""
-        return sorted(self._among("supersedes", ids, damaged), key=lambda stored: stored.serial)
+        return sorted(self._named("supersedes", set(ids), damaged), key=lambda one: one.serial)
 
     def pinned(self) -> list[Stored]:
         """The pinned memories, hidden ones too, in insertion order."""
-        if self.db.format == 1:
-            return []
         return sorted(self._where("pinned = 1"), key=lambda stored: stored.serial)
 
     def in_session(self, session: str, limit: int) -> list[Stored]:
         """The last `limit` memories of a session, in insertion order."""
-        latest = "session = ? ORDER BY serial DESC LIMIT ?"
-        if self.db.format == 1:
-            return self._where(latest, session, limit)[::-1]
-        return self._where(
-            f"session_key = ? AND {latest}", rows.session_key(session), session, limit
-        )[::-1]
+        latest = "session_key = ? AND session = ? ORDER BY serial DESC LIMIT ?"
+        return self._where(latest, rows.name_key(session), session, limit)[::-1]
+
+    def by_session(self) -> Iterator[Stored]:
+        """All memories by their session's key, those without one first, and then by serial."""
+        for page in self._paged("session_key IS NULL AND serial > ? ORDER BY serial"):
+            yield from self._sound(page)
+        sql = f"{self._select} AND session_key IS NOT NULL AND (session_key, serial) > (?, ?) "
+        sql, after = f"{sql} ORDER BY session_key, serial LIMIT {_PAGE}", (-1, -1)
+        while page := self._stored(found := self._all(sql, *after), damaged=True):
+            after = found[-1][rows.COLUMNS.index("session_key")], page[-1].serial
+            yield from self._sound(page)
 
     def listing(self, limit: int | None = None, offset: int = 0) -> list[Stored]:
         """In insertion order. A damaged memory still counts towards `limit` and `offset`."""
@@ -80,9 +91,7 @@ class ScopeReader:
 
     def pages(self, *, damaged: bool = False) -> Iterator[list[Stored]]:
         """All memories in insertion order, some at a time."""
-        sql, after = f"{self._select} AND serial > ? ORDER BY serial LIMIT {_PAGE}", -1
-        while page := self._stored(self._all(sql, after), damaged=True):
-            after = page[-1].serial
+        for page in self._paged("serial > ? ORDER BY serial"):
             yield page if damaged else self._sound(page)
 
     def between(self, start: int, end: int) -> list[Stored]:
@@ -96,8 +105,8 @@ class ScopeReader:
 
     def count_passages(self, start: int, end: int) -> int:
         """How many passages the same memories have."""
-        sql = f"SELECT sum({column_in(self.db.format, 'passages')}) FROM memories WHERE scope = ?"
-        return int(self._all(f"{sql} AND serial >= ? AND serial < ?", start, end)[0][0] or 0)
+        sql = "SELECT sum(passages) FROM memories WHERE scope = ? AND serial >= ? AND serial < ?"
+        return int(self._all(sql, start, end)[0][0] or 0)
 
     def count(self) -> int:
         return int(self._all("SELECT count(*) FROM memories WHERE scope = ?")[0][0])
@@ -120,7 +129,7 @@ class ScopeReader:
         vectors = decode_vectors(b"".join(data), passages, dimensions)
         if vectors is not None and are_bounded(vectors):
             return vectors
-        sql = f"SELECT serial, id, {column_in(self.db.format, 'passages')} FROM memories"
+        sql = f"SELECT serial, id, passages FROM {self.db.whole('memories')}"
         found = self.db.select_in(f"{sql} WHERE scope = ? AND serial IN (...)", [self.key], serials)
         known, parts = {serial: rest for serial, *rest in found}, []
         for serial, own in zip(serials, data, strict=True):
@@ -144,8 +153,6 @@ class ScopeReader:
 
     def tokens(self, passages: Sequence[tuple[int, int]]) -> list[bytes | None]:
         """The token data of each (serial, passage number), or None if it is absent or damaged."""
-        if self.db.format == 1:
-            return [None] * len(passages)
         sql = f"SELECT serial, passage, data FROM {self.db.whole('tokens')} WHERE scope = ?"
         sql += " AND generation = ? AND serial = one AND passage = other"
         wanted = [(int(serial), int(passage)) for serial, passage in passages]
@@ -156,12 +163,11 @@ class ScopeReader:
     def tokens_by_memory(self, memories: Sequence[Stored]) -> list[list[bytes] | None]:
         """Each memory's token data, which is empty if it has none, and None if it is damaged."""
         found: dict[int, list[Any]] = {one.serial: [] for one in memories}
-        if self.db.format > 1:
-            sql = f"SELECT serial, passage, data FROM {self.db.whole('tokens')} WHERE scope = ?"
-            sql += " AND generation = ? AND serial IN (...)"
-            held = self.db.select_in(sql, [self.key, self.generation], found)
-            for serial, _, data in sorted(held, key=lambda row: row[1]):
-                found[serial].append(decode_tokens(data))
+        sql = f"SELECT serial, passage, data FROM {self.db.whole('tokens')} WHERE scope = ?"
+        sql += " AND generation = ? AND serial IN (...)"
+        held = self.db.select_in(sql, [self.key, self.generation], found)
+        for serial, _, data in sorted(held, key=lambda row: row[1]):
+            found[serial].append(decode_tokens(data))
         return [
             own if None not in own and len(own) in (0, len(one.spans)) else None
             for one, own in zip(memories, found.values(), strict=True)
@@ -189,19 +195,39 @@ class ScopeReader:
         """One field of every memory that has it, by serial."""
         if field not in Record._fields:
             raise ValueError(f"{field!r} is not a field of a memory.")
-        format = self.db.format
-        column, source = column_in(format, field), self.db.whole("memories")
-        rest = f"FROM {source} WHERE scope = ? AND {column} IS NOT NULL"
+        rest = f"FROM {self.db.whole('memories')} WHERE scope = ? AND {field} IS NOT NULL"
         if field == "derived_from":
             linked = [serial for (serial,) in self._all(f"SELECT serial {rest}")]
             return {one.serial: one.record.derived_from for one in self.by_serial(linked)}
         if field in rows.PARTS:
-            found = self._all(f"SELECT serial, {column}, {column_in(format, 'checksum')} {rest}")
-            return {
-                at: own for at, own, checksum in found if rows.holds(field, own, checksum, format)
-            }
-        found = self._all(f"SELECT serial, {column} {rest}")
+            found = self._all(f"SELECT serial, {field}, checksum {rest}")
+            return {at: own for at, own, checksum in found if rows.holds(field, own, checksum)}
+        found = self._all(f"SELECT serial, {field} {rest}")
         return {at: bool(own) for at, own in found} if field == "pinned" else dict(found)
+
+    def _recover(self, damaged_state: Sequence[Any]) -> None:
+        """Work the scope's counters out from its rows. The next write saves them."""
+
+        def highest(column: str, *tables: str) -> int:
+            sql = f"SELECT coalesce(max({column}), -1) FROM {{}} WHERE scope = ?"
+            return max(int(self._all(sql.format(table))[0][0]) for table in tables)
+
+        # Under another life, no index and no snapshot that rests on the lost ones is used.
+        self.life = checksum_of(*damaged_state)
+        self.revision = highest("revision", "memories", "deletions") + 1
+        self.next_serial = highest("serial", "memories", "deletions", "items") + 1
+
+    def _paged(self, condition: str) -> Iterator[list[Stored]]:
+        sql, after = f"{self._select} AND {condition} LIMIT {_PAGE}", -1
+        while page := self._stored(self._all(sql, after), damaged=True):
+            after = page[-1].serial
+            yield page
+
+    def _named(self, field: str, names: set[str], damaged: bool) -> list[Stored]:
+        alike = self._among(column_in(self.db.format, f"{field}_key"), self.keys_of(names), True)
+        found = [one for one in alike if getattr(one.record, field) in names]
+        # Damage can turn an id into another memory's. Then it is the damaged one that is deleted.
+        return sorted(found, key=lambda one: bool(one.damage)) if damaged else self._sound(found)
 
     def _vector_data(self, serials: Sequence[int]) -> list[bytes]:
         sql = f"SELECT serial, data FROM {self.db.whole('vectors')} WHERE scope = ?"
@@ -246,15 +272,16 @@ class ScopeReader:
 
 
 @cache
-def select_memories(format: int, source: str) -> str:
-    """The start of a statement whose rows `rows.read` takes."""
-    return f"SELECT {', '.join(column_in(format, name) for name in rows.COLUMNS)} FROM {source}"
+def _select_memories(format: int, source: str) -> str:
+    columns = ", ".join(column_in(format, name) for name in rows.COLUMNS)
+    return f"SELECT {columns} FROM {source} WHERE scope = ?"
 
 
 @cache
 def select_state(format: int) -> str:
+    instance, checksum = (column_in(format, name) for name in ("instance", "scopes.checksum"))
     return (
-        f"SELECT scope, {column_in(format, 'incarnation')}, revision, next_serial, "
+        f"SELECT scope, {instance}, revision, next_serial, {checksum}, "
         "(SELECT generation FROM embedders WHERE active = 1), "
         "(SELECT dimensions FROM embedders WHERE active = 1), name FROM scopes WHERE scope = ?"
     )

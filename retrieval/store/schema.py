@@ -3,6 +3,8 @@
 from hashlib import blake2b
 from typing import NamedTuple
 
+from xxhash import xxh32_intdigest
+
 from retrieval.errors import StoreError
 
 FORMAT_VERSION = 3
@@ -52,11 +54,12 @@ TABLES = {
         {
             "scope": _NUMBER,
             "name": _TEXT,
-            # Format 1 called it `life`, and memsift 0.1.0 reads that before anything else of a
-            # scope. The new name stops such a process, which would erase a memory only in part.
-            "incarnation": _NUMBER,
+            # Every release reads this before anything else of a scope, and each format has had
+            # another name for it. So a process of an earlier release fails on a migrated store.
+            "instance": _NUMBER,
             "revision": _NUMBER,
             "next_serial": _NUMBER,
+            "checksum": _NUMBER,
         },
         "scope",
     ),
@@ -83,6 +86,8 @@ TABLES = {
             "derived_from": "TEXT",
             "passages": _NUMBER,
             "session_key": "BIGINT",
+            "id_key": _NUMBER,
+            "supersedes_key": "BIGINT",
             "pinned": _NUMBER,
             "checksum": _BYTES,
             "tags": "TEXT",
@@ -95,6 +100,8 @@ TABLES = {
         # The text is last, so that reading the others never walks its overflow pages.
         private=(
             "checksum",
+            "id",
+            "supersedes",
             "speaker",
             "session",
             "tags",
@@ -120,9 +127,9 @@ TABLES = {
         "scope, serial, generation, passage",
         private=("data",),
     ),
-    # A serial and an id: two long ids would not fit in a key of PostgreSQL's.
+    # A memory's serial, and the key of an id that it is derived from.
     "derivations": Table(
-        {"scope": _NUMBER, "serial": _NUMBER, "source": _TEXT},
+        {"scope": _NUMBER, "serial": _NUMBER, "source": _NUMBER},
         "scope, serial, source",
     ),
     "deletions": Table(
@@ -136,6 +143,7 @@ TABLES = {
             "stamp": _TEXT,
             "revision": _NUMBER,
             "through": _NUMBER,
+            "checksum": _NUMBER,
             "data": _BYTES,
         },
         "scope, block",
@@ -156,6 +164,7 @@ TABLES = {
             "place": _NUMBER,
             "is_current": _NUMBER,
             "state": _NUMBER,
+            "checksum": _NUMBER,
         },
         "scope, serial, source",
         is_narrow=False,
@@ -169,43 +178,45 @@ TABLES = {
     ),
 }
 
-INDEXES_OF_FORMAT_1 = (
-    "CREATE UNIQUE INDEX memories_by_id ON memories (scope, id)",
-    "CREATE INDEX memories_by_revision ON memories (scope, revision)",
-    "CREATE INDEX successors ON memories (scope, supersedes) WHERE supersedes IS NOT NULL",
-    "CREATE INDEX derivations_by_source ON derivations (scope, source)",
-)
-INDEXES_OF_FORMAT_2 = (
-    "CREATE INDEX pins ON memories (scope, pinned) WHERE pinned = 1",
-    "CREATE INDEX sessions ON memories (scope, session_key, serial) WHERE session_key IS NOT NULL",
-    "CREATE INDEX scopes_by_name ON scopes (name COLLATE {byte_order})",
-)
-INDEXES_OF_FORMAT_3 = (
-    "CREATE INDEX items_by_source ON items (scope, source, state)",
-    "CREATE INDEX items_by_name ON items (scope, name) WHERE name IS NOT NULL",
-    "CREATE INDEX items_by_mark ON items (scope, mark, time) WHERE name IS NULL",
-    "CREATE INDEX turns ON items (scope, session, place, serial, source) WHERE session IS NOT NULL",
-    "CREATE INDEX given_by_session ON given (scope, session)",
-)
-INDEXES = (*INDEXES_OF_FORMAT_1, *INDEXES_OF_FORMAT_2, *INDEXES_OF_FORMAT_3)
+_INDEXES = {
+    "scopes_by_name": "scopes (name COLLATE {byte_order})",
+    "memories_by_id": "memories (scope, id_key)",
+    "memories_by_revision": "memories (scope, revision)",
+    "successors": "memories (scope, supersedes_key) WHERE supersedes_key IS NOT NULL",
+    "pins": "memories (scope, pinned) WHERE pinned = 1",
+    "sessions": "memories (scope, session_key, serial) WHERE session_key IS NOT NULL",
+    "derivations_by_source": "derivations (scope, source)",
+    "items_by_source": "items (scope, source, state)",
+    "items_by_name": "items (scope, name) WHERE name IS NOT NULL",
+    "items_by_mark": "items (scope, mark, time) WHERE name IS NULL",
+    "turns": "items (scope, session, place, serial, source) WHERE session IS NOT NULL",
+    "given_by_session": "given (scope, session)",
+}
+INDEXES = [f"CREATE INDEX IF NOT EXISTS {name} ON {what}" for name, what in _INDEXES.items()]
 
-_IN_FORMAT_1 = {
-    "incarnation": "life",
-    "tags": "CAST(NULL AS TEXT)",
-    "pinned": "0",
-    "checksum": "NULL",
-    "passages": "coalesce(1 + length(passage_ends) - length(replace(passage_ends, ',', '')), 1)",
+_IN_FORMAT_2 = {
+    "instance": "incarnation",
+    "id_key": "id",
+    "supersedes_key": "supersedes",
+    "scopes.checksum": "NULL",
+    "snapshots.checksum": "NULL",
 }
 
 
 def column_in(format: int, name: str) -> str:
     """What to select for a column, in a store of this format."""
-    return _IN_FORMAT_1.get(name, name) if format == 1 else name
+    return _IN_FORMAT_2.get(name, name) if format == 2 else name
+
+
+def checksum_of(*values: object) -> int:
+    """For the short rows by which memories are found, and which no checksum of theirs covers."""
+    return xxh32_intdigest(" ".join(map(str, values)).encode(errors="replace"))
 
 
 def scope_key(name: str) -> int:
     """Never 0. It follows from the name, so all of a scope's rows are found on one shard."""
-    return int.from_bytes(blake2b(name.encode(), digest_size=8).digest(), signed=True) or 1
+    digest = blake2b(name.encode(errors="replace"), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True) or 1
 
 
 def check_version(version: int, label: str) -> int:

@@ -3,19 +3,20 @@
 A snapshot is dropped in the transaction that changes a memory in it, so one that exists is true.
 """
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 from retrieval.store.reader import ScopeReader
+from retrieval.store.schema import checksum_of, column_in
 
 BLOCK = 4096
-_ALL = range(2**62)
+_ALL = range(-(2**63), 2**63 - 1)
 
 
 class Snapshot(NamedTuple):
     block: int
     stamp: str
-    """Says which code, zone and embedder made it."""
+    """Says which code, zone and embedder made it. Empty if the row is damaged."""
     revision: int
     through: int
     """It holds the block's memories with a lower serial."""
@@ -23,37 +24,53 @@ class Snapshot(NamedTuple):
 
 
 def read(scope: ScopeReader, blocks: range = _ALL) -> list[Snapshot]:
-    return _where(scope, " AND block >= ? AND block < ?", blocks.start, blocks.stop)
+    sql = f"{_select(scope, 'data')} AND block >= ? AND block < ?"
+    found = scope.db.rows(sql, [scope.key, blocks.start, blocks.stop])
+    return [_checked(scope, row) for row in found]
 
 
 def extents(scope: ScopeReader, stamp: str, blocks: Iterable[int]) -> dict[int, int]:
     """For those of `blocks` that have a snapshot with this stamp, its `through`."""
-    sql = "SELECT block, through FROM snapshots WHERE scope = ? AND stamp = ? AND block IN (...)"
-    return dict(scope.db.select_in(sql, [scope.key, stamp], blocks))
+    return {one.block: one.through for one in _heads(scope, blocks) if one.stamp == stamp}
 
 
 def write(scope: ScopeReader, snapshot: Snapshot) -> None:
-    scope.db.execute(
-        "DELETE FROM snapshots WHERE scope = ? AND block = ?", [scope.key, snapshot.block]
-    )
-    scope.db.insert("snapshots", ["scope", *Snapshot._fields], [(scope.key, *snapshot)])
+    _delete(scope, snapshot.block)
+    row = (scope.key, *snapshot, checksum_of(*snapshot[:-1]))
+    scope.db.insert("snapshots", ["scope", *Snapshot._fields, "checksum"], [row])
 
 
 def drop(scope: ScopeReader, serials: Iterable[int]) -> list[Snapshot]:
     """Remove and return the snapshots that hold one of these memories."""
     lowest = {serial // BLOCK: serial for serial in sorted(serials, reverse=True)}
     dropped = []
-    for block, serial in lowest.items():
-        where = " AND block = ? AND through > ?"
-        dropped += _where(scope, where, block, serial)
-        scope.db.execute(
-            f"DELETE FROM snapshots WHERE scope = ?{where}", [scope.key, block, serial]
-        )
+    for head in _heads(scope, lowest):
+        if not head.stamp or head.through > lowest[head.block]:
+            dropped += read(scope, range(head.block, head.block + 1))
+            _delete(scope, head.block)
     return dropped
 
 
-def _where(scope: ScopeReader, condition: str, *values: int) -> list[Snapshot]:
-    sql = f"SELECT {', '.join(Snapshot._fields)} FROM {scope.db.whole('snapshots')} WHERE scope = ?"
-    found = map(Snapshot._make, scope.db.rows(sql + condition, [scope.key, *values]))
-    # Damage can turn bytes into another type. Empty bytes fail the checksum as any others would.
-    return [one if isinstance(one.data, bytes) else one._replace(data=b"") for one in found]
+def _delete(scope: ScopeReader, block: int) -> None:
+    sql = "DELETE FROM snapshots WHERE scope = ? AND block = ?"
+    scope.db.executemany(sql, [(scope.key, block)])
+
+
+def _heads(scope: ScopeReader, blocks: Iterable[int]) -> list[Snapshot]:
+    """Without their data."""
+    sql = f"{_select(scope, 'NULL')} AND block IN (...)"
+    return [_checked(scope, row) for row in scope.db.select_in(sql, [scope.key], blocks)]
+
+
+def _select(scope: ScopeReader, data: str) -> str:
+    checksum, source = column_in(scope.db.format, "snapshots.checksum"), scope.db.whole("snapshots")
+    return (
+        f"SELECT block, stamp, revision, through, {data}, {checksum} FROM {source} WHERE scope = ?"
+    )
+
+
+def _checked(scope: ScopeReader, row: Sequence[Any]) -> Snapshot:
+    if scope.db.format > 2 and checksum_of(*row[:4]) != row[-1]:
+        return Snapshot(row[0], "", 0, 0, b"")
+    # Damage can turn bytes into another type. Empty bytes fail their checksum as any others would.
+    return Snapshot._make([*row[:4], row[4] if isinstance(row[4], bytes) else b""])

@@ -2,16 +2,27 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from retrieval.errors import StoreError
 from retrieval.memory import Stored
-from retrieval.store import generations
+from retrieval.store import generations, items
+from retrieval.store.adoption import adopt
 from retrieval.store.generations import Embedded
 from retrieval.store.reader import ScopeReader
+from retrieval.store.schema import TABLES
 from retrieval.store.writer import ScopeWriter
 
 T = TypeVar("T")
+
+_AT_ONCE = 4096
+
+
+def is_empty(scope: ScopeReader) -> bool:
+    """Whether it has no memory, and no record of one that was deleted."""
+    tables = ["memories", "items"] if scope.db.format > 2 else ["memories"]
+    sql = "SELECT 1 FROM {} WHERE scope = ? LIMIT 1"
+    return not any(scope.db.rows(sql.format(table), [scope.key]) for table in tables)
 
 
 def copy_scope(source: ScopeReader, target: ScopeWriter) -> None:
@@ -24,15 +35,34 @@ def copy_scope(source: ScopeReader, target: ScopeWriter) -> None:
     for page, retired, embedded in _read(source, _contents(source)):
         target.insert(page, retired)
         generations.insert(target, target.generation, embedded)
+    if source.db.format < 3:
+        return adopt(target)
+    for table, rows in _read(source, _record(source)):
+        target.db.insert(table, TABLES[table].columns, rows)
+    return None
 
 
 def hold_the_same(one: ScopeReader, other: ScopeReader) -> bool:
     def contents(scope: ScopeReader) -> Iterator[object]:
         yield scope.retired()
         yield from scope.pages(damaged=True)
+        if min(one.db.format, other.db.format) > 2:
+            yield from _record(scope)
 
     pairs = zip_longest(*(_read(scope, contents(scope)) for scope in (one, other)))
     return all(left == right for left, right in pairs)
+
+
+def _record(scope: ScopeReader) -> Iterator[tuple[str, list[Any]]]:
+    """The rows of the record of sources, by table and some at a time, with their checksums."""
+    for name in ("items", "given"):
+        table = TABLES[name]
+        sql = f"SELECT {', '.join(table.columns)} FROM {name} WHERE scope = ? "
+        sql += f"AND serial >= ? AND serial < ? ORDER BY {table.key}"
+        for start in range(0, scope.next_serial, _AT_ONCE):
+            if rows := scope.db.rows(sql, [scope.key, start, start + _AT_ONCE]):
+                yield name, rows
+    yield "files", sorted((scope.key, *file) for file in items.paths(scope).items())
 
 
 def _contents(

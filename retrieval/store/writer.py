@@ -1,6 +1,7 @@
 """Change one scope, inside one transaction."""
 
 import secrets
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from retrieval.store import generations, items, links, rows, snapshots
 from retrieval.store.base import Connection
 from retrieval.store.generations import DERIVED, Embedded
 from retrieval.store.reader import ScopeReader
-from retrieval.store.schema import TABLES, scope_key
+from retrieval.store.schema import TABLES, checksum_of, scope_key
 
 
 class Draft(NamedTuple):
@@ -25,6 +26,8 @@ class Draft(NamedTuple):
 
 
 _ERASED_AT_ONCE = 4096
+# Private columns are never updated, so a memory is changed by writing these rows again.
+_OWN_TABLES = ("memories", "derivations")
 _UNUSED: dict[str, Any] = {"superseded_at": None, "access_count": 0, "last_accessed": None}
 
 
@@ -34,16 +37,17 @@ class ScopeWriter(ScopeReader):
     def __init__(self, db: Connection, name: str, *, create: bool) -> None:
         super().__init__(db, name)
         if create and not self.key:
+            state = scope_key(name), secrets.randbits(63), 0, 0
             # If another writer has just made it, the update locks its row against an erasure.
             db.executemany(
-                "INSERT INTO scopes (scope, name, incarnation, revision, next_serial) "
-                "VALUES (?, ?, ?, 0, 0) "
+                "INSERT INTO scopes (scope, instance, revision, next_serial, checksum, name) "
+                "VALUES (?, ?, ?, ?, ?, ?) "
                 "ON CONFLICT (scope) DO UPDATE SET revision = scopes.revision",
-                [(scope_key(name), name, secrets.randbits(63))],
+                [(*state, checksum_of(*state), name)],
             )
             super().__init__(db, name)
         self.revision += 1
-        self._set("revision", self.revision)
+        self._save_state()
         self.erased_something = False
         self.new_serials = range(0)
         self.has_long_text = False
@@ -72,10 +76,12 @@ class ScopeWriter(ScopeReader):
             else Stored(serial=next(fresh), **_UNUSED, **_written(draft))
             for draft in drafts
         ]
-        sql = "SELECT serial, retired_at FROM memories WHERE scope = ? AND serial IN (...)"
-        retired = dict(self.db.select_in(sql, [self.key], (one.serial for one in old.values())))
-        # Private columns are never updated, so a memory is replaced by a new row of its serial.
-        self._delete_rows(old.values(), ["memories", "derivations"])
+        retired = self._retired_among(old.values())
+        for one in old.values():
+            if "links" in one.damage and retired[one.serial] != one.superseded_at:
+                del retired[one.serial]
+        self.erased_something |= bool(old)
+        self._delete_rows(old.values(), _OWN_TABLES)
         self.insert(memories, retired)
         self.has_long_text |= any(draft.passage_ends for draft in drafts)
         embedded = {
@@ -103,35 +109,42 @@ class ScopeWriter(ScopeReader):
             # What was just written must not rest on something that its own change erased.
             links.check_sources(self, records.values())
         linked = (*(one.record for one in old.values()), *records.values())
-        self._restate({one.supersedes for one in linked if one.supersedes})
+        mended = (name for name, one in old.items() if one.damage)
+        self._restate({*mended, *(one.supersedes for one in linked if one.supersedes)})
         return {one.record.id: one.serial for one in memories}
 
     def insert(self, memories: Sequence[Stored], retired: Mapping[int, int | None]) -> None:
         """Write rows under serials that have none. `retired` is as `ScopeReader.retired` gives."""
-        self._insert(
-            "memories",
-            ["revision", "retired_at", *rows.WRITTEN],
-            ((self.revision, retired.get(one.serial), *rows.row_of(one)) for one in memories),
+        new = (rows.row_of(one, retired.get(one.serial), self.revision) for one in memories)
+        self._insert("memories", rows.COLUMNS, new)
+        sources = (
+            (one.serial, key) for one in memories for key in self.keys_of(one.record.sources)
         )
-        self._insert(
-            "derivations",
-            ["serial", "source"],
-            ((one.serial, source) for one in memories for source in one.record.sources),
-        )
+        self._insert("derivations", ["serial", "source"], sources)
 
     def restore(self, histories: Mapping[str, History]) -> None:
         """Counts only rise, so that an old export cannot undo what happened since."""
         for name, stored in self.by_id(histories).items():
-            since, count, last = histories[name]
+            _, count, last = histories[name]
             if count > stored.access_count or (last is not None and stored.last_accessed is None):
                 self.db.execute(
                     "UPDATE memories SET access_count = ?, last_accessed = ? "
-                    "WHERE scope = ? AND id = ?",
-                    [max(count, stored.access_count), last, self.key, name],
+                    "WHERE scope = ? AND serial = ?",
+                    [max(count, stored.access_count), last, self.key, stored.serial],
                 )
-            if since is not None:
-                self._retire(name, since)
-                self._restate([name])
+        times = ((name, one.superseded_at) for name, one in histories.items())
+        self._restate((), [(name, since) for name, since in times if since is not None])
+
+    def mend(self, damaged: Sequence[Stored]) -> None:
+        """Work out again all that follows from these memories' fields."""
+        self._rewrite(damaged, always=True)
+
+    def renew(self) -> None:
+        """Make every process build its index of the scope again, from the memories alone."""
+        self.life = secrets.randbits(63)
+        self._save_state()
+        for table in ("deletions", "snapshots"):
+            self._each(f"DELETE FROM {table} WHERE scope = ?", [()])
 
     def delete(self, ids: Collection[str]) -> int:
         doomed = self.by_id({*ids, *links.derived_from(self, ids, spared=())}, damaged=True)
@@ -155,70 +168,62 @@ class ScopeWriter(ScopeReader):
         taken = range(self.next_serial, self.next_serial + count)
         self.next_serial += count
         self.new_serials = range(self.next_serial - count - len(self.new_serials), self.next_serial)
-        self._set("next_serial", self.next_serial)
+        self._save_state()
         return taken
 
-    def _set(self, column: str, value: int) -> None:
-        self.db.executemany(f"UPDATE scopes SET {column} = ? WHERE scope = ?", [(value, self.key)])
+    def _save_state(self) -> None:
+        state = self.life, self.revision, self.next_serial
+        self.db.executemany(
+            "UPDATE scopes SET instance = ?, revision = ?, next_serial = ?, checksum = ? "
+            "WHERE scope = ?",
+            [(*state, checksum_of(self.key, *state), self.key)],
+        )
 
     def _remove(self, doomed: dict[str, Stored]) -> None:
-        self._close_gaps(doomed)
-        self._delete_rows(doomed.values(), ["memories", "derivations", "given", *DERIVED])
+        """Chains stay whole, and what the doomed memories superseded stays hidden."""
+        self.erased_something |= bool(doomed)
+        survivors = [s for s in self.successors(doomed, damaged=True) if s.record.id not in doomed]
+        self._delete_rows(doomed.values(), [*_OWN_TABLES, "given", *DERIVED])
+        self._rewrite([_relinked(one, doomed) for one in survivors], always=True)
+        older = ((one.record.supersedes, _superseding_time(one)) for one in doomed.values())
+        self._restate((), [(name, since) for name, since in older if name])
         items.raise_state(self, (one.serial for one in doomed.values()), items.State.DELETED)
         gone = ((self.revision, stored.serial) for stored in doomed.values())
         self._insert("deletions", ["revision", "serial"], gone)
 
     def _delete_rows(self, memories: Iterable[Stored], tables: Sequence[str]) -> None:
         if serials := [(stored.serial,) for stored in memories]:
-            self.erased_something = True
             self.dropped += snapshots.drop(self, (serial for (serial,) in serials))
             for table in tables:
                 self._each(f"DELETE FROM {table} WHERE scope = ? AND serial = ?", serials)
 
-    def _close_gaps(self, doomed: dict[str, Stored]) -> None:
-        """Keep chains whole, and keep hidden what the doomed memories superseded."""
-        for stored in doomed.values():
-            if stored.record.supersedes:
-                self._retire(stored.record.supersedes, _superseding_time(stored))
-        for successor in self.successors(doomed, damaged=True):
-            if successor.record.id in doomed:
-                continue
-            older = successor.record.supersedes
-            # The count bounds the walk even if damage has closed a cycle.
-            for _ in doomed:
-                if older is None or older not in doomed:
-                    break
-                older = doomed[older].record.supersedes
-            self._change(successor.record.id, "supersedes", older)
+    def _restate(self, ids: Iterable[str], retiring: Sequence[tuple[str, int]] = ()) -> None:
+        """Work out again since when each of these memories has been superseded.
 
-    def _retire(self, memory_id: str, since: int) -> None:
-        self.db.execute(
-            "UPDATE memories SET retired_at = ? WHERE scope = ? AND id = ? "
-            "AND (retired_at IS NULL OR retired_at > ?)",
-            [since, self.key, memory_id, since],
-        )
+        retiring: more ids, each with the time since which a deleted memory had superseded it.
+        """
+        earliest = dict(sorted(retiring, reverse=True))
+        self._rewrite([*self.by_id({*ids, *earliest}, damaged=True).values()], earliest)
 
-    def _restate(self, ids: Iterable[str]) -> None:
-        """Work out again since when each of these memories has been superseded."""
-        for memory_id in ids:
-            row = self.db.execute(
-                "SELECT superseded_at, retired_at FROM memories WHERE scope = ? AND id = ?",
-                [self.key, memory_id],
-            ).fetchone()
-            if row is None:
-                continue
-            times = list(map(_superseding_time, self.successors([memory_id], damaged=True)))
-            since = min(times if row[1] is None else [*times, row[1]], default=None)
-            if since != row[0]:
-                self._change(memory_id, "superseded_at", since)
+    def _rewrite(
+        self, memories: Sequence[Stored], retiring: Mapping[str, int] = {}, *, always: bool = False
+    ) -> None:
+        retired, times, changed = self._retired_among(memories), defaultdict(list), []
+        for one in self.successors((one.record.id for one in memories), damaged=True):
+            times[one.record.supersedes].append(_superseding_time(one))
+        for one in memories:
+            at = _earliest(retired[one.serial], retiring.get(one.record.id))
+            damage = tuple(part for part in one.damage if part != "bookkeeping")
+            new = one._replace(superseded_at=_earliest(at, *times[one.record.id]), damage=damage)
+            if always or (new, at) != (one, retired[one.serial]):
+                retired[one.serial] = at
+                changed.append(new)
+        self._delete_rows(changed, _OWN_TABLES)
+        self.insert(changed, retired)
 
-    def _change(self, memory_id: str, column: str, value: object) -> None:
-        self.db.execute(
-            f"UPDATE memories SET {column} = ?, revision = ? WHERE scope = ? AND id = ?",
-            [value, self.revision, self.key, memory_id],
-        )
-        sql = "SELECT serial FROM memories WHERE scope = ? AND id = ?"
-        self.dropped += snapshots.drop(self, (at for (at,) in self._all(sql, memory_id)))
+    def _retired_among(self, memories: Iterable[Stored]) -> dict[int, int | None]:
+        sql = "SELECT serial, retired_at FROM memories WHERE scope = ? AND serial IN (...)"
+        return dict(self.db.select_in(sql, [self.key], (one.serial for one in memories)))
 
     def _insert(self, table: str, columns: Sequence[str], values: Iterable[Sequence[Any]]) -> None:
         self.db.insert(table, ["scope", *columns], ((self.key, *row) for row in values))
@@ -232,14 +237,30 @@ def count_access(scope: ScopeReader, ids: Iterable[str], now: int) -> None:
     """No index holds these columns, so the scope's revision stays as it is."""
     scope.db.executemany(
         "UPDATE memories SET access_count = access_count + 1, last_accessed = ? "
-        "WHERE scope = ? AND id = ?",
-        ((now, scope.key, name) for name in ids),
+        f"WHERE scope = ? AND serial = (SELECT serial FROM {scope.db.whole('memories')} "
+        "WHERE scope = ? AND id_key = ? AND id = ? LIMIT 1)",
+        ((now, scope.key, scope.key, rows.name_key(name), name) for name in ids),
     )
 
 
 def _written(draft: Draft) -> dict[str, Any]:
     """The fields of a Stored that a draft decides."""
     return {name: getattr(draft, name) for name in Draft._fields[:-1]} | {"damage": ()}
+
+
+def _relinked(successor: Stored, doomed: Mapping[str, Stored]) -> Stored:
+    """It supersedes the nearest memory of its chain that stays."""
+    older = successor.record.supersedes
+    # The count bounds the walk even if damage has closed a cycle.
+    for _ in doomed:
+        if older is None or older not in doomed:
+            break
+        older = doomed[older].record.supersedes
+    return successor._replace(record=successor.record._replace(supersedes=older))
+
+
+def _earliest(*times: int | None) -> int | None:
+    return min((one for one in times if isinstance(one, int)), default=None)
 
 
 def _superseding_time(successor: Stored) -> int:

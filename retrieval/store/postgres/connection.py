@@ -119,7 +119,7 @@ class PostgresConnection:
             lock, idle = _LOCKS[access]
             self._add(*_BEGIN_WRITING, f"SET LOCAL idle_in_transaction_session_timeout = '{idle}s'")
             self._add_until_deadline(f"SELECT {lock}({_STORE_LOCK})")
-        elif known_format == 1:
+        elif 0 < known_format < FORMAT_VERSION:
             # A snapshot does not hide a migration's new tables, so one must not be under way.
             self._add(*_BEGIN_READING, "LOCK TABLE format IN ACCESS SHARE MODE")
         else:

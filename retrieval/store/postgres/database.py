@@ -10,8 +10,8 @@ from psycopg import errors
 
 from retrieval.errors import StoreError
 from retrieval.libraries import first_line
-from retrieval.store import retries
-from retrieval.store.base import LOCKED, Connection, NoStoreError, lock_deadline, warn_of_format_1
+from retrieval.store import migration, retries
+from retrieval.store.base import LOCKED, Connection, NoStoreError, lock_deadline
 from retrieval.store.connections import ConnectionPool
 from retrieval.store.interrupts import guarded
 from retrieval.store.postgres import tables
@@ -44,7 +44,7 @@ class PostgresDatabase:
         # Writers to one scope wait here, where they hold no connection.
         self._scopes = Line(f"{self.label} {LOCKED}.")
         self._writers = Line(f"{self.label} {LOCKED}.", CONNECTIONS - _KEPT_FOR_READERS)
-        self._format = 0
+        self.format = 0
         self._has_answered = False
         self._outage: tuple[float, float] | None = None
         """When the first and the last attempt failed, if none has succeeded since."""
@@ -61,7 +61,7 @@ class PostgresDatabase:
     def writing(
         self, scopes: Collection[str] = (), *, alone: bool = False
     ) -> Generator[Connection, None, None]:
-        if self._format != FORMAT_VERSION:
+        if self.format != FORMAT_VERSION:
             self._bring_up_to_date()
         deadline, receipt = lock_deadline(), None
         with self._scopes.turn(Ticket(scopes), deadline), self._writers.turn(Ticket(), deadline):
@@ -100,16 +100,14 @@ class PostgresDatabase:
 
     def _open(self, read_only: bool) -> None:
         with self.reading() as db:
-            self._format = tables.version(db, self.label)
-        if self._format == 0 and read_only:
+            self.format = tables.version(db, self.label)
+        if self.format == 0 and read_only:
             raise NoStoreError(f"There is no store in {self.label}.")
-        if self._format != FORMAT_VERSION and not read_only:
+        if self.format != FORMAT_VERSION and not read_only:
             try:
                 self._bring_up_to_date()
             except StoreError as error:
-                if self._format == 0:
-                    raise
-                warn_of_format_1(error)
+                migration.carry_on(error, self.format)
 
     @retried
     def _bring_up_to_date(self) -> None:
@@ -118,10 +116,10 @@ class PostgresDatabase:
             found = tables.version(db, self.label)
             if found == 0:
                 tables.create(db, self.label)
-            elif found == 1:
-                tables.migrate(db, self.label)
+            elif found < FORMAT_VERSION:
+                tables.migrate(db, self.label, found)
             self._commit(db, [], time.monotonic() + retries.OUTAGE_SECONDS)
-        self._format = FORMAT_VERSION
+        self.format = FORMAT_VERSION
 
     def _commit(
         self, db: PostgresConnection, last_statements: Sequence[str], deadline: float
@@ -159,14 +157,19 @@ class PostgresDatabase:
             try:
                 with self._pool.lend(deadline) as db:
                     try:
-                        db.begin(access, self._format, deadline, scopes)
+                        db.begin(access, self.format, deadline, scopes)
                     except psycopg.Error as error:
                         if not db.is_open:
                             raise
                         raise self._failure(error, db) from None
                     self._has_answered, self._outage = True, None
                     if db.format:
-                        self._format = check_version(db.format, self.label)
+                        self.format = check_version(db.format, self.label)
+                    if db.format == 1 and access == "read":
+                        raise StoreError(
+                            f"{self.label} has format 1, which must be migrated before it can be "
+                            "read. Run `memsift upgrade` as the role that owns its tables."
+                        )
                     try:
                         yield db
                     except psycopg.Error as error:

@@ -1,22 +1,13 @@
 """Recognise the store's tables on a server, create them, or bring them to the present format."""
 
 from retrieval.errors import StoreError
-from retrieval.store import rows
+from retrieval.store import migration
 from retrieval.store.base import Connection
 from retrieval.store.postgres import receipts
 from retrieval.store.postgres.connection import SCHEMA
-from retrieval.store.reader import select_memories
-from retrieval.store.schema import (
-    FORMAT_VERSION,
-    INDEXES,
-    INDEXES_OF_FORMAT_2,
-    TABLES,
-    Table,
-    check_version,
-)
+from retrieval.store.schema import FORMAT_VERSION, INDEXES, TABLES, check_version
 
 PARTITIONS = 16
-_MIGRATED_AT_ONCE = 512
 _OWN = f"pg_class WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = '{SCHEMA}')"
 
 
@@ -43,66 +34,55 @@ def create(db: Connection, label: str) -> None:
     db.execute("INSERT INTO format VALUES (?)", [FORMAT_VERSION])
     for name in TABLES:
         _create_table(db, name)
+        _drop_statistics(db, name)
     for statement in (*INDEXES, *receipts.DEFINITIONS):
         db.execute(statement.format(byte_order=db.byte_order))
 
 
-def migrate(db: Connection, label: str) -> None:
-    """From format 1. Readers wait until it has committed. Snapshots are made again later."""
+def migrate(db: Connection, label: str, format: int) -> None:
+    """The tables are changed where they are. Readers wait until it has committed."""
     sql = f"SELECT pg_get_userbyid(relowner), pg_has_role(relowner, 'USAGE') FROM {_OWN}"
     [(owner, is_owner)] = db.rows(f"{sql} AND relname = 'memories'")
     if not is_owner:
         raise StoreError(f"Only the role {owner} can migrate {label}. Run `memsift upgrade` as it.")
-    db.execute("LOCK TABLE format, scopes, memories, snapshots")
     # A limit that suits the application's statements would stop this for good.
     db.execute("SET LOCAL statement_timeout = 0")
-    db.execute("ALTER TABLE scopes RENAME life TO incarnation")
-    db.execute(
-        "ALTER TABLE memories ADD passages BIGINT NOT NULL DEFAULT 1, ADD session_key BIGINT, "
-        "ADD pinned BIGINT NOT NULL DEFAULT 0, ADD tags TEXT, "
-        "ADD checksum BYTEA NOT NULL DEFAULT ''"
-    )
-    db.execute(f"ALTER TABLE memories {_without_statistics(TABLES['memories'])}")
-    for (scope,) in db.rows("SELECT scope FROM scopes"):
-        _fill_new_columns(db, scope)
-    db.execute("DELETE FROM snapshots")
-    _create_table(db, "tokens")
-    for statement in (*INDEXES_OF_FORMAT_2, *receipts.DEFINITIONS):
-        db.execute(statement.format(byte_order=db.byte_order))
-    _share_like_memories(db, ["tokens", "receipts"], owner)
+    db.execute("LOCK TABLE format, scopes, memories, derivations, snapshots")
+    db.execute(f"ALTER TABLE scopes RENAME {'life' if format == 1 else 'incarnation'} TO instance")
+    db.execute("DROP INDEX memories_by_id, successors")
+    db.execute("TRUNCATE derivations")
+    db.execute("ALTER TABLE derivations ALTER source TYPE BIGINT USING 0")
+    held = {name for (name,) in db.rows(f"SELECT relname FROM {_OWN}")}
+    for name, table in TABLES.items():
+        if name not in held:
+            _create_table(db, name)
+        elif "checksum" in table.types:
+            added = (
+                f"ADD IF NOT EXISTS {column} {kind}" + " DEFAULT '0'" * kind.endswith("NOT NULL")
+                for column, kind in table.types.items()
+            )
+            db.execute(f"ALTER TABLE {name} {', '.join(added).replace('BLOB', 'BYTEA')}")
+        _drop_statistics(db, name)
+    for statement in () if "receipts" in held else receipts.DEFINITIONS:
+        db.execute(statement)
+    migration.move_rows(db, format, "memories", "memories")
+    _share_like_memories(db, [name for name in (*TABLES, "receipts") if name not in held], owner)
     db.execute("UPDATE format SET version = ?", [FORMAT_VERSION])
-
-
-def _fill_new_columns(db: Connection, scope: int) -> None:
-    select = f"{select_memories(1, 'memories')} WHERE scope = ? AND serial > ? ORDER BY serial"
-    after = -1
-    while page := db.rows(f"{select} LIMIT {_MIGRATED_AT_ONCE}", [scope, after]):
-        memories = [rows.read(row, 1) for row in page]
-        values = ((one.serial, *rows.row_of(one)[-3:]) for one in memories)
-        # The range keeps the planner from joining each page with the whole scope.
-        db.execute(
-            "UPDATE memories SET checksum = new.checksum, passages = new.passages, "
-            "session_key = new.key FROM unnest(?::bigint[], ?::bytea[], ?::bigint[], ?::bigint[]) "
-            "AS new (serial, checksum, passages, key) WHERE scope = ? "
-            "AND memories.serial = new.serial AND memories.serial > ? AND memories.serial <= ?",
-            [*map(list, zip(*values, strict=True)), scope, after, memories[-1].serial],
-        )
-        after = memories[-1].serial
 
 
 def _share_like_memories(db: Connection, tables: list[str], owner: str) -> None:
     """Whoever could read or write the store before its migration must still be able to."""
     [(quoted,)] = db.rows("SELECT quote_ident(?)", [owner])
-    sql = "SELECT oid::regclass::text FROM pg_class WHERE oid = ANY (?::regclass[]) "
-    sql += "UNION SELECT relid::text FROM pg_partition_tree('tokens')"
-    for (name,) in db.rows(sql, [tables]):
+    sql = "SELECT coalesce(relid, own)::text FROM unnest(?::regclass[]) AS own "
+    for (name,) in db.rows(f"{sql} LEFT JOIN pg_partition_tree(own) ON true", [tables]):
         db.execute(f"ALTER TABLE {name} OWNER TO {quoted}")
     grants = db.rows(
-        "SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END "
-        "FROM pg_class, aclexplode(relacl) WHERE oid = 'memories'::regclass"
+        "SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, "
+        "is_grantable FROM pg_class, aclexplode(relacl) WHERE oid = 'memories'::regclass"
     )
-    for privilege, role in grants:
-        db.execute(f"GRANT {privilege} ON {', '.join(tables)} TO {role}")
+    for privilege, role, is_grantable in grants:
+        option = " WITH GRANT OPTION" * is_grantable
+        db.execute(f"GRANT {privilege} ON {', '.join(tables)} TO {role}{option}")
 
 
 def _create_table(db: Connection, name: str) -> None:
@@ -115,15 +95,16 @@ def _create_table(db: Connection, name: str) -> None:
                 f"CREATE TABLE {name}_{part} PARTITION OF {name} "
                 f"FOR VALUES WITH (MODULUS {PARTITIONS}, REMAINDER {part})"
             )
-        db.execute(f"ALTER TABLE {name} {_without_statistics(table)}")
 
 
-def _without_statistics(table: Table) -> str:
+def _drop_statistics(db: Connection, name: str) -> None:
     """By its statistics a new scope has one row, so the planner would scan it for every lookup.
 
     They would also keep samples of erased text.
     """
-    return ", ".join(f"ALTER {column} SET STATISTICS 0" for column in table.columns)
+    if (table := TABLES[name]).is_scoped:
+        changes = ", ".join(f"ALTER {column} SET STATISTICS 0" for column in table.columns)
+        db.execute(f"ALTER TABLE {name} {changes}")
 
 
 def size(db: Connection) -> int:

@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from retrieval.store.base import LOCK_SECONDS
@@ -22,9 +22,12 @@ class SqliteConnection(sqlite3.Connection):
     byte_order = "BINARY"
     reported: set[object]
     is_open = True
+    is_copy = False
+    seen: tuple[object, object] | None = None
+    """The state of the store's files that it serves, if it cannot follow their changes."""
 
     def whole(self, table: str) -> str:
-        return table if self.format == 1 else f"{table} LEFT JOIN {table}_slots USING (slot)"
+        return f"{table} LEFT JOIN {table}_slots USING (slot)"
 
     def rows(self, sql: str, parameters: Sequence[Any] = (), /) -> list[Any]:
         # A cursor that is left unfinished would keep its view of the store past the transaction.
@@ -82,8 +85,22 @@ class SqliteConnection(sqlite3.Connection):
                 # The switch to WAL fails at once, whatever the busy timeout.
                 time.sleep(0.002)
 
+    @contextmanager
+    def spilling_to_disk(self) -> Iterator[None]:
+        """For work on the whole store, whose temporary data may not fit in RAM."""
+        self.execute("PRAGMA temp_store = FILE")
+        try:
+            yield
+        finally:
+            self.end()
+            self.execute("PRAGMA temp_store = MEMORY")
+
+    def close(self) -> None:
+        self.is_open = False
+        super().close()
+
     def end(self) -> None:
-        if self.in_transaction:
+        if self.is_open and self.in_transaction:
             with suppress(sqlite3.Error):
                 self.execute("ROLLBACK")
 

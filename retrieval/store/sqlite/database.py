@@ -1,17 +1,20 @@
 """One SQLite database, in a file or in memory: opening it, transactions and errors."""
 
 import logging
+import math
 import sqlite3
 import time
 from collections.abc import Collection, Generator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from operator import methodcaller
 from pathlib import Path
 
 from retrieval.errors import StoreError
-from retrieval.store.base import LOCK_SECONDS, LOCKED, lock_deadline, warn_of_format_1
+from retrieval.store import migration
+from retrieval.store.base import LOCK_SECONDS, LOCKED, lock_deadline
 from retrieval.store.connections import ConnectionPool
 from retrieval.store.interrupts import guarded
+from retrieval.store.retries import Interrupted
 from retrieval.store.schema import FORMAT_VERSION, TABLES, check_version
 from retrieval.store.sqlite import opening, slots, tables
 from retrieval.store.sqlite.connection import SqliteConnection
@@ -37,17 +40,26 @@ class SqliteDatabase:
         self.label = str(path) if path else "The in-memory store"
         self._path = path
         self._read_only = read_only
-        self._format = 0
+        self.format = 0
         self._reported: set[object] = set()
         self._owes_scrub = False
         try:
-            self._uri = ":memory:" if path is None else opening.prepare(path, read_only=read_only)
+            if path:
+                opening.prepare(path, read_only=read_only)
+            if read_only:
+                with closing(self._connect_to_store(0)) as db:
+                    self.format = tables.version(db, self.label)
+                if self.format == 0:
+                    raise StoreError(f"{self.label} is empty, not a memsift store.")
         except sqlite3.Error as error:
             raise explain(error, self.label) from error
         self._writers = Line(f"{self.label} {LOCKED}.", limit=1)
-        self._pool = ConnectionPool(self._connect, self.label, in_memory=path is None)
+        # Each connection to a file of format 1 would have a copy of its own.
+        limit = 1 if self.format == 1 else math.inf
+        self._pool = ConnectionPool(self._connect, self.label, limit=limit, in_memory=path is None)
         try:
-            self._open()
+            if not read_only:
+                self._open()
         except BaseException:
             self.close()
             raise
@@ -55,14 +67,22 @@ class SqliteDatabase:
     @guarded
     def reading(self, scopes: Collection[str] = ()) -> Generator[SqliteConnection, None, None]:
         try:
-            with self._pool.lend(lock_deadline()) as db:
-                db.execute("BEGIN")
-                if self._format != FORMAT_VERSION:
-                    # Another process may have migrated the store since the last transaction.
-                    self._format = db.format = tables.version(db, self.label)
-                else:
+            while True:
+                with self._pool.lend(lock_deadline()) as db:
+                    if db.seen and self._path and db.seen != opening.state(self._path):
+                        db.close()
+                        continue
+                    db.execute("BEGIN")
                     db.format = FORMAT_VERSION
-                yield db
+                    if self.format != FORMAT_VERSION and not db.is_copy:
+                        # Another process may have migrated the store since the last transaction.
+                        self.format = db.format = tables.version(db, self.label)
+                    try:
+                        yield db
+                    except Exception:
+                        self._require_unchanged(db)
+                        raise
+                    return self._require_unchanged(db)
         except sqlite3.Error as error:
             raise explain(error, self.label) from error
 
@@ -70,7 +90,7 @@ class SqliteDatabase:
     def writing(
         self, scopes: Collection[str] = (), *, alone: bool = False
     ) -> Generator[SqliteConnection, None, None]:
-        if self._format != FORMAT_VERSION:
+        if self.format != FORMAT_VERSION:
             self._bring_up_to_date()
         with self._locked() as db:
             # A later release may have migrated the store under this process.
@@ -96,13 +116,12 @@ class SqliteDatabase:
             for name, table in TABLES.items():
                 if table.private:
                     slots.drop_vacant(db, name)
-        with self._writers.turn(Ticket(), lock_deadline()), self._connection(lock_deadline()) as db:
-            # VACUUM builds a copy of the whole store, which may not fit in RAM.
-            db.execute("PRAGMA temp_store = FILE")
-            try:
-                db.execute("VACUUM")
-            finally:
-                db.execute("PRAGMA temp_store = MEMORY")
+        with (
+            self._writers.turn(Ticket(), lock_deadline()),
+            self._connection(lock_deadline()) as db,
+            db.spilling_to_disk(),
+        ):
+            db.execute("VACUUM")
         self.scrub()
 
     def holds(self, path: Path) -> bool:
@@ -113,11 +132,11 @@ class SqliteDatabase:
 
     def check_files(self) -> list[str]:
         try:
-            with self.reading() as db:
+            with self._as_stored() as db:
+                db.execute("BEGIN")
                 found = [line for (line,) in db.rows("PRAGMA integrity_check") if line != "ok"]
-                slotted = [
-                    name for name, table in TABLES.items() if table.private and db.format > 1
-                ]
+                held = {name for (name,) in db.rows("SELECT name FROM sqlite_master")}
+                slotted = [name for name in TABLES if f"{name}_slots" in held]
                 return found or [
                     f"{count} slot(s) of the table {name} hold data that belongs to no row."
                     for name in slotted
@@ -128,7 +147,7 @@ class SqliteDatabase:
 
     def copy_to(self, path: Path) -> None:
         """Write the committed data of one moment into an empty file."""
-        with self._connection(lock_deadline()) as db, closing(sqlite3.connect(path)) as copy:
+        with self._as_stored() as db, closing(sqlite3.connect(path)) as copy:
             db.backup(copy)
 
     def close(self) -> None:
@@ -137,9 +156,62 @@ class SqliteDatabase:
     def _files(self) -> list[Path]:
         return [Path(f"{self._path}{end}") for end in ("", "-wal", "-shm")] if self._path else []
 
+    @guarded
+    def _as_stored(self) -> Generator[SqliteConnection, None, None]:
+        """A connection to the store itself, even where reads are served from a copy."""
+        try:
+            if not self._read_only:
+                with self._pool.lend(lock_deadline()) as db:
+                    yield db
+                return
+            with closing(self._connect_to_store(1)) as db:
+                yield db
+                self._require_unchanged(db)
+        except sqlite3.Error as error:
+            raise explain(error, self.label) from error
+
+    def _require_unchanged(self, db: SqliteConnection) -> None:
+        """Without locks, what was read while the file changed may be a mixture of two states."""
+        if db.seen and self._path and not db.is_copy and db.seen[0] != opening.state(self._path)[0]:
+            raise Interrupted(f"{self.label} changed while it was being read. Try again.")
+
     def _connect(self, number: int) -> SqliteConnection:
+        if not (self._read_only and self._path and self.format == 1):
+            return self._connect_to_store(number)
+        # SQLite makes this a file without a name, so not even a kill leaves it behind.
+        seen, copy = opening.state(self._path), self._connect_to("", number)
+        try:
+            with self._as_stored() as db:
+                self.format = tables.version(db, self.label)
+                if self.format != 1:
+                    copy.close()
+                    return self._connect_to_store(number)
+                db.backup(copy)
+            with copy.spilling_to_disk():
+                copy.execute("BEGIN")
+                if (found := tables.version(copy, self.label)) < FORMAT_VERSION:
+                    tables.migrate(copy, found)
+                copy.execute("COMMIT")
+        except BaseException:
+            copy.close()
+            raise
+        copy.execute("PRAGMA query_only = ON")
+        copy.seen, copy.epoch, copy.is_copy = seen, seen, True
+        return copy
+
+    def _connect_to_store(self, number: int) -> SqliteConnection:
+        if not (self._path and self._read_only):
+            uri = f"{self._path.as_uri()}?mode=rw" if self._path else ":memory:"
+            return self._connect_to(uri, number)
+        uri, seen = opening.for_reading(self._path)
+        db = self._connect_to(uri, number)
+        db.execute("PRAGMA query_only = ON")
+        db.seen = db.epoch = seen
+        return db
+
+    def _connect_to(self, uri: str, number: int) -> SqliteConnection:
         db = sqlite3.connect(
-            self._uri,
+            uri,
             timeout=LOCK_SECONDS,
             factory=SqliteConnection,
             uri=True,
@@ -154,7 +226,6 @@ class SqliteDatabase:
                 "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;"
                 "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216;"
                 f"PRAGMA cache_size = -{_OTHER_CACHE_KB if number else _FIRST_CACHE_KB};"
-                f"PRAGMA query_only = {self._read_only};"
             )
         except BaseException:
             db.close()
@@ -163,37 +234,37 @@ class SqliteDatabase:
 
     def _open(self) -> None:
         with self.reading():
-            is_new = self._format == 0
-        if self._read_only:
-            if is_new:
-                raise StoreError(f"{self.label} is empty, not a memsift store.")
-            return
+            is_new = self.format == 0
         if is_new:
             self._bring_up_to_date()
         if self._path is not None:
             with self._connection(deadline := lock_deadline()) as db:
                 db.lock("PRAGMA journal_mode = WAL", deadline)
-        if self._format != FORMAT_VERSION:
+        if self.format != FORMAT_VERSION:
             try:
                 self._bring_up_to_date()
             except StoreError as error:
-                warn_of_format_1(error)
+                migration.carry_on(error, self.format)
 
     def _bring_up_to_date(self) -> None:
-        with self._locked() as db:
+        with self._locked(is_large=True) as db:
             found = tables.version(db, self.label)
             if found == 0:
                 tables.create(db)
-            elif found == 1:
-                tables.migrate(db)
-        self._format = FORMAT_VERSION
-        if found == 1:
+            elif found < FORMAT_VERSION:
+                tables.migrate(db, found)
+        self.format = FORMAT_VERSION
+        if 0 < found < FORMAT_VERSION:
             self.scrub()
 
     @guarded
-    def _locked(self) -> Generator[SqliteConnection, None, None]:
+    def _locked(self, *, is_large: bool = False) -> Generator[SqliteConnection, None, None]:
         deadline = lock_deadline()
-        with self._writers.turn(Ticket(), deadline), self._connection(deadline) as db:
+        with (
+            self._writers.turn(Ticket(), deadline),
+            self._connection(deadline) as db,
+            db.spilling_to_disk() if is_large and self._path else nullcontext(),
+        ):
             # Lock first: a reader that later tries to write gets SQLITE_BUSY without waiting.
             db.lock("BEGIN IMMEDIATE", deadline)
             yield db

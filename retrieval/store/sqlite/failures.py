@@ -1,6 +1,8 @@
 """Turn SQLite's errors into messages that say what to do."""
 
+import os
 import sqlite3
+from pathlib import Path
 
 from retrieval.errors import StoreError
 from retrieval.store.base import LOCKED
@@ -19,7 +21,13 @@ _ADVICE = {
 
 
 def explain(error: sqlite3.Error, label: str) -> StoreError:
-    return StoreError(f"{label} {_ADVICE.get(kind_of(error), 'failed')} ({error}).")
+    advice = _ADVICE.get(kind := kind_of(error), "failed")
+    if kind in ("SQLITE_READONLY", "SQLITE_CANTOPEN") and os.access(label, os.W_OK):
+        beside = (Path(label + ending) for ending in ("-wal", "-shm"))
+        if foreign := [one.name for one in beside if one.exists() and not os.access(one, os.W_OK)]:
+            advice = f"is locked by {' and '.join(foreign)}, which this account may not write. "
+            advice += "Close the store everywhere, and give those files to its owner"
+    return StoreError(f"{label} {advice} ({error}).")
 
 
 def kind_of(error: sqlite3.Error) -> str:

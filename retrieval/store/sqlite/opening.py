@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from retrieval.errors import StoreError
 from retrieval.store.base import NoStoreError
@@ -10,10 +11,15 @@ from retrieval.store.sqlite.failures import NOT_A_STORE
 from retrieval.store.sqlite.logfile import check_remains
 
 
-def prepare(path: Path, *, read_only: bool) -> str:
-    """The URI to connect to. A writer's file is created if it is missing."""
-    uri = f"{path.as_uri()}?mode="
-    log = path.with_name(path.name + "-wal")
+class Access(NamedTuple):
+    uri: str
+    seen: tuple[object, object] | None = None
+    """The `state` of the files, if SQLite is told that they never change, and takes no locks."""
+
+
+def prepare(path: Path, *, read_only: bool) -> None:
+    """A writer's file is created if it is missing."""
+    log = beside(path, "-wal")
     try:
         if path.is_dir():
             raise StoreError(f"{path} is a folder. A store is one file, such as memory.db.")
@@ -21,15 +27,9 @@ def prepare(path: Path, *, read_only: bool) -> str:
             if not size_of(path):
                 raise StoreError(f"{path} is missing or empty, but its log {log.name} is not.")
             check_remains(path, log)
-        if read_only:
-            if not path.exists():
-                raise NoStoreError(f"There is no store at {path}.")
-            if log.exists():
-                return f"{uri}ro"
-            # WAL needs files beside the store, which a read-only folder cannot take, and
-            # which only a connection that could write removes again.
-            return f"{uri}rw" if os.access(path.parent, os.W_OK) else f"{uri}ro&immutable=1"
         if not path.exists():
+            if read_only:
+                raise NoStoreError(f"There is no store at {path}.")
             path.parent.mkdir(parents=True, exist_ok=True)
             # Memories are private, and SQLite gives its own files the same mode.
             with suppress(FileExistsError):
@@ -39,7 +39,34 @@ def prepare(path: Path, *, read_only: bool) -> str:
             raise StoreError(f"{path} {NOT_A_STORE}.")
     except OSError as error:
         raise StoreError(f"{path} cannot be opened: {error.strerror}.") from error
-    return f"{uri}rw"
+
+
+def for_reading(path: Path) -> Access:
+    """SQLite makes a log for a reader too, and only one that may write can remove it again.
+
+    Left in another account's name, those files would lock the store's owner out.
+    """
+    uri, seen = f"{path.as_uri()}?mode=", state(path)
+    if os.access(path, os.W_OK) and os.access(path.parent, os.W_OK):
+        # A connection that could write would copy a crashed writer's log into the file.
+        return Access(uri + ("ro" if beside(path, "-wal").exists() else "rw"))
+    return Access(f"{uri}ro&readonly_shm=1") if seen[1] else Access(f"{uri}ro&immutable=1", seen)
+
+
+def state(path: Path) -> tuple[object, object]:
+    """Of the file and of its log. Each changes with any write to it, and is None if it is empty."""
+    return _state_of(path), _state_of(beside(path, "-wal"))
+
+
+def beside(path: Path, ending: str) -> Path:
+    return path.with_name(path.name + ending)
+
+
+def _state_of(path: Path) -> object:
+    with suppress(OSError):
+        if (status := path.stat()).st_size:
+            return status.st_ino, status.st_size, status.st_mtime_ns
+    return None
 
 
 def size_of(path: Path) -> int:

@@ -1,11 +1,7 @@
 """Recognise the store's tables in a file, create them, or bring them to the present format."""
 
-from collections.abc import Iterator
-from typing import Any
-
 from retrieval.errors import StoreError
-from retrieval.store import rows
-from retrieval.store.reader import select_memories
+from retrieval.store import migration
 from retrieval.store.schema import FORMAT_VERSION, INDEXES, TABLES, check_version
 from retrieval.store.sqlite import slots
 from retrieval.store.sqlite.connection import SqliteConnection
@@ -27,43 +23,52 @@ def version(db: SqliteConnection, label: str) -> int:
 def create(db: SqliteConnection) -> None:
     for name in TABLES:
         _create_table(db, name)
+    for statement in INDEXES:
+        db.execute(statement.format(byte_order=db.byte_order))
     _finish(db)
 
 
-def migrate(db: SqliteConnection) -> None:
-    """From format 1. Every page that held private values is freed, and so overwritten.
+def migrate(db: SqliteConnection, format: int) -> None:
+    """Every page that held a text or a name outside the slots is freed, and so overwritten.
 
-    That also clears the copies that earlier deletes left behind. Snapshots are made again later.
+    That also clears the copies that earlier deletes left behind.
     """
-    for index in ("memories_by_id", "memories_by_revision", "successors", "derivations_by_source"):
-        db.execute(f"DROP INDEX {index}")
-    db.execute("DROP TABLE snapshots")
-    moved = ("scopes", "memories", "vectors")
+    moved = ["scopes", "memories", "derivations"]
+    moved += ["vectors", "snapshots"] if format == 1 else ["memories_slots"]
+    sql = "SELECT type, name FROM sqlite_master WHERE type <> 'table' AND sql IS NOT NULL"
+    for kind, name in db.select_in(f"{sql} AND tbl_name IN (...)", [], moved):
+        db.execute(f"DROP {kind} {_quoted(name)}")
     for name in moved:
         db.execute(f"ALTER TABLE {name} RENAME TO old_{name}")
-    for name in (*moved, "tokens", "snapshots"):
-        _create_table(db, name)
-    db.execute("INSERT INTO scopes SELECT * FROM old_scopes")
-    others = ("scope", "revision", "retired_at")
-    select = select_memories(1, "old_memories").replace("SELECT", f"SELECT {', '.join(others)},", 1)
-    for page in _drain(db, "old_memories", select):
-        converted = ((*row[:3], *rows.row_of(rows.read(row[3:], 1))) for row in page)
-        db.insert("memories", [*others, *rows.WRITTEN], converted)
-    select = "SELECT scope, serial, generation, CAST(data AS BLOB) FROM old_vectors"
-    for page in _drain(db, "old_vectors", select):
-        db.insert("vectors", TABLES["vectors"].columns, page)
+    for name in TABLES:
+        if not db.rows("SELECT 1 FROM sqlite_master WHERE name = ?", [name]):
+            _create_table(db, name)
+    db.execute("INSERT INTO scopes SELECT *, 0 FROM old_scopes")
+    source = "old_memories"
+    if format == 1:
+        first = f"SELECT rowid FROM old_vectors ORDER BY rowid LIMIT {_MOVED_AT_ONCE}"
+        while last := db.rows(first)[-1:]:
+            rest = "FROM old_vectors WHERE rowid <= ?"
+            page = db.rows(f"SELECT scope, serial, generation, CAST(data AS BLOB) {rest}", last[0])
+            db.execute(f"DELETE {rest}", last[0])
+            db.insert("vectors", TABLES["vectors"].columns, page)
+    else:
+        source += " LEFT JOIN old_memories_slots USING (slot)"
+        db.execute("ALTER TABLE snapshots ADD checksum BIGINT NOT NULL DEFAULT 0")
+        db.execute(
+            "CREATE TRIGGER moved AFTER DELETE ON old_memories "
+            "BEGIN DELETE FROM old_memories_slots WHERE slot = old.slot; END"
+        )
+    migration.move_rows(db, format, "old_memories", source)
+    if db.rows("SELECT 1 FROM old_memories NOT INDEXED LIMIT 1"):
+        raise StoreError("Some memories belong to no scope. Restore the store from a backup.")
     for name in moved:
         db.execute(f"DROP TABLE old_{name}")
     _finish(db)
 
 
-def _drain(db: SqliteConnection, table: str, select: str) -> Iterator[list[Any]]:
-    """The rows, deleted as they are read. New rows take their pages, so the file barely grows."""
-    first = f"SELECT rowid FROM {table} ORDER BY rowid LIMIT {_MOVED_AT_ONCE}"
-    while last := db.rows(first)[-1:]:
-        page = db.rows(f"{select} WHERE rowid <= ? ORDER BY rowid", last[0])
-        db.execute(f"DELETE FROM {table} WHERE rowid <= ?", last[0])
-        yield page
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 def _create_table(db: SqliteConnection, name: str) -> None:
@@ -79,7 +84,5 @@ def _create_table(db: SqliteConnection, name: str) -> None:
 
 
 def _finish(db: SqliteConnection) -> None:
-    for statement in INDEXES:
-        db.execute(statement.format(byte_order=db.byte_order))
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

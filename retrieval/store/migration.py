@@ -1,0 +1,95 @@
+"""Bring the rows of a store of format 1 or 2 into the present tables. Only this knows format 1."""
+
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from retrieval.errors import StoreError
+from retrieval.memory import Stored
+from retrieval.store import rows
+from retrieval.store.adoption import adopt
+from retrieval.store.base import Connection
+from retrieval.store.schema import FORMAT_VERSION, INDEXES, checksum_of, column_in
+from retrieval.store.writer import ScopeWriter
+
+_AT_ONCE = 256
+_LACKING_IN_FORMAT_1 = {"tags": "NULL", "pinned": "0"} | dict.fromkeys(
+    ("passages", "session_key", "checksum"), "NULL"
+)
+
+
+def move_rows(db: Connection, format: int, table: str, source: str) -> None:
+    """The tables have their new columns, and the old memories are in `table`.
+
+    `source` is what to select them from. They are deleted as they are read, so that new rows can
+    take their space.
+    """
+    db.format = FORMAT_VERSION
+    lacking = _LACKING_IN_FORMAT_1 if format == 1 else {}
+    columns = ", ".join(lacking.get(name) or column_in(2, name) for name in rows.COLUMNS)
+    if format == 1:
+        db.execute("DELETE FROM snapshots")
+    for scope in _scopes(db, table):
+        # On a server the new rows are in the same table, but never past the last that was read.
+        where, after = "WHERE scope = ? AND serial > ?", -1
+        select = f"SELECT {columns} FROM {source} {where} ORDER BY serial LIMIT {_AT_ONCE}"
+        while page := db.rows(select, [scope.key, after]):
+            memories = [_read_format_1(row) if format == 1 else rows.read(row, 2) for row in page]
+            bounds = [scope.key, after, after := memories[-1].serial]
+            db.executemany(f"DELETE FROM {table} {where} AND serial <= ?", [bounds])
+            pairs = zip(memories, page, strict=True)
+            scope.insert(memories, {one.serial: row[rows.RETIRED_AT] for one, row in pairs})
+        sql = "SELECT block, stamp, through FROM snapshots WHERE scope = ?"
+        db.executemany(
+            "UPDATE snapshots SET revision = ?, checksum = ? WHERE scope = ? AND block = ?",
+            [
+                (now := scope.revision, checksum_of(block, stamp, now, through), scope.key, block)
+                for block, stamp, through in db.rows(sql, [scope.key])
+            ],
+        )
+    for statement in INDEXES:
+        db.execute(statement.format(byte_order=db.byte_order))
+    for scope in _scopes(db, "memories"):
+        adopt(scope)
+
+
+def carry_on(error: StoreError, format: int) -> None:
+    """A store of format 2 that cannot be migrated, as on a full disk, is still of use."""
+    if format != 2:
+        raise error
+    logging.getLogger("memsift").warning(
+        "The store stays in format 2: it can be searched, and each write tries again to migrate "
+        "it. %s",
+        error,
+    )
+
+
+def _scopes(db: Connection, memories: str) -> Iterator[ScopeWriter]:
+    sql = (
+        "SELECT name, scope, instance, revision, next_serial, "
+        f"(SELECT max(serial) + 1 FROM {memories} WHERE {memories}.scope = scopes.scope) "
+        f"FROM scopes WHERE scope > ? ORDER BY scope LIMIT {_AT_ONCE}"
+    )
+    after = -(2**63)
+    while page := db.rows(sql, [after]):
+        for name, after, instance, revision, next_serial, used in page:
+            next_serial = max(next_serial, used or 0)
+            db.executemany(
+                "UPDATE scopes SET next_serial = ?, checksum = ? WHERE scope = ?",
+                [(next_serial, checksum_of(after, instance, revision, next_serial), after)],
+            )
+            yield ScopeWriter(db, name, create=False)
+
+
+def _read_format_1(row: Sequence[Any]) -> Stored:
+    """It has no checksums, so a part is damaged only if it cannot be read at all."""
+    stored, part = rows.read(rows.with_checksum(row), 2), "metadata"
+    try:
+        json.loads(stored.record.metadata or "{}").keys()
+        part = "fields"
+        if stored.to_memory("") and stored.spans:
+            return stored
+    except rows.UNREADABLE:
+        pass
+    return rows.salvaged(stored, stored.damage or (part,))
