@@ -8,9 +8,18 @@ from typing import Any
 
 from retrieval.instants import parse_period
 from retrieval.memory import MEMORY_TYPES
-from retrieval.validation import MAX_NESTING, check_json, check_tags, suggest
+from retrieval.validation import (
+    MAX_NESTING,
+    MAX_TEXT_CHARACTERS,
+    check_json,
+    check_name,
+    check_tags,
+    suggest,
+)
 
 MAX_FILTER_VALUES = 100_000
+MAX_SUBSTRINGS = 32
+"""In one filter. Each takes a pass over all the texts of a scope."""
 
 TIME_FIELDS = ("timestamp", "expires_at")
 _TEXT_FIELDS = ("id", "text", "speaker", "session", "type", "supersedes")
@@ -41,6 +50,13 @@ class Ordered:
 
 
 @dataclass(frozen=True)
+class Contains:
+    """The text has this substring, once both are case-folded."""
+
+    substring: str
+
+
+@dataclass(frozen=True)
 class Joined:
     """All of the parts hold, or at least one."""
 
@@ -48,7 +64,7 @@ class Joined:
     needs_all: bool
 
 
-Condition = OneOf | Ordered | Joined
+Condition = OneOf | Ordered | Contains | Joined
 
 
 def comparable(value: Any) -> Hashable:
@@ -87,7 +103,7 @@ def _is_always(condition: Condition) -> bool:
 class _Parser:
     def __init__(self, zone: tzinfo) -> None:
         self._zone = zone
-        self._size = 0
+        self._size = self._substrings = 0
 
     def clause(self, where: object, depth: int) -> Condition:
         if not isinstance(where, Mapping):
@@ -111,9 +127,15 @@ class _Parser:
     def _test(self, field: str, operator: str, value: Any) -> Condition:
         if operator not in _OPERATORS:
             raise ValueError(f"where has no operator {operator!r}. {suggest(operator, _OPERATORS)}")
+        if (field, operator) == ("text", "$contains"):
+            self._substrings += 1
+            if self._substrings > MAX_SUBSTRINGS:
+                raise ValueError(f"where has more than {MAX_SUBSTRINGS} substrings of text.")
+            return Contains(check_name(value, "$contains on text", MAX_TEXT_CHARACTERS).casefold())
         if operator in _ON_LISTS:
             if field != "tags" and not field.startswith("metadata."):
-                raise TypeError(f"{operator} is for tags and for lists in metadata, not {field}.")
+                uses = "text, " * (operator == "$contains") + "tags and lists in metadata"
+                raise TypeError(f"{operator} is for {uses}, not {field}.")
             values = self._list(value, operator) if operator == "$all" else [value]
             return Joined(tuple(self._among(field, [one], False) for one in values), needs_all=True)
         if operator in ("$in", "$nin"):

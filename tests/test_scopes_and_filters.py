@@ -200,7 +200,9 @@ def test_elements_keep_their_types_and_a_whole_list_is_still_found_by_in(store):
         ({"tags": {"$contains": 5}}, "must be a string"),
         ({"tags": {"$all": "x"}}, "needs a list"),
         ({"tags": {"$gt": "x"}}, "no order"),
-        ({"text": {"$contains": "x"}}, "is for tags"),
+        ({"speaker": {"$contains": "x"}}, "is for text, tags"),
+        ({"text": {"$all": ["x"]}}, "is for tags"),
+        ({"text": {"$contains": 4111}}, "must be a string"),
         ({"pinned": 1}, "True or False"),
     ],
 )
@@ -232,3 +234,38 @@ def test_a_column_of_lists_counts_what_it_really_takes():
     finally:
         tracemalloc.stop()
     assert 0.9 < store_of(store).indexes.peek("default").filters.nbytes / taken < 1.5
+
+
+def having(substring):
+    return {"text": {"$contains": substring}}
+
+
+def test_a_substring_is_found_whatever_its_case_and_follows_every_write(store):
+    said = {"a": "Card x4111y", "b": "Große STRASSE", "c": "ΟΔΟΣ 50%_", "d": "card 4 111"}
+    store.add_many({"id": name, "text": text} for name, text in said.items())
+    wanted = {"4111": "a", "CARD": "ad", "grosse straße": "b", "οδος": "c", "%_": "c", ".": ""}
+    for substring, expected in wanted.items():
+        where = having(substring)
+        assert "".join(ids(store.memories(where))) == expected
+        assert "".join(sorted(ids(store.search("card", where=where)))) == expected
+        assert store.count(where) == len(expected)
+    store.update("a", text="Card removed")
+    store.add("Now 4111 again", id="e", expires_at="2020-01-01")
+    assert ids(store.memories(having("4111"))) == ["e"]
+    assert store.delete_where({"$or": [having("4111"), having("STRAßE")]}) == 2
+    assert ids(store.memories()) == ["a", "c", "d"]
+
+
+def test_a_blank_substring_or_too_many_are_refused(store):
+    store.add("a note")
+    for where in (having(""), having(" \n"), {"$or": [having(str(n)) for n in range(33)]}):
+        with pytest.raises(ValueError, match=r"blank|32 substrings"):
+            store.delete_where(where)
+    assert store.count() == 1
+
+
+def test_substring_filters_keep_no_text_and_do_not_pile_up():
+    store = Retriever([f"{n} {'word ' * 4000}" for n in range(20)], embedder=False)
+    for number in range(100):
+        store.count(having(str(number)))
+    assert store_of(store).indexes.peek("default").filters.nbytes < 150_000

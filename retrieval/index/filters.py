@@ -15,11 +15,13 @@ from retrieval.index.coded import CodedColumn
 from retrieval.instants import BEGINNING, NEVER
 from retrieval.memory import Record
 from retrieval.store.reader import ScopeReader
-from retrieval.where import TIME_FIELDS, Condition, Joined, OneOf
+from retrieval.where import MAX_SUBSTRINGS, TIME_FIELDS, Condition, Contains, Joined, OneOf
 
 _DEFAULT_ROOM = 256 << 20
 _TEXT_HASH = "text.hash"
 _TEXT_HASHES = 1 << 14
+_TEXT_HAS = "text.has "
+"""Followed by a substring, it names the column that says which texts have it."""
 
 
 class Filters:
@@ -52,6 +54,8 @@ class Filters:
             for part in condition.parts:
                 combine(mask, self.matching(part, scope), out=mask)
             return mask
+        if isinstance(condition, Contains):
+            return self._column(_TEXT_HAS + condition.substring, scope).one_of([True])
         if condition.field in TIME_FIELDS:
             times = self._rows[condition.field]
             if isinstance(condition, OneOf):
@@ -74,8 +78,8 @@ class Filters:
         if field in self._resident:
             return self._resident[field]
         if field not in self._loaded:
-            column, stored = CodedColumn(), scope.values(field.partition(".")[0])
-            column.append(_value(field, stored.get(at)) for at in self._rows["serial"].tolist())
+            column = CodedColumn()
+            column.append(_read(field, scope, self._rows["serial"].tolist()))
             self._loaded[field] = column
             self.nbytes += column.nbytes
             self._make_room()
@@ -83,6 +87,9 @@ class Filters:
         return self._loaded[field]
 
     def _make_room(self) -> None:
+        # Every write extends every column, and few substrings are ever asked for again.
+        for field in [one for one in self._loaded if one.startswith(_TEXT_HAS)][:-MAX_SUBSTRINGS]:
+            self.nbytes -= self._loaded.pop(field).nbytes
         while self.nbytes > self.room and len(self._loaded) > 1:
             self.nbytes -= self._loaded.popitem(last=False)[1].nbytes
 
@@ -108,12 +115,24 @@ def matching_ids(condition: Condition, scope: ScopeReader) -> list[str]:
     return [ids[serial] for serial in passing.tolist()]
 
 
+def _read(field: str, scope: ScopeReader, serials: Sequence[int]) -> Iterable[Any]:
+    if field.startswith(_TEXT_HAS):
+        # The texts are read a page at a time, because together they may not fit in memory.
+        sound = (o for page in scope.pages(damaged=True) for o in page if "text" not in o.damage)
+        having = {one.serial for one in sound if _value(field, one.record.text)}
+        return map(having.__contains__, serials)
+    stored = scope.values(field.partition(".")[0])
+    return (_value(field, stored.get(at)) for at in serials)
+
+
 def _value(field: str, stored: Any, parse: Any = json.loads) -> Any:
     """A metadata key is looked up as written first, and then as a path of nested keys."""
     if stored is None:
         return None
     if field == _TEXT_HASH:
         return xxh3_64_intdigest(" ".join(stored.casefold().split()).encode()) % _TEXT_HASHES
+    if field.startswith(_TEXT_HAS):
+        return field.removeprefix(_TEXT_HAS) in stored.casefold()
     if field == "tags":
         return parse(stored)
     _, is_metadata, key = field.partition(".")
