@@ -1,6 +1,7 @@
 """What every caller agrees on: the calls on memories, and the options of a search."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypedDict, Unpack, cast, get_args, runtime_checkable
 from zoneinfo import ZoneInfo
 
@@ -64,13 +65,29 @@ class MemoryApi(Protocol):
     def timezone(self) -> ZoneInfo: ...
     @property
     def read_only(self) -> bool: ...
+    @property
+    def mask_secrets(self) -> bool: ...
 
     def add(self, text: str, *, scope: str | None = None, **fields: Any) -> str: ...
     def add_many(self, items: Iterable[Item], *, scope: str | None = None) -> list[str]: ...
     def update(self, id: str, *, scope: str | None = None, **fields: Any) -> Memory: ...
     def record_access(self, ids: str | Iterable[str], *, scope: str | None = None) -> None: ...
-    def delete(self, ids: str | Iterable[str], *, scope: str | None = None) -> int: ...
-    def delete_where(self, where: Where, *, scope: str | None = None) -> int: ...
+    def delete(
+        self,
+        ids: str | Iterable[str],
+        *,
+        scope: str | None = None,
+        exchange: bool = False,
+        keep_derived: bool = False,
+    ) -> int: ...
+    def delete_where(
+        self,
+        where: Where,
+        *,
+        scope: str | None = None,
+        exchange: bool = False,
+        keep_derived: bool = False,
+    ) -> int: ...
     def erase(self, scope: str) -> int: ...
     def remember(self, text: str, *, scope: str | None = None, **fields: Any) -> Remembered: ...
     def observe(
@@ -80,6 +97,7 @@ class MemoryApi(Protocol):
         session: str,
         scope: str | None = None,
         facts: Iterable[Item] = (),
+        **fields: Unpack[TurnFields],
     ) -> list[str]: ...
     def new_turns(
         self, messages: Sequence[Any], *, session: str, scope: str | None = None
@@ -88,6 +106,7 @@ class MemoryApi(Protocol):
     def get(self, id: str, *, scope: str | None = None) -> Memory | None: ...
     def visible(self, ids: str | Iterable[str], *, scope: str | None = None) -> list[Memory]: ...
     def history(self, id: str, *, scope: str | None = None) -> list[Memory]: ...
+    def exchanges(self, ids: str | Iterable[str], *, scope: str | None = None) -> list[Memory]: ...
     def count(self, where: Where = None, *, scope: str | None = None) -> int: ...
     def scopes(self, *, prefix: str = "") -> list[str]: ...
     def pins(self, **options: Unpack[ViewOptions]) -> list[Memory]: ...
@@ -129,14 +148,37 @@ class MemoryApi(Protocol):
     def close(self) -> None: ...
 
 
+def check_options(options: Mapping[str, object], known: type, call: str) -> None:
+    """Refuses a name that the TypedDict `known` does not have."""
+    if unknown := options.keys() - known.__annotations__:
+        name = min(unknown)
+        raise TypeError(f"{call} has no option {name!r}. {suggest(name, known.__annotations__)}")
+
+
 def check_view(options: ViewOptions, call: str) -> SearchOptions:
     """Refuses the options that only a ranking could honour."""
-    if unknown := options.keys() - ViewOptions.__optional_keys__:
-        name = min(unknown)
-        raise TypeError(
-            f"{call} has no option {name!r}. {suggest(name, ViewOptions.__annotations__)}"
-        )
+    check_options(options, ViewOptions, call)
     return cast(SearchOptions, options)
+
+
+def pages(
+    read: Callable[[int, int], list[Memory]],
+    count: Callable[[], int],
+    size: int = MAX_PAGE,
+    offset: int = 0,
+    limit: int | None = None,
+) -> Iterator[list[Memory]]:
+    """A listing in parts, from `read(limit, offset)`.
+
+    A damaged memory leaves its page short, so only `count` can tell that a short page is the last.
+    """
+    end = math.inf if limit is None else offset + limit
+    while True:
+        step = int(min(size, end - offset))
+        yield (page := read(step, offset))
+        offset += step
+        if offset >= end or (len(page) < step and offset >= count()):
+            return
 
 
 def choose_scope(named: str | None, default: str | None) -> str:

@@ -36,7 +36,7 @@ def test_http_bodies_have_the_declared_options_and_their_defaults(body):
 @pytest.mark.parametrize("command", [search_command, explain_command, context_command])
 def test_commands_have_a_flag_for_each_declared_option(command):
     others = {"query", "memory_id", "k", "store", "embedder", "as_json", "budget", "tag", "pin"}
-    others.add("on_embedder_error")
+    others |= {"on_embedder_error", "mask_secrets"}
     assert {one.name for one in command.params} - others == OPTIONS
 
 

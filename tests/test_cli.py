@@ -162,3 +162,34 @@ def test_context_reads_what_a_hook_is_given(memsift, notes, monkeypatch):
     assert "no content" in piped([{"role": "user"}], status=1)
     assert memsift("context", "thanks").out == "- [2026-01-01, id a] Answer in French\n"
     assert json.loads(memsift("context", "port", "--budget", 5, "--json").out) == {"text": ""}
+
+
+def test_import_says_what_has_gone_and_removes_it_on_request(memsift, path, tmp_path):
+    (folder := tmp_path / "notes").mkdir()
+    for name in ("rent", "boiler"):
+        (folder / f"{name}.md").write_text(f"About the {name}")
+    memsift("import", folder, "--embedder", "none")
+    (folder / "rent.md").unlink()
+    assert "1 memory from files that have gone; --sync" in memsift("import", folder).out
+    (folder / "boiler.md").write_text("")
+    assert "2 removed" in memsift("import", folder, "--sync", "--dry-run").out
+    assert "2 removed" in memsift("import", folder, "--sync").out
+    assert "holds no memory" in memsift("import", folder, "--sync", status=1).err
+
+
+def test_import_takes_a_file_afresh_replaces_ids_and_keeps_secrets_on_request(
+    memsift, path, tmp_path
+):
+    (said := tmp_path / "chat.json").write_text(json.dumps(chat("DB_PASSWORD=plum-42", "Noted")))
+    memsift("import", said, "--embedder", "none")
+    assert "DB_PASSWORD=[secret]" in memsift("list").out
+    memsift("erase", "default", "--where", '{"text": {"$contains": "db_"}}', "--yes")
+    assert "0 added" in memsift("import", said).out
+    memsift("import", said, "--again", "--keep-secrets")
+    assert "plum-42" in memsift("list").out
+    for name in "ab":
+        (tmp_path / f"{name}.csv").write_text(f"id,text\n1,From {name}\n")
+    memsift("import", tmp_path / "a.csv")
+    assert "--replace" in memsift("import", tmp_path / "b.csv", status=1).err
+    assert "1 replaced" in memsift("import", tmp_path / "b.csv", "--replace").out
+    assert "holds no memories" in memsift("erase", "typo", "--yes", status=1).err

@@ -4,16 +4,18 @@ import json
 import os
 import threading
 from contextlib import contextmanager
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import MappingProxyType
 
 import numpy as np
 import pytest
-from support import NOW, UNRELATED, WordEmbedder, chat, free_port, served, texts
+from stores import overwrite
+from support import NOW, UNRELATED, WordEmbedder, chat, free_port, ids, served, texts, utc
 
 from rerank import RerankSettings
 from retrieval import AgentMemory, EmbedderError, Memory, Retriever, StoreError, connect
+from retrieval.client.connection import Connection
 from retrieval.integrations.langchain import MemsiftVectorStore
 from retrieval.integrations.langgraph import MemsiftStore
 
@@ -77,6 +79,10 @@ READS = [
     lambda api: (api.pins(), api.neighbours("k"), api.clusters(exclude=["k"]), api.warmup()),
     lambda api: api.context(chat("the red kettle?"), now=NOW),
     lambda api: api.context("the red kettle?", 30, lambda text: len(text.split()), now=NOW),
+    lambda api: (api.mask_secrets, api.exchanges(["k", "nobody"]), api.exchanges([])),
+    lambda api: api.memories({"text": {"$contains": "KETTLE 10"}}, 1001, 3, scope="big"),
+    lambda api: (api.memories(offset=10**30), api.memories(limit=10**30, newest_first=1)),
+    lambda api: api.search("kettle", now=NOW, where=None, as_of=None, rerank=None, exact=None),
 ]
 MISTAKES = [
     lambda api: api.add(5),
@@ -106,6 +112,20 @@ MISTAKES = [
     lambda api: api.pins(mode="dense"),
     lambda api: api.neighbours("k", scope=["default"]),
     lambda api: api.context("x", -1),
+    lambda api: api.search("x", mode=None),
+    lambda api: api.add_many(Memory("one")),
+    lambda api: api.add_many([{"text": "a", "id": "x"}, {"text": "b", "id": "x"}]),
+    lambda api: api.add("x", derived_from="nobody"),
+    lambda api: api.remember("x", supersedes="nobody"),
+    lambda api: api.update("k", text=None),
+    lambda api: api.delete("k", exchange="yes"),
+    lambda api: api.delete_where({"id": "k"}, keep_derived=None),
+    lambda api: api.delete_where({"text": {"$contains": " "}}),
+    lambda api: api.exchanges(5),
+    lambda api: api.observe(chat("a"), session="s", tag="x"),
+    lambda api: api.observe(chat("a"), session="s", pinned=True),
+    lambda api: api.observe(chat("a"), session="s", expires_at="soon"),
+    lambda api: api.observe(chat("a"), session="s", facts="one"),
 ]
 
 
@@ -132,6 +152,86 @@ def test_every_field_is_written_as_the_retriever_writes_it(server):
     assert local.get(client.add_many(["now"], scope="one")[0], scope="one").timestamp
     with pytest.raises(EmbedderError):
         client.add("poison")
+
+
+PIN = {"text": "Lives in Oslo", "id": "pin", "pinned": True, "timestamp": "2026-01-01"}
+SAID = [
+    {"role": "user", "content": "I have a cat", "id": "m1", "timestamp": "2026-03-01T09:00"},
+    {"role": "assistant", "content": "Lovely", "id": 2, "timestamp": datetime(2026, 3, 1, 9, 1)},
+    {"role": "user", "content": "And a dog", "id": "pin", "timestamp": "whenever"},
+]
+WRITES = [
+    lambda api: api.remember("Lives in Oslo", pinned=None, id=None, tags=None).is_new,
+    lambda api: api.remember("Lives in Oslo", pinned=False, timestamp=None).is_new,
+    lambda api: api.remember("Lives in Rome", supersedes="pin", pinned=None).is_new,
+    lambda api: api.add("Lives in Rome", id="a", supersedes="pin", pinned=None, timestamp=None),
+    lambda api: len(api.add_many(iter([{"text": "Lives in Rome", "supersedes": "pin"}, "Hi"]))),
+    lambda api: len(api.add_many([Memory("Lives in Rome", supersedes="pin")])),
+    lambda api: len(api.add_many([{"text": "Rome", "supersedes": "pin", "pinned": False}])),
+    lambda api: len(api.add_many([{"text": "Rome", "tags": iter("ab"), "scope": None}])),
+    lambda api: api.update("pin", pinned=None).pinned,
+    lambda api: api.update(api.add("Lives in Rome"), supersedes="pin").pinned,
+    lambda api: (ids(api.new_turns(SAID, session="s")), api.observe(SAID, session="s")),
+    lambda api: api.observe(
+        SAID,
+        session="s",
+        timestamp=NOW,
+        tags="pets",
+        metadata={"n": 1},
+        expires_at=date(2999, 1, 1),
+    ),
+    lambda api: [
+        api.observe([SAID[0] | {"content": said}], session="s") for said in ("A cat", "Two dogs")
+    ],
+    lambda api: len(api.observe(SAID, session="s", facts=["Has a cat"] * 3 + ["Lives in Oslo"])),
+    lambda api: len(api.observe(SAID, session="s", facts=[{"text": "Rome", "supersedes": "pin"}])),
+    lambda api: [len(api.observe(SAID, session="s", facts=one)) for one in ([], ["Has a cat"])],
+    lambda api: (api.observe(SAID, session="s"), api.delete("2", exchange=True)),
+    lambda api: (
+        len(api.observe(SAID, session="s", facts=["Has a cat"])),
+        api.delete_where({"session": "s"}, keep_derived=True),
+    ),
+]
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_a_write_leaves_what_the_retrievers_would(server, write):
+    def state(api):
+        """Without what chance and the clock decide."""
+        api.erase(api.scope)
+        began, past = datetime.now(UTC), utc(2000, 1, 1)
+        api.add(**PIN)
+        return write(api), [
+            vars(one) | {"id": 0} | ({"timestamp": 0} if (one.timestamp or past) >= began else {})
+            for one in api.memories()
+        ]
+
+    local = Retriever(embedder=Fussy(), timezone="Asia/Tokyo", scope="writes")
+    with connect(server[2], TOKEN, scope="writes") as client:
+        assert state(client) == state(local)
+
+
+def test_a_damaged_memory_does_not_end_a_listing(file, memsift):
+    local = Retriever(
+        [{"text": f"n{n}", "id": f"n{n}"} for n in range(1100)], store=file, embedder=False
+    )
+    overwrite(file, "memories", "text = 'changed'", "id = 'n7'")
+    with served(local) as url, connect(url) as client:
+        assert len(client.memories()) == 1099
+        for listing in ({}, {"limit": 1050, "offset": 5}, {"limit": 9}, {"newest_first": True}):
+            assert client.memories(**listing) == local.memories(**listing)
+        assert "from --offset 10." in memsift("list", "--limit", 10, "--store", url).err
+
+
+def test_only_what_was_said_is_sent(server, monkeypatch):
+    sent = []
+    monkeypatch.setattr(Connection, "write", lambda _, __, body: sent.append(body) or {"ids": []})
+    message = SAID[0] | {"content": "I have a cat <private>and a debt</private>", "extra": 1}
+    server[1].observe(
+        [{"role": "system", "content": "Be brief"}, message], session="s", facts=["F"]
+    )
+    assert sent[0]["messages"] == [SAID[0] | {"timestamp": "2026-03-01T00:00:00+00:00"}]
+    assert sent[0]["facts"] == [{"text": "F", "scope": "default"}]
 
 
 async def test_the_agent_layer_and_the_frameworks_take_a_client(server):
@@ -226,4 +326,4 @@ def test_a_write_whose_answer_is_lost_is_not_sent_again(failure):
 
 def test_a_read_whose_connection_breaks_is_sent_again():
     with unreliable("hang-up") as (client, taken):
-        assert texts(client.memories()) == [] and len(taken) == 2
+        assert texts(client.visible("a")) == [] and len(taken) == 2

@@ -137,7 +137,12 @@ def test_pins_come_first_on_every_turn_while_they_are_visible(notes):
             "timestamp": "2026-01-05",
         },
         {"id": "old", "text": "Ann lives in Oslo", "pinned": True, "timestamp": "2024-01-01"},
-        {"text": "Ann moved to Rome", "supersedes": "old", "timestamp": "2025-06-01"},
+        {
+            "text": "Ann moved to Rome",
+            "supersedes": "old",
+            "timestamp": "2025-06-01",
+            "pinned": False,
+        },
         {"text": "Ann is on a diet", "pinned": True, "expires_at": "2020-01-01"},
     )
     pin = "- [2026-01-05, id p] Ann is allergic to peanuts"

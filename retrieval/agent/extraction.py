@@ -4,8 +4,9 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from retrieval.api import Item, MemoryApi
+from retrieval.context.cleaning import all_cleaned
 from retrieval.memory import Memory
-from retrieval.validation import check_ids, item_fields
+from retrieval.validation import item_fields
 
 Extracted = Iterable[Item] | None
 Extractor = Callable[[list[Memory], list[Memory]], Extracted | Awaitable[Extracted]]
@@ -29,23 +30,21 @@ def memories_near(api: MemoryApi, scope: str, turns: Sequence[Memory]) -> list[M
     ]
     # Every ranking's best hit comes before any ranking's second.
     hits = (one[rank] for rank in range(_HITS_A_TURN) for one in rankings if rank < len(one))
-    return list({hit.id: hit.memory for hit in hits if hit.relevance > 0}.values())[:_MOST_RELATED]
+    near = list({hit.id: hit.memory for hit in hits if hit.relevance > 0}.values())
+    return all_cleaned(near[:_MOST_RELATED], api.mask_secrets)
 
 
-def read_facts(extracted: object, turns: Sequence[Memory]) -> list[dict[str, Any]]:
-    """Each names its turns now, since another process may store some of them before we do."""
+def read_facts(extracted: object) -> list[dict[str, Any]]:
     if extracted is None:
         return []
     if isinstance(extracted, str | bytes | Mapping) or not isinstance(extracted, Iterable):
         raise TypeError(
             f"The extractor must return a list of memories, not a {type(extracted).__name__}."
         )
-    ids, facts = [str(one.id) for one in turns], []
+    facts = []
     for position, item in enumerate(extracted):
         try:
-            fields = item_fields(item)
-            sources = check_ids(fields.get("derived_from") or (), "derived_from")
+            facts.append(item_fields(item))
         except (TypeError, ValueError) as error:
             raise type(error)(f"Cannot add the extractor's item {position}: {error}") from None
-        facts.append(fields | {"derived_from": sources + ids * set(sources).isdisjoint(ids)})
     return facts

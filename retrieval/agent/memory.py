@@ -6,14 +6,16 @@ import threading
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, Unpack
 
 from rerank.settings import DEFAULT_POOL
 from retrieval.agent.blend import ClassicBlend, importance_of, rank_classically, recency
 from retrieval.agent.consolidation import extract, save_summary, unsummarised_clusters
 from retrieval.agent.extraction import Extractor, memories_near, read_facts
-from retrieval.api import MemoryApi, SearchOptions, choose_scope, choose_scopes
+from retrieval.api import MemoryApi, SearchOptions, TurnFields, choose_scope, choose_scopes
 from retrieval.context.builder import build_context
+from retrieval.context.cleaning import all_cleaned
 from retrieval.instants import to_datetime
 from retrieval.memory import Memory
 from retrieval.query.messages import QueryLike
@@ -95,7 +97,9 @@ class AgentMemory:
 
         return await asyncio.to_thread(work)
 
-    async def observe(self, messages: Sequence[Any], *, session: str) -> list[str]:
+    async def observe(
+        self, messages: Sequence[Any], *, session: str, **fields: Unpack[TurnFields]
+    ) -> list[str]:
         """Store a conversation's new turns, and the extractor's facts. Returns the new ids.
 
         Nothing is written until the extractor has returned, so a call that fails can be repeated.
@@ -103,20 +107,24 @@ class AgentMemory:
         # The caller's loop may append to its list while this call is still at work.
         messages = messages.copy() if isinstance(messages, list) else messages
         api, scope, facts = self._retriever, self._scope, []
-        if self._extractor and not api.read_only:
-            turns = await asyncio.to_thread(api.new_turns, messages, session=session, scope=scope)
-            if not turns:
-                return []
+        new_turns = partial(api.new_turns, messages, session=session, scope=scope)
+        observe = partial(api.observe, messages, session=session, scope=scope, **fields)
+        turns = await asyncio.to_thread(new_turns) if self._extractor and not api.read_only else []
+        if self._extractor and turns:
             related = await asyncio.to_thread(memories_near, api, scope, turns)
             drawn = await asyncio.to_thread(self._extractor, list(turns), related)
             drawn = await drawn if inspect.isawaitable(drawn) else drawn
             # An extractor that is a generator does its work only now.
-            facts = await asyncio.to_thread(read_facts, drawn, turns)
+            facts = await asyncio.to_thread(read_facts, drawn)
 
         def work() -> list[str]:
-            ids = api.observe(messages, session=session, scope=scope, facts=facts)
+            # If another writer has stored some of the turns meanwhile, a fact would be derived
+            # only from the rest. Once all are stored, its sources are looked for among them all.
+            ids = observe() if facts and 0 < len(new_turns()) < len(turns) else []
+            ids += observe(facts=facts)
             if facts:
-                self._attend(ids[-len(facts) :])
+                said = {one.id for one in turns}
+                self._attend([name for name in ids if name not in said])
             return ids
 
         return await asyncio.to_thread(work)
@@ -171,11 +179,15 @@ class AgentMemory:
 
         return await asyncio.to_thread(work)
 
-    async def forget(self, ids: str | Iterable[str]) -> int:
-        """Erase memories, and their summaries. Returns how many went."""
+    async def forget(
+        self, ids: str | Iterable[str], *, exchange: bool = False, keep_derived: bool = False
+    ) -> int:
+        """As `Retriever.delete`. What is erased also leaves working memory."""
 
         def work() -> int:
-            count = self._retriever.delete(ids, scope=self._scope)
+            count = self._retriever.delete(
+                ids, scope=self._scope, exchange=exchange, keep_derived=keep_derived
+            )
             self._attend([])
             return count
 
@@ -190,7 +202,11 @@ class AgentMemory:
         """
         made = []
         for cluster in await asyncio.to_thread(unsummarised_clusters, self._retriever, self._scope):
-            written = await asyncio.to_thread(summariser or extract, cluster)
+            # A summary is shown exactly, so it must not quote what a prompt would leave out.
+            shown = await asyncio.to_thread(all_cleaned, cluster, self._retriever.mask_secrets)
+            if not shown:
+                continue
+            written = await asyncio.to_thread(summariser or extract, shown)
             text = await written if inspect.isawaitable(written) else written
             made.append(
                 await asyncio.to_thread(save_summary, self._retriever, self._scope, cluster, text)

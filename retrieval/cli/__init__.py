@@ -24,6 +24,7 @@ _COMMANDS = {
     "list": "search",
     "update": "memories",
     "delete": "memories",
+    "forget": "memories",
     "erase": "memories",
     "import": "files",
     "export": "files",

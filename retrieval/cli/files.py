@@ -30,6 +30,10 @@ _SCOPES_SHOWN = 10
 @click.option("--encoding", help="For text that is neither UTF-8 nor UTF-16, such as cp1252.")
 @options.timezone
 @options.embedder
+@click.option("--again", is_flag=True, help="Take everything afresh, even what you have deleted.")
+@click.option("--replace", is_flag=True, help="Let a table's ids replace another source's texts.")
+@click.option("--sync", is_flag=True, help="Remove the memories of files that have gone.")
+@options.keep_secrets
 @click.option("--dry-run", is_flag=True, help="Say what would happen, and write nothing.")
 @options.as_json
 def import_command(
@@ -38,22 +42,27 @@ def import_command(
     columns: Sequence[str],
     timezone: str | None,
     embedder: str | None,
+    mask_secrets: bool,
     dry_run: bool,
     as_json: bool,
     **reading: Any,
 ) -> int:
-    """Import a file, folder or zip. Running it again adds no duplicates.
+    """Import a file, folder or zip. Running it again takes only what has changed.
 
     It reads JSON, JSON Lines, CSV, text, Markdown, Google Keep, and the exports of ChatGPT,
     Claude, WhatsApp, Telegram, Slack, Discord and Messenger. It also reads the transcripts of
     Claude Code and Codex, messages from OpenAI, LangChain and ShareGPT, and the memories of mem0
-    and MCP's memory server. It exits with 1 if it finds no memory.
+    and MCP's memory server. It exits with 1 if it finds no memory and removes none.
     """
     if wrong := [one for one in columns if "=" not in one]:
         raise click.UsageError(f"--column takes FIELD=NAME, as in text={wrong[0]}.")
     chosen = dict(one.split("=", 1) for one in columns)
     opening = partial(
-        Retriever, timezone=timezone, embedder=options.embedder_choice(embedder), rerank=False
+        Retriever,
+        timezone=timezone,
+        embedder=options.embedder_choice(embedder),
+        rerank=False,
+        mask_secrets=mask_secrets,
     )
     try:
         retriever = opening(store=store, read_only=dry_run and store != ":memory:")
@@ -67,16 +76,20 @@ def import_command(
         print_json(summary)
     else:
         _print_summary(summary, dry_run)
-    if not summary.scopes:
-        note(f"memsift: {path} holds no memory that can be imported.")
-    return int(not summary.scopes)
+    if summary.scopes or summary.removed:
+        return 0
+    note(f"memsift: {path} holds no memory that can be imported.")
+    return 1
 
 
 def _print_summary(summary: ImportSummary, dry_run: bool) -> None:
     counts = (
         f"{summary.added:,} added, {summary.replaced:,} replaced, {summary.unchanged:,} unchanged"
     )
+    counts += f", {summary.removed:,} removed" * bool(summary.removed)
     lines = [f"{counts}, {sum(summary.skipped.values()):,} skipped{' (a dry run)' * dry_run}"]
+    if summary.gone:
+        lines.append(f"{counted(summary.gone)} from files that have gone; --sync removes them")
     lines += [f"read {count:,} file(s) as {kind}" for kind, count in summary.formats.items()]
     scopes = list(summary.scopes.items())
     lines += [f"{count:,} in scope {name!r}" for name, count in scopes[:_SCOPES_SHOWN]]

@@ -1,13 +1,19 @@
-"""`memsift add`, `update`, `delete` and `erase`."""
+"""`memsift add`, `update`, `delete`, `forget` and `erase`."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
+from retrieval.agent.subjects import find_subject
+from retrieval.api import MemoryApi
 from retrieval.cli import options
-from retrieval.cli.output import counted, note, print_json, printable
+from retrieval.cli.output import counted, note, print_json, print_memories, printable
 from retrieval.cli.stores import open_existing, open_memories
+from retrieval.memory import Memory
+from retrieval.retriever import Retriever, store_of
+from retrieval.store.reader import ScopeReader
 from retrieval.where import parse_restriction
 
 
@@ -69,8 +75,8 @@ def update_command(
         )
     if "text" in changes:
         changes["text"] = _text(changes["text"])
-    with open_existing(store) as retriever:
-        memory = retriever.update(memory_id, scope=scope, **changes, **cleared)
+    with open_existing(store, scope) as retriever:
+        memory = retriever.update(memory_id, **changes, **cleared)
     if as_json:
         print_json(memory)
     else:
@@ -81,33 +87,102 @@ def update_command(
 @click.argument("ids", nargs=-1, required=True)
 @options.store_or_server
 @options.scope
-def delete_command(ids: tuple[str, ...], store: str, scope: str) -> int:
+@options.deletion
+def delete_command(ids: tuple[str, ...], store: str, scope: str, **how: Any) -> int:
     """Erase memories, and all that is derived from them. Exits with 1 if none of IDS exists."""
-    with open_existing(store) as retriever:
-        count = retriever.delete(ids, scope=scope)
+    with open_existing(store, scope) as retriever:
+        count = retriever.delete(ids, **how)
     note(f"Erased {counted(count)} from scope {scope!r}.")
     return int(not count)
+
+
+@click.command("forget")
+@click.argument("query")
+@options.store_or_server
+@options.scope
+@options.yes
+def forget_command(query: str, store: str, scope: str, yes: bool) -> int:
+    """List the memories about the subject QUERY, with their exchanges, and erase them.
+
+    Doubtful ones are listed apart, and go only if you choose them. Exits with 1 if none goes.
+    """
+    with open_existing(store, scope) as retriever:
+        about, near = find_subject(retriever, query)
+        if not (about or near):
+            held = retriever.count()
+            nothing = f"None of the {counted(held)} of scope {scope!r} is about that."
+            raise ValueError(nothing if held else options.empty_scope(scope))
+        click.echo("To erase:" if about else "No memory is clearly about that.")
+        print_memories(about, 1, retriever.timezone)
+        if near:
+            click.echo("\nPerhaps about it, and kept unless you choose them:")
+            print_memories(near, len(about) + 1, retriever.timezone)
+        if not (yes or sys.stdin.isatty()):
+            raise ValueError("Nothing was erased, because there is no terminal to ask. Give --yes.")
+        doomed = {str(one.id) for one in about}
+        if near and not yes:
+            extra = retriever.exchanges(_choose(near, len(about) + 1))
+            extra = [one for one in extra if one.id not in doomed]
+            print_memories(extra, len(about) + 1, retriever.timezone)
+            doomed.update(str(one.id) for one in extra)
+        if doomed and (yes or click.confirm(f"Erase {counted(len(doomed))}?", err=True)):
+            # Only what was listed goes, so its exchanges are not looked for again.
+            count = retriever.delete(doomed)
+        else:
+            count = 0
+    note(f"Erased {counted(count)} from scope {scope!r}.")
+    if near and yes:
+        note("To erase one that was kept, use `memsift delete --exchange ID`.")
+    return int(not count)
+
+
+def _choose(memories: Sequence[Memory], first: int) -> list[str]:
+    numbered = {str(number): str(one.id) for number, one in enumerate(memories, first)}
+
+    def read(answer: str) -> list[str]:
+        if not (numbers := set(answer.replace(",", " ").split())) <= numbered.keys():
+            raise click.UsageError(f"Give numbers from {first} to {first + len(memories) - 1}.")
+        return [numbered[one] for one in numbers]
+
+    question = "Which of these should go too? Give their numbers, or press Enter for none"
+    return list(click.prompt(question, "", value_proc=read, show_default=False, err=True))
 
 
 @click.command("erase")
 @click.argument("scope")
 @options.store_or_server
 @options.filters
-@click.option("--yes", is_flag=True, help="Do not ask.")
-def erase_command(scope: str, store: str, yes: bool, **filters: Any) -> None:
-    """Erase a whole SCOPE, or with a filter the part of it that passes.
+@options.deletion
+@options.yes
+def erase_command(scope: str, store: str, yes: bool, **how: Any) -> None:
+    """Erase a whole SCOPE with its record of sources, or with a filter the memories that pass.
 
     Earlier backups and exports still hold what is erased.
     """
-    where = options.take_filter(filters)
-    with open_existing(store) as retriever:
+    where = options.take_filter(how)
+    if where is None and any(how.values()):
+        raise click.UsageError("--exchange and --keep-derived need a filter, such as --where.")
+    with open_existing(store, scope) as retriever:
         if where is not None:
             parse_restriction(where, retriever.timezone)
-        if not (count := retriever.count(where, scope=scope)):
+        count = retriever.count(where)
+        if not count and (where or not _may_have_record(retriever, scope)):
             passes_none = f"No memory of scope {scope!r} passes the filter."
             raise ValueError(passes_none if where else options.empty_scope(scope))
         if not yes:
-            question = f"Erase {'' if where else 'the '}{counted(count)} of {scope!r}?"
+            what = (
+                f"{'' if where else 'the '}{counted(count)}" if count else "the record of sources"
+            )
+            question = f"Erase {what} of {scope!r}{', with their exchanges' * how['exchange']}?"
             click.confirm(printable(question), abort=True, err=True)
-        erased = retriever.delete_where(where, scope=scope) if where else retriever.erase(scope)
-        note(f"Erased {counted(erased)}.")
+        erased = retriever.delete_where(where, **how) if where else retriever.erase(scope)
+    rest = f"Scope {scope!r} held no memories. Any record of its sources is erased."
+    note(f"Erased {counted(erased)}." if count else rest)
+
+
+def _may_have_record(retriever: MemoryApi, scope: str) -> bool:
+    """A server does not tell an emptied scope from one that never was."""
+    if not isinstance(retriever, Retriever):
+        return True
+    with store_of(retriever).database.reading() as db:
+        return bool(ScopeReader(db, scope).key)

@@ -117,6 +117,14 @@ on_embedder_error = click.option(
     show_default=True,
     help="With 'keywords', a search goes on by keywords when the embedder fails.",
 )
+keep_secrets = click.option(
+    "--keep-secrets",
+    "mask_secrets",
+    flag_value=False,
+    default=True,
+    help="Do not replace the credentials in chats' turns with [secret].",
+)
+yes = click.option("--yes", is_flag=True, help="Do not ask.")
 timezone = click.option("--timezone", help="The IANA zone of naive times. A new store saves it.")
 top_k = click.option("-k", "--k", type=int, default=10, show_default=True, help="How many results.")
 seed = click.option("--seed", type=int, default=0, show_default=True, help="For splits and order.")
@@ -128,6 +136,10 @@ filters = _together(
         "--tag", multiple=True, help="Only memories with this tag. Repeat it to ask for several."
     ),
     click.option("--pin/--no-pin", default=None, help="Only pinned memories, or only the others."),
+)
+deletion = _together(
+    click.option("--exchange", is_flag=True, help="Also each turn's question or reply."),
+    click.option("--keep-derived", is_flag=True, help="Keep the facts that were drawn from them."),
 )
 memory_fields = _together(
     click.option("--timestamp", metavar="TIME", help="When it happened, as in 2026-01-05T09:30."),

@@ -29,10 +29,12 @@ _MAX_INPUT_MB = 64
 _LOOKS_LIKE_MESSAGES = re.compile(r'\s*\[\s*\{\s*"(role|content)"')
 
 
-def _reader(store: str, embedder: str | None, search: dict[str, Any]) -> Retriever | Client:
+def _reader(
+    store: str, embedder: str | None, search: dict[str, Any], **opening: Any
+) -> Retriever | Client:
     """Leaves only the options of a search in `search`."""
     search["where"] = options.take_filter(search)
-    opening = {"rerank": search["rerank"], "on_embedder_error": search.pop("on_embedder_error")}
+    opening |= {"rerank": search["rerank"], "on_embedder_error": search.pop("on_embedder_error")}
     return open_memories(store, embedder=embedder, read_only=True, **opening)
 
 
@@ -65,8 +67,15 @@ def search_command(
     "--budget", type=click.IntRange(0), default=2000, show_default=True, help="The most characters."
 )
 @options.searching
+@options.keep_secrets
 def context_command(
-    query: str, budget: int, store: str, embedder: str | None, as_json: bool, **search: Any
+    query: str,
+    budget: int,
+    store: str,
+    embedder: str | None,
+    as_json: bool,
+    mask_secrets: bool,
+    **search: Any,
 ) -> None:
     """Print dated lines for a prompt, or nothing if no memory bears on QUERY.
 
@@ -74,7 +83,7 @@ def context_command(
     "messages" or "prompt", as a coding agent's hook is given.
     """
     asked = _read_query() if query == "-" else query
-    with _reader(store, embedder, search) as retriever:
+    with _reader(store, embedder, search, mask_secrets=mask_secrets) as retriever:
         text = retriever.context(asked, budget, **search)
     if as_json:
         print_json({"text": text})
@@ -150,7 +159,7 @@ def list_command(
         print_memories(memories, offset + 1, retriever.timezone)
         if not memories:
             _note_nothing(retriever, [scope], "Nothing to list")
-        elif (left := retriever.count(where) - (end := offset + len(memories))) > 0:
+        elif (left := retriever.count(where) - (end := offset + limit)) > 0:
             note(f"{left:,} more, from --offset {end}.")
 
 

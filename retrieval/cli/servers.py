@@ -13,6 +13,7 @@ from retrieval.libraries import require_extra
 from retrieval.open_store import DEFAULT_BUDGET_MB
 from retrieval.retriever import Retriever
 from retrieval.serve.access import read_tokens
+from retrieval.store.location import is_path
 
 
 @click.command("serve")
@@ -33,6 +34,7 @@ from retrieval.serve.access import read_tokens
 @options.embedder
 @options.on_embedder_error
 @options.timezone
+@options.keep_secrets
 def serve_command(
     host: str, port: int, workers: int, tokens: Path | None, max_request_mb: int, **opening: Any
 ) -> None:
@@ -49,6 +51,9 @@ def serve_command(
     # Here a mistake is one line. In a worker it would be a traceback.
     Retriever(**opening).close()
     run(host, port, workers, tokens=grants, max_bytes=max_request_mb << 20, retriever=opening)
+    if workers > 1 and is_path(opening["store"]):
+        # Only the last to close a file empties its log, and workers may close at the same moment.
+        Retriever(**opening).close()
 
 
 @click.command("mcp")
@@ -66,6 +71,7 @@ def serve_command(
 @options.embedder
 @options.on_embedder_error
 @options.timezone
+@options.keep_secrets
 def mcp_command(budget: int, also_read: tuple[str, ...], **opening: Any) -> None:
     """Give an MCP host one scope, over stdio.
 
@@ -78,6 +84,7 @@ def mcp_command(budget: int, also_read: tuple[str, ...], **opening: Any) -> None
     retriever = open_memories(**opening)
     # Neither the handshake nor, with luck, the first call waits for a model.
     lifetime, status = Lifetime(retriever, retriever.warmup), 1
+    lifetime.end_on_signals()
     try:
         build_server(retriever, budget, also_read, read_only=opening["read_only"]).run()
         status = 0

@@ -23,16 +23,17 @@ def open_memories(
     if not is_http(store):
         model = embedder_choice(embedder)
         return Retriever(store=store, scope=scope, embedder=model, timezone=timezone, **opening)
-    if embedder or timezone or opening.get("on_embedder_error") == "keywords":
+    keeps_secrets = opening.get("mask_secrets") is False
+    if embedder or timezone or keeps_secrets or opening.get("on_embedder_error") == "keywords":
         raise click.UsageError(
-            "A server has its own --embedder and --timezone, and its own --on-embedder-error. "
-            "Leave them out."
+            "A server has its own --embedder and --timezone, and its own --on-embedder-error "
+            "and --keep-secrets. Leave them out."
         )
     return connect(store, os.environ.get("MEMSIFT_TOKEN") or None, scope=scope)
 
 
-def open_existing(store: str) -> Retriever | Client:
+def open_existing(store: str, scope: str) -> Retriever | Client:
     """For writing. A misspelt path is an error, and not a new, empty store."""
     if not is_http(store):
         Retriever(store=store, read_only=True, rerank=False).close()
-    return open_memories(store, rerank=False)
+    return open_memories(store, scope, rerank=False)

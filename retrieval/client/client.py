@@ -6,21 +6,23 @@ from typing import Any, Self, Unpack, cast
 from zoneinfo import ZoneInfo
 
 from retrieval.api import (
-    MAX_PAGE,
     MAX_QUERIES,
     Item,
     SearchOptions,
+    TurnFields,
     ViewOptions,
     Where,
+    check_options,
     check_view,
     choose_scope,
+    pages,
 )
 from retrieval.client import wire
 from retrieval.context.builder import build_context
 from retrieval.errors import StoreError, UnknownMemoryError
 from retrieval.instants import find_zone
 from retrieval.memory import Memory
-from retrieval.query.messages import QueryLike
+from retrieval.query.messages import QueryLike, as_turn
 from retrieval.results import Explanation, Neighbours, Remembered, Results
 from retrieval.validation import MAX_NAME_CHARACTERS, check_count, check_ids, check_name, check_text
 from retrieval.where import parse_restriction, parse_where
@@ -54,10 +56,9 @@ class Client:
             settings = self._server.read("settings")
             if not settings.keys() >= {"timezone", "read_only"}:
                 raise StoreError(f"{self._server.label} is not `memsift serve`.")
-            self._zone, self._read_only = (
-                find_zone(settings["timezone"]),
-                bool(settings["read_only"]),
-            )
+            self._zone = find_zone(settings["timezone"])
+            self._read_only = bool(settings["read_only"])
+            self._mask_secrets = bool(settings.get("mask_secrets", True))
         except BaseException:
             self.close()
             raise
@@ -73,6 +74,10 @@ class Client:
     @property
     def read_only(self) -> bool:
         return self._read_only
+
+    @property
+    def mask_secrets(self) -> bool:
+        return self._mask_secrets
 
     def add(self, text: str, *, scope: str | None = None, **fields: Any) -> str:
         name, memory = self._in(scope), wire.send_fields(fields | {"text": text}, self._zone)
@@ -100,15 +105,18 @@ class Client:
         session: str,
         scope: str | None = None,
         facts: Iterable[Item] = (),
+        **fields: Unpack[TurnFields],
     ) -> list[str]:
-        name, transcript = self._in(scope), wire.send_transcript(messages, session)
+        check_options(fields, TurnFields, "observe")
+        name, body = self._in(scope), wire.send_fields(fields, self._zone)
+        body |= wire.send_transcript(messages, session, self._zone)
         drawn = wire.send_items(facts, name, None, self._zone)
-        return list(self._write("observe", name, **transcript, facts=drawn)["ids"])
+        return list(self._write("observe", name, **body, facts=drawn)["ids"])
 
     def new_turns(
         self, messages: Sequence[Any], *, session: str, scope: str | None = None
     ) -> list[Memory]:
-        name, transcript = self._in(scope), wire.send_transcript(messages, session)
+        name, transcript = self._in(scope), wire.send_transcript(messages, session, self._zone)
         return wire.read_memories(self._read("new_turns", name, **transcript))
 
     def update(self, id: str, *, scope: str | None = None, **fields: Any) -> Memory:
@@ -118,12 +126,28 @@ class Client:
     def record_access(self, ids: str | Iterable[str], *, scope: str | None = None) -> None:
         self._write("record_access", scope, ids=check_ids(ids, "ids"))
 
-    def delete(self, ids: str | Iterable[str], *, scope: str | None = None) -> int:
-        return int(self._write("delete", scope, ids=check_ids(ids, "ids"))["count"])
+    def delete(
+        self,
+        ids: str | Iterable[str],
+        *,
+        scope: str | None = None,
+        exchange: bool = False,
+        keep_derived: bool = False,
+    ) -> int:
+        flags = wire.send_flags(exchange=exchange, keep_derived=keep_derived)
+        return int(self._write("delete", scope, ids=check_ids(ids, "ids"), **flags)["count"])
 
-    def delete_where(self, where: Where, *, scope: str | None = None) -> int:
+    def delete_where(
+        self,
+        where: Where,
+        *,
+        scope: str | None = None,
+        exchange: bool = False,
+        keep_derived: bool = False,
+    ) -> int:
         parse_restriction(where, self._zone)
-        return int(self._write("delete_where", scope, where=where)["count"])
+        flags = wire.send_flags(exchange=exchange, keep_derived=keep_derived)
+        return int(self._write("delete_where", scope, where=where, **flags)["count"])
 
     def erase(self, scope: str) -> int:
         return int(self._write("erase", check_name(scope, "scope"))["count"])
@@ -139,6 +163,9 @@ class Client:
 
     def history(self, id: str, *, scope: str | None = None) -> list[Memory]:
         return wire.read_memories(self._read("history", scope, id=check_name(id, "id")))
+
+    def exchanges(self, ids: str | Iterable[str], *, scope: str | None = None) -> list[Memory]:
+        return wire.read_memories(self._read("exchanges", scope, ids=check_ids(ids, "ids")))
 
     def count(self, where: Where = None, *, scope: str | None = None) -> int:
         parse_where(where, self._zone)
@@ -162,13 +189,13 @@ class Client:
         offset = check_count(offset, "offset", 0)
         parse_where(where, self._zone)
         listing = {"where": where, "order": "newest" if newest_first else "insertion"}
-        found: list[Memory] = []
-        while True:
-            size = MAX_PAGE if limit is None else min(limit - len(found), MAX_PAGE)
-            page = self._read("memories", scope, limit=size, offset=offset + len(found), **listing)
-            found += wire.read_memories(page)
-            if len(page["memories"]) < size or len(found) == limit:
-                return found
+
+        def read(size: int, at: int) -> list[Memory]:
+            page = self._read("memories", scope, limit=size, offset=at, **listing)
+            return wire.read_memories(page)
+
+        found = pages(read, lambda: self.count(where, scope=scope), offset=offset, limit=limit)
+        return [memory for page in found for memory in page]
 
     def pins(self, **options: Unpack[ViewOptions]) -> list[Memory]:
         body = self._options(None, check_view(options, "pins"))
@@ -222,7 +249,8 @@ class Client:
             # A function cannot be sent, so the lines are chosen here, in a few more requests.
             return build_context(self, query, budget, measure, options).text
         body = {"budget": check_count(budget, "budget", 0), **self._options(None, options)}
-        return str(self._server.read("context", body | {"query": wire.send_query(query)})["text"])
+        body["query"] = wire.send_query(as_turn(query))
+        return str(self._server.read("context", body)["text"])
 
     def related(self, id: str, k: int = 5, **options: Unpack[SearchOptions]) -> Results:
         body = self._ranked(k, options) | {"id": check_name(id, "id")}

@@ -11,14 +11,13 @@ from typing import Any, TypeVar
 
 from rerank import RerankReport, RerankSettings
 from retrieval.api import Item, SearchOptions, choose_scopes
-from retrieval.context.turns import recent_messages
-from retrieval.instants import BEGINNING, to_datetime
+from retrieval.instants import to_datetime
 from retrieval.memory import Memory
-from retrieval.query.messages import MAX_QUERY_CHARACTERS, QueryLike, read_conversation
+from retrieval.query.messages import QueryLike, read_conversation, recent_messages
 from retrieval.results import Hit, Results
 from retrieval.search.request import read_request
 from retrieval.search.rescorers import RerankChoice
-from retrieval.validation import check_fields, check_name
+from retrieval.validation import check_fields, check_flag, check_name, item_fields
 from retrieval.write.entries import read_items
 from retrieval.write.transcripts import read_transcript
 
@@ -27,22 +26,32 @@ Json = dict[str, Any]
 
 
 def send_fields(given: Mapping[str, Any], zone: tzinfo) -> Json:
-    return {name: _sent(name, value) for name, value in check_fields(given, zone).items()}
+    """None is sent as it is, because each call has its own meaning for it."""
+    checked = check_fields(given, zone).items()
+    return {name: None if given[name] is None else _sent(name, value) for name, value in checked}
 
 
 def send_items(
     items: Iterable[Item], scope: str | None, default: str | None, zone: tzinfo
 ) -> list[Json]:
-    # BEGINNING stands in for "now", which the server's clock decides.
+    """Only the fields that the caller gave. An id, a time or a pin is otherwise the server's."""
+    # They are read twice. What is no list of items is left for `read_items` to refuse.
+    is_list = isinstance(items, Iterable) and not isinstance(items, str | bytes | Mapping)
+    items = list(items) if is_list else items
     return [
-        {"scope": entry.scope}
-        | {
-            name: _sent(name, value)
-            for name, value in entry.record._asdict().items()
-            if (value != BEGINNING if name == "timestamp" else value is not None)
+        {
+            name: None if value is None else _sent(name, getattr(entry.record, name))
+            for name, value in item_fields(item).items()
+            if name != "scope"
         }
-        for entry in read_items(items, scope, default, zone, BEGINNING)
+        | {"scope": entry.scope}
+        for entry, item in zip(read_items(items, scope, default, zone, None), items, strict=True)
     ]
+
+
+def send_flags(**flags: bool) -> Json:
+    """One that is off is left out, so that a server of an earlier release takes the rest."""
+    return {name: True for name, value in flags.items() if check_flag(value, name)}
 
 
 def _sent(name: str, value: Any) -> Any:
@@ -56,13 +65,18 @@ def send_query(query: QueryLike) -> str | list[Json]:
     read_conversation(query)
     if isinstance(query, str):
         return query
-    recent = reversed(recent_messages(query))
-    return [{"role": role, "content": text[:MAX_QUERY_CHARACTERS]} for role, text in recent]
+    return [{"role": role, "content": text} for role, text in reversed(recent_messages(query))]
 
 
-def send_transcript(messages: Any, session: str) -> Json:
+def send_transcript(messages: Any, session: str, zone: tzinfo) -> Json:
+    """Only what was said, so private text never leaves this process."""
     session = check_name(session, "session")
-    turns = [{"role": one.role, "content": one.text} for one in read_transcript(messages)]
+    turns = [
+        {"role": one.role, "content": one.text}
+        | ({"id": one.id} if one.id else {})
+        | ({} if (time := one.time(zone)) is None else {"timestamp": _sent("timestamp", time)})
+        for one in read_transcript(messages)
+    ]
     return {"messages": turns, "session": session}
 
 

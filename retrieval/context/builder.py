@@ -7,9 +7,9 @@ from retrieval.api import MemoryApi, SearchOptions, choose_scopes
 from retrieval.context import thresholds
 from retrieval.context.findings import Finding, find, narrowed, view_of
 from retrieval.context.prompt import Excerpt, Measure, Prompt
-from retrieval.context.turns import recent_messages, what_to_search
+from retrieval.context.turns import what_to_search
 from retrieval.memory import Memory
-from retrieval.query.messages import QueryLike, read_conversation
+from retrieval.query.messages import QueryLike, as_turn, read_conversation, recent_messages
 from retrieval.results import Hit
 from retrieval.search.request import read_request
 from retrieval.validation import check_count
@@ -40,7 +40,7 @@ def build_context(
     limit: the most lines besides the pins.
     search: what ranks the memories, in place of `api.search`.
     """
-    options, search = options or {}, search or api.search
+    query, options, search = as_turn(query), options or {}, search or api.search
     check_count(budget, "budget", 0)
     if not callable(measure):
         raise TypeError(f"measure must be a function of a text, not {type(measure).__name__}.")
@@ -56,7 +56,15 @@ def build_context(
     findings = find(api, hits, recent, options)
     pins = [Excerpt.opening(one) for one in api.pins(**view_of(options))]
     order = [*pins, *(one for found in findings for one in (*found.exchange, *found.later))]
-    prompt = Prompt(order, budget, measure, zone=zone, own_scope=scopes[0], query=turn)
+    prompt = Prompt(
+        order,
+        budget,
+        measure,
+        zone=zone,
+        own_scope=scopes[0],
+        mask_secrets=api.mask_secrets,
+        query=turn,
+    )
 
     share = thresholds.PINS_SHARE if findings else 1
     if not prompt.has_room(pins, share):

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple, cast
 
 from retrieval.api import MemoryApi, SearchOptions, ViewOptions
 from retrieval.context import thresholds
+from retrieval.context.cleaning import cleaned_text
 from retrieval.context.prompt import Excerpt, Key
 from retrieval.context.turns import belong_together
 from retrieval.errors import UnknownMemoryError
 from retrieval.memory import Memory
-from retrieval.query.messages import Message
+from retrieval.query.messages import Message, searchable
 from retrieval.results import Hit, Neighbours
 from retrieval.text.sameness import statement
 
@@ -39,7 +40,11 @@ def find(
     `recent` are the conversation's last messages. If they were stored they match best of all,
     but the model has them already.
     """
-    said = {(role, _wording(text)) for role, text in recent}
+    said = {
+        (role, _wording(stored))
+        for role, text in recent
+        for stored in {text, cleaned_text(text, role, api.mask_secrets)}
+    }
 
     def is_echo(memory: Memory) -> bool:
         return memory.speaker is not None and (memory.speaker, _wording(memory.text)) in said
@@ -110,8 +115,8 @@ def _what_it_says(finding: Finding) -> object:
 
 
 def _wording(text: str) -> str:
-    """A long text is compared as it is, because tidying it would slow down every turn."""
-    return statement(text) if len(text) <= _TIDIED_CHARACTERS else text
+    """A long text is not tidied, because that would slow down every turn."""
+    return statement(text) if len(text) <= _TIDIED_CHARACTERS else searchable(text)
 
 
 def _later_versions(api: MemoryApi, memory: Memory, options: SearchOptions) -> list[Excerpt]:

@@ -5,11 +5,14 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import tzinfo
+from functools import cache, partial
 from itertools import accumulate
 from typing import NamedTuple
 
+from retrieval.context.cleaning import cleaned
 from retrieval.context.thresholds import LARGEST_SHARE, LEAST_WORDS, USEFUL_WORDS
 from retrieval.memory import Memory
+from retrieval.text.passages import split_passages
 from retrieval.text.terms import terms
 
 Key = tuple[str | None, str | None]
@@ -40,6 +43,14 @@ class Excerpt(NamedTuple):
     def ending(cls, memory: Memory) -> "Excerpt":
         return cls(memory, memory.text[-_PASSAGE_CHARACTERS:])
 
+    def within(self, memory: Memory) -> "Excerpt":
+        """The likest part of its cleaned memory. Its own passage may hold a piece of a secret."""
+        if memory.text == self.memory.text or self.passage in memory.text:
+            return Excerpt(memory, self.passage)
+        words = set(self.passage.split())
+        passages = (memory.text[start:end] for start, end in split_passages(memory.text))
+        return Excerpt(memory, max(passages, key=lambda one: len(words.intersection(one.split()))))
+
 
 class Prompt:
     """Lines are added by importance, but stand in the order of `excerpts`.
@@ -56,9 +67,11 @@ class Prompt:
         *,
         zone: tzinfo,
         own_scope: str,
+        mask_secrets: bool,
         query: str = "",
     ) -> None:
         self._budget, self._measure = budget, measure
+        self._cleaned = cache(partial(cleaned, mask_secrets=mask_secrets))
         self._own_scope, self._wanted = own_scope, set(terms(query))
         self._places = {key: at for at, key in enumerate(dict.fromkeys(e.key for e in excerpts))}
         self._dates = _dates(excerpts, zone)
@@ -81,12 +94,13 @@ class Prompt:
 
     def has_room(self, excerpts: Iterable[Excerpt], within: float) -> bool:
         """Whether all of these, whole, take no more than that share of the budget."""
-        sizes = (self._added(one, self._enough_of(one)) for one in excerpts)
+        sizes = (self._added(one, self._enough_of(one)) for one in map(self._shown, excerpts))
         return all(total <= within * self._budget for total in accumulate(sizes))
 
     def least_size(self, excerpts: Iterable[Excerpt]) -> int:
         """What these would add, each cut as far as it stays useful."""
-        cut = ((one, "".join(_WORD.findall(one.passage)[:USEFUL_WORDS])) for one in excerpts)
+        shown = map(self._shown, excerpts)
+        cut = ((one, "".join(_WORD.findall(one.passage)[:USEFUL_WORDS])) for one in shown)
         return sum(self._added(one, text) for one, text in cut)
 
     def add(self, excerpt: Excerpt, *, within: float = 1, sparing: float = 0) -> bool:
@@ -95,7 +109,9 @@ class Prompt:
         within: the share of the budget that the whole text may then take.
         sparing: how much room to leave for others, if cutting a long memory can make it.
         """
-        limit = within * self._budget
+        excerpt, limit = self._shown(excerpt), within * self._budget
+        if not excerpt.memory.text:
+            return False
         whole = self._line(excerpt, self._enough_of(excerpt))
         is_modest = (
             excerpt.passage == excerpt.memory.text
@@ -109,6 +125,9 @@ class Prompt:
         if line and len(line) > len(self._lines.get(excerpt.key, "")):
             self._lines[excerpt.key], self._memories[excerpt.key] = line, excerpt.memory
         return excerpt in self
+
+    def _shown(self, excerpt: Excerpt) -> Excerpt:
+        return excerpt.within(self._cleaned(excerpt.memory))
 
     def _cut(self, excerpt: Excerpt, limit: float, sparing: float) -> str | None:
         """As much of the passage as fits, around its word that best matches the query."""

@@ -2,17 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from itertools import islice
 
 from retrieval.context.thresholds import SHORT_TURN_CHARACTERS
 from retrieval.memory import Memory
-from retrieval.query.messages import (
-    EARLIER_MESSAGES,
-    MAX_QUERY_CHARACTERS,
-    Message,
-    QueryLike,
-    newest_first,
-)
+from retrieval.query.messages import Message, QueryLike
 from retrieval.text.terms import terms
 from retrieval.text.traits import is_small_talk, read_traits
 
@@ -25,11 +18,6 @@ _LONGEST_BARE_TURN = 100
 _FAREWELL = re.compile(r"\b(bye|goodbye|later|night)\b|^\W*ok(ay)?\W+thank", re.IGNORECASE)
 
 
-def recent_messages(query: QueryLike) -> list[Message]:
-    """Those that a search reads, newest first. A plain text is no message."""
-    return [] if isinstance(query, str) else list(islice(newest_first(query), 1 + EARLIER_MESSAGES))
-
-
 def what_to_search(query: QueryLike, turn: str, recent: Sequence[Message]) -> QueryLike | None:
     """None for small talk. A turn with no subject of its own takes that of the one before it."""
     if len(recent) < 2 or _has_subject(turn):
@@ -37,9 +25,7 @@ def what_to_search(query: QueryLike, turn: str, recent: Sequence[Message]) -> Qu
     accepts = _ASSENT.match(turn) and not _FAREWELL.search(turn) and _asks(recent[1].text)
     if is_small_talk(turn) and not accepts:
         return None
-    earlier = [{"role": role, "content": text} for role, text in reversed(recent[1:])]
-    # A stray byte earlier in the chat must not make the search fail.
-    return [one | {"content": _searchable(one["content"])} for one in earlier]
+    return [{"role": role, "content": text} for role, text in reversed(recent[1:])]
 
 
 def belong_together(first: Memory, second: Memory) -> bool:
@@ -62,7 +48,3 @@ def _has_subject(turn: str) -> bool:
     while found := _ASSENT.match(rest):
         rest = rest[found.end() :]
     return not (is_small_talk(rest) or _STAND_INS.issuperset(terms(rest)))
-
-
-def _searchable(text: str) -> str:
-    return text[-MAX_QUERY_CHARACTERS:].replace("\0", " ").encode(errors="replace").decode()

@@ -1,5 +1,6 @@
 """Read a conversation, in the shapes that chat APIs and LangChain use."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, Literal, NamedTuple, cast
@@ -22,6 +23,7 @@ _ROLES: dict[str, Role | None] = {
 }
 _TEXT_PARTS = (None, "text", "input_text", "output_text")
 _ABSENT = object()
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 class Message(NamedTuple):
@@ -43,10 +45,26 @@ def read_conversation(query: object) -> Conversation:
         raise TypeError(
             f"query must be a string or a list of messages, not {type(query).__name__}."
         )
-    turn, *earlier = [one.text for one in islice(newest_first(query), 1 + EARLIER_MESSAGES)] or [""]
-    # A stray byte or a huge paste earlier in the chat must not make every later search fail.
-    cleaned = (one[:MAX_QUERY_CHARACTERS].encode(errors="replace").decode() for one in earlier)
-    return Conversation(check_text(turn, "the last message", MAX_QUERY_CHARACTERS), tuple(cleaned))
+    turn, *earlier = [one.text for one in recent_messages(query)] or [""]
+    return Conversation(turn, tuple(earlier))
+
+
+def recent_messages(query: object) -> list[Message]:
+    """Those that a search reads, newest first. A plain text is no message."""
+    recent = () if isinstance(query, str) else islice(newest_first(query), 1 + EARLIER_MESSAGES)
+    return [Message(role, searchable(text)) for role, text in recent]
+
+
+def searchable(text: str) -> str:
+    """A stray byte or a huge paste must not fail a chat. People ask at the start or at the end."""
+    if len(text) > MAX_QUERY_CHARACTERS:
+        text = text[: MAX_QUERY_CHARACTERS // 2] + text[-MAX_QUERY_CHARACTERS // 2 :]
+    return text if text.isascii() and "\0" not in text else _NOT_TEXT.sub("\ufffd", text)
+
+
+def as_turn(query: QueryLike) -> QueryLike:
+    """For `context`, a plain text is also something that was said in a chat."""
+    return searchable(query) if isinstance(query, str) else query
 
 
 def newest_first(messages: Any) -> Iterator[Message]:

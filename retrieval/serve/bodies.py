@@ -33,17 +33,20 @@ class _Strict(BaseModel):
         return {name: getattr(self, name) for name in self.model_fields_set}
 
 
-class _Fields(_Strict):
+class _TurnFields(_Strict):
     timestamp: _Time = None
+    metadata: _Object = None
+    tags: _Names | None = None
+    expires_at: _Time = None
+
+
+class _Fields(_TurnFields):
     speaker: str | None = None
     session: str | None = None
     type: MemoryType | None = None
     importance: float | None = None
-    metadata: _Object = None
-    expires_at: _Time = None
     supersedes: str | None = None
     derived_from: _Names | None = None
-    tags: _Names | None = None
     pinned: bool | None = None
 
 
@@ -101,7 +104,7 @@ class Transcript(InScope):
     session: str
 
 
-class Observe(Transcript):
+class Observe(Transcript, _TurnFields):
     facts: _Items = Field(default_factory=list)
 
 
@@ -117,11 +120,16 @@ class ByIds(InScope):
     ids: _Names
 
 
-class Delete(ByIds):
-    pass
+class _Deletion(InScope):
+    exchange: bool = False
+    keep_derived: bool = False
 
 
-class DeleteWhere(InScope):
+class Delete(_Deletion):
+    ids: _Names
+
+
+class DeleteWhere(_Deletion):
     where: dict[str, Any]
 
 
@@ -200,6 +208,7 @@ class Scopes(BaseModel):
 class Settings(BaseModel):
     timezone: str
     read_only: bool
+    mask_secrets: bool
 
 
 class Memories(BaseModel):

@@ -5,10 +5,12 @@ import json
 import logging
 import os
 import re
+import signal
 import threading
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from multiprocessing import parent_process
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,6 +21,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST
+from uvicorn.supervisors import Multiprocess
 
 from retrieval.api import MemoryApi
 from retrieval.errors import EmbedderError, RetrievalError, StoreError, UnknownMemoryError
@@ -28,7 +31,7 @@ from retrieval.serve.answers import as_json, refusal
 from retrieval.serve.bodies import Status
 from retrieval.serve.guard import Guard
 from retrieval.serve.lanes import Lane
-from retrieval.serve.lifetime import Lifetime, leave_despite_threads
+from retrieval.serve.lifetime import Lifetime, hang_up_signals, leave_despite_threads
 from retrieval.serve.metrics import FOLDER_VARIABLE, Metrics, Timed
 from retrieval.serve.routes import build_routes
 from retrieval.serve.stalls import WatchedProtocol
@@ -45,6 +48,10 @@ _INSPECTOR = Path(__file__).with_name("inspector")
 def run(host: str, port: int, workers: int, **settings: Any) -> None:
     """`settings` are `tokens`, `max_bytes`, and the Retriever's arguments as `retriever`."""
     os.environ[_SETTINGS] = json.dumps(settings)
+    # On SIGHUP, uvicorn would let a single worker die with its store open, and restart several.
+    for number in hang_up_signals():
+        signal.signal(number, lambda *_: signal.raise_signal(signal.SIGTERM))
+        Multiprocess.handle_hup = Multiprocess.handle_term  # type: ignore[method-assign]
     with TemporaryDirectory() as folder:
         if workers > 1:
             os.environ[FOLDER_VARIABLE] = folder
@@ -70,6 +77,9 @@ def uvicorn_settings() -> dict[str, Any]:
 
 
 def _worker() -> FastAPI:
+    # A closing terminal signals every worker too. Their parent decides whether they stop.
+    for number in hang_up_signals() if parent_process() else ():
+        signal.signal(number, signal.SIG_IGN)
     settings = json.loads(os.environ[_SETTINGS])
     return build_app(Retriever(scope=None, **settings.pop("retriever")), **settings)
 

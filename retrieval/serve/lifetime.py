@@ -3,10 +3,12 @@
 import atexit
 import logging
 import os
+import signal
 import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from retrieval.api import MemoryApi
 from retrieval.errors import RetrievalError
@@ -30,6 +32,22 @@ class Lifetime:
             thread.join(max(deadline - time.monotonic(), 0))
         if closing.is_alive() or self._loading.is_alive():
             atexit.register(_leave_at_once, status)
+
+    def end_on_signals(self) -> None:
+        """For a server that cannot be asked to stop, because it waits for standard input."""
+
+        def stop(*_: object) -> None:
+            self.end()
+            _leave_at_once(0)
+
+        for number in (signal.SIGTERM, signal.SIGINT, *hang_up_signals()):
+            signal.signal(number, stop)
+
+
+def hang_up_signals() -> list[signal.Signals]:
+    """SIGHUP, unless the system has none, or `nohup` has asked that it be ignored."""
+    is_heeded = hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
+    return [signal.SIGHUP] if is_heeded else []
 
 
 def leave_despite_threads() -> None:
@@ -61,6 +79,6 @@ def _leave_at_once(status: int) -> None:
     opened.
     """
     for stream in (sys.stdout, sys.stderr):
-        if not stream.closed:
+        with suppress(OSError, ValueError):  # It is closed, or its terminal has gone.
             stream.flush()
     os._exit(status)

@@ -1,9 +1,13 @@
 """An MCP server for one scope, which the host chooses and the model cannot change."""
 
+import io
+import json
+import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Annotated, Any, BinaryIO
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -11,10 +15,12 @@ from mcp.types import Tool, ToolAnnotations
 from pydantic import Field
 
 from retrieval.agent.recent import recent_memories
+from retrieval.agent.subjects import find_subject
 from retrieval.api import MemoryApi, SearchOptions, choose_scope, choose_scopes
 from retrieval.context.builder import build_context
 from retrieval.context.prompt import Excerpt, Prompt
 from retrieval.errors import RetrievalError
+from retrieval.memory import Memory
 from retrieval.results import Results
 from retrieval.validation import suggest
 
@@ -27,11 +33,37 @@ _Day = Annotated[str | None, Field(description="A date in ISO 8601, inclusive.")
 _Supersedes = Annotated[str | None, Field(description="The id of a fact that has changed.")]
 _Pinned = Annotated[bool | None, Field(description="A standing fact, shown in every recall.")]
 _WithTags = Annotated[list[str] | None, Field(description="Only memories with all of these.")]
+_Subject = Annotated[str | None, Field(description="A subject. Its memories are only listed.")]
+_Exchange = Annotated[bool, Field(description="Also erase the question or reply beside each.")]
 _Limit = Field(ge=1, le=100)
+_LISTED_IDS = 100
+_ESCAPE = re.compile(rb"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..")
+
+
+class _Input(io.RawIOBase):
+    """The host's requests. The SDK would refuse one with half an emoji, so that is replaced."""
+
+    def __init__(self, source: BinaryIO) -> None:
+        self._source, self._line = source, io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if count := self._line.readinto(buffer):
+            return count
+        line = _ESCAPE.sub(lambda found: found[1] or rb"\ufffd", self._source.readline())
+        self._line = io.BytesIO(line)
+        return self._line.readinto(buffer)
 
 
 class _Server(MCPServer[None]):
     """The SDK drops an argument that a tool does not have, and the model would never learn so."""
+
+    async def run_stdio_async(self) -> None:
+        # The old wrapper stays alive as sys.__stdin__, so its buffer is not closed.
+        sys.stdin = io.TextIOWrapper(io.BufferedReader(_Input(sys.stdin.buffer)))
+        await super().run_stdio_async()
 
     async def list_tools(self) -> list[Tool]:
         tools = await super().list_tools()
@@ -75,10 +107,20 @@ def build_server(
         return register
 
     def listed(excerpts: Sequence[Excerpt], room: int) -> str:
-        prompt = Prompt(excerpts, room, len, zone=retriever.timezone, own_scope=scopes[0])
+        prompt = Prompt(
+            excerpts,
+            room,
+            len,
+            zone=retriever.timezone,
+            own_scope=scopes[0],
+            mask_secrets=retriever.mask_secrets,
+        )
         for at, excerpt in enumerate(excerpts):
             prompt.add(excerpt, sparing=prompt.least_size(excerpts[at + 1 :]))
         return prompt.text
+
+    def openings(memories: Sequence[Memory], room: int) -> str:
+        return listed(list(map(Excerpt.opening, memories)), room)
 
     @tool(writes=True)
     def remember(
@@ -138,7 +180,7 @@ def build_server(
         """List the latest memories, newest first."""
         with _told_to_the_model():
             memories = recent_memories(retriever, scopes, limit, _filter(tags))
-        return listed(list(map(Excerpt.opening, memories)), budget) or "Nothing is remembered."
+        return openings(memories, budget) or "Nothing is remembered."
 
     @tool(writes=True, destroys=True)
     def update(
@@ -166,13 +208,37 @@ def build_server(
         return "Updated."
 
     @tool(writes=True, destroys=True)
-    def forget(id: str) -> str:
-        """Erase a memory for good, by the id that recall shows."""
+    def forget(
+        id: str | None = None,
+        ids: list[str] | None = None,
+        query: _Subject = None,
+        exchange: _Exchange = True,
+    ) -> str:
+        """Erase memories for good, by id. To forget a subject, first give only query."""
+        names = [name for name in (id, *(ids or ())) if name]
+        if bool(names) == bool(query):
+            raise ToolError("Give either a query, to list what would be erased, or id or ids.")
         with _told_to_the_model():
-            if not retriever.delete(id):
-                others = " Memories from other scopes can only be read." * (len(scopes) > 1)
-                raise ValueError(f"There is no memory with the id {id!r}.{others}")
-        return "Forgotten."
+            if query:
+                return proposal(*find_subject(retriever, query))
+            unknown = [name for name in names if not retriever.get(name)]
+            count = retriever.delete(names, exchange=exchange)
+        others = " Memories from other scopes can only be read." * (len(scopes) > 1)
+        missing = f"There is no memory with the id {', '.join(map(repr, unknown))}.{others}"
+        if not count:
+            raise ToolError(missing[:_LONGEST_ERROR])
+        return f"Forgotten: {count} erased. {missing[:_LONGEST_ERROR] * bool(unknown)}".strip()
+
+    def proposal(about: Sequence[Memory], near: Sequence[Memory]) -> str:
+        lines, first = ["No memory is clearly about that."], about[:_LISTED_IDS]
+        if about:
+            names = json.dumps([one.id for one in first], ensure_ascii=False)
+            more = f" Then ask again, for the other {len(about) - len(first)}." * (first != about)
+            call = f"Nothing is erased yet. To erase these, call forget with the ids {names}.{more}"
+            lines = [call, openings(first, budget * 2 // 3)]
+        if near:
+            lines += ["These may be about it too. Judge each:", openings(near, budget // 3)]
+        return "\n".join(lines)
 
     return server
 

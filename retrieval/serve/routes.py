@@ -86,8 +86,9 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
 
     @router.get("/settings", operation_id="settings", response_model=bodies.Settings)
     async def settings() -> Response:
-        """The zone of naive times, and whether writes are refused."""
-        return as_json({"timezone": retriever.timezone.key, "read_only": retriever.read_only})
+        """The zone of naive times, whether writes are refused, and whether secrets are masked."""
+        flags = {"read_only": retriever.read_only, "mask_secrets": retriever.mask_secrets}
+        return as_json({"timezone": retriever.timezone.key, **flags})
 
     @route(bodies.Ids, writes=True)
     def add(body: bodies.Add) -> object:
@@ -107,8 +108,8 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
     def observe(body: bodies.Observe) -> object:
         """Store the turns of a conversation that are new, and any facts drawn from them."""
         facts = [one if isinstance(one, str) else one.given() for one in body.facts]
-        ids = retriever.observe(body.messages, session=body.session, scope=body.scope, facts=facts)
-        return {"ids": ids}
+        given: dict[str, Any] = body.given() | {"facts": facts}
+        return {"ids": retriever.observe(**given)}
 
     @route(bodies.Memories)
     def new_turns(body: bodies.Transcript) -> object:
@@ -128,7 +129,7 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
 
     @route(bodies.Counted, writes=True)
     def delete(body: bodies.Delete) -> object:
-        """Erase memories, and all that is derived from them."""
+        """Erase memories, and unless keep_derived is set, all that is derived from them."""
         return {"count": retriever.delete(**body.given())}
 
     @route(bodies.Counted, writes=True)
@@ -159,8 +160,13 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
         return {"memories": retriever.history(**body.given())}
 
     @route(bodies.Memories)
+    def exchanges(body: bodies.ByIds) -> object:
+        """All that delete would erase with exchange set."""
+        return {"memories": retriever.exchanges(**body.given())}
+
+    @route(bodies.Memories)
     def memories(body: bodies.Listing) -> object:
-        """A page of what is stored, hidden memories too."""
+        """A page of what is stored, hidden memories too. A damaged one leaves the page short."""
         found = retriever.memories(
             body.where,
             body.limit,
