@@ -100,7 +100,12 @@ class MemoryApi(Protocol):
         **fields: Unpack[TurnFields],
     ) -> list[str]: ...
     def new_turns(
-        self, messages: Sequence[Any], *, session: str, scope: str | None = None
+        self,
+        messages: Sequence[Any],
+        *,
+        session: str,
+        scope: str | None = None,
+        **fields: Unpack[TurnFields],
     ) -> list[Memory]: ...
 
     def get(self, id: str, *, scope: str | None = None) -> Memory | None: ...

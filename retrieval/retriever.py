@@ -153,7 +153,7 @@ class Retriever:
         """As `add`, but a visible memory with the same text and speaker is not stored again.
 
         Spacing and the case of ordinary words do not count. Another date, or an id, always stores.
-        A repeat is dated anew, lasts as the call says, and gains the fields that are given.
+        A repeat becomes the latest memory, lasts as the call says, and gains the given fields.
         To mark a hint in `related` as outdated, call `update(id, supersedes=...)`.
         """
         own = self._in(scope)
@@ -180,10 +180,15 @@ class Retriever:
         return self._observation(messages, session, scope, fields).store(facts)
 
     def new_turns(
-        self, messages: Sequence[Any], *, session: str, scope: str | None = None
+        self,
+        messages: Sequence[Any],
+        *,
+        session: str,
+        scope: str | None = None,
+        **fields: Unpack[TurnFields],
     ) -> list[Memory]:
         """The turns that `observe` would store now, with the ids that they would get."""
-        return self._observation(messages, session, scope, {}).preview()
+        return self._observation(messages, session, scope, fields).preview()
 
     def update(self, id: str, *, scope: str | None = None, **fields: Any) -> Memory:
         """Correct a memory in place. An omitted field is unchanged, and None clears one."""

@@ -14,6 +14,7 @@ from retrieval import cli
 from retrieval.rank.weights import Weights
 
 PAGES = [
+    ROOT / "CHANGELOG.md",
     ROOT / "README.md",
     ROOT / "checkpoints" / "README.md",
     *sorted((ROOT / "docs").glob("*.md")),

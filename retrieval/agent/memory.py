@@ -107,7 +107,7 @@ class AgentMemory:
         # The caller's loop may append to its list while this call is still at work.
         messages = messages.copy() if isinstance(messages, list) else messages
         api, scope, facts = self._retriever, self._scope, []
-        new_turns = partial(api.new_turns, messages, session=session, scope=scope)
+        new_turns = partial(api.new_turns, messages, session=session, scope=scope, **fields)
         observe = partial(api.observe, messages, session=session, scope=scope, **fields)
         turns = await asyncio.to_thread(new_turns) if self._extractor and not api.read_only else []
         if self._extractor and turns:

@@ -12,7 +12,6 @@ from retrieval.api import (
     TurnFields,
     ViewOptions,
     Where,
-    check_options,
     check_view,
     choose_scope,
     pages,
@@ -107,16 +106,22 @@ class Client:
         facts: Iterable[Item] = (),
         **fields: Unpack[TurnFields],
     ) -> list[str]:
-        check_options(fields, TurnFields, "observe")
-        name, body = self._in(scope), wire.send_fields(fields, self._zone)
-        body |= wire.send_transcript(messages, session, self._zone)
+        name, body = self._in(scope), wire.send_transcript(messages, session, fields, self._zone)
         drawn = wire.send_items(facts, name, None, self._zone)
         return list(self._write("observe", name, **body, facts=drawn)["ids"])
 
     def new_turns(
-        self, messages: Sequence[Any], *, session: str, scope: str | None = None
+        self,
+        messages: Sequence[Any],
+        *,
+        session: str,
+        scope: str | None = None,
+        **fields: Unpack[TurnFields],
     ) -> list[Memory]:
-        name, transcript = self._in(scope), wire.send_transcript(messages, session, self._zone)
+        name, transcript = (
+            self._in(scope),
+            wire.send_transcript(messages, session, fields, self._zone),
+        )
         return wire.read_memories(self._read("new_turns", name, **transcript))
 
     def update(self, id: str, *, scope: str | None = None, **fields: Any) -> Memory:

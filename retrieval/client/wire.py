@@ -10,7 +10,7 @@ from datetime import datetime, tzinfo
 from typing import Any, TypeVar
 
 from rerank import RerankReport, RerankSettings
-from retrieval.api import Item, SearchOptions, choose_scopes
+from retrieval.api import Item, SearchOptions, TurnFields, check_options, choose_scopes
 from retrieval.instants import to_datetime
 from retrieval.memory import Memory
 from retrieval.query.messages import QueryLike, read_conversation, recent_messages
@@ -68,8 +68,9 @@ def send_query(query: QueryLike) -> str | list[Json]:
     return [{"role": role, "content": text} for role, text in reversed(recent_messages(query))]
 
 
-def send_transcript(messages: Any, session: str, zone: tzinfo) -> Json:
+def send_transcript(messages: Any, session: str, given: TurnFields, zone: tzinfo) -> Json:
     """Only what was said, so private text never leaves this process."""
+    check_options(given, TurnFields, "observe")
     session = check_name(session, "session")
     turns = [
         {"role": one.role, "content": one.text}
@@ -77,7 +78,7 @@ def send_transcript(messages: Any, session: str, zone: tzinfo) -> Json:
         | ({} if (time := one.time(zone)) is None else {"timestamp": _sent("timestamp", time)})
         for one in read_transcript(messages)
     ]
-    return {"messages": turns, "session": session}
+    return {"messages": turns, "session": session} | send_fields(given, zone)
 
 
 def send_options(k: int | None, options: SearchOptions, scope: str | None, zone: tzinfo) -> Json:

@@ -99,12 +99,12 @@ class Remember(InScope, _Fields):
     id: str | None = None
 
 
-class Transcript(InScope):
+class Transcript(InScope, _TurnFields):
     messages: _Messages
     session: str
 
 
-class Observe(Transcript, _TurnFields):
+class Observe(Transcript):
     facts: _Items = Field(default_factory=list)
 
 

@@ -18,7 +18,7 @@ from retrieval.store.writer import ScopeWriter
 from retrieval.text.capture import spoken
 from retrieval.text.secrets import masked
 from retrieval.text.traits import estimate
-from retrieval.validation import check_fields, check_name, suggest
+from retrieval.validation import check_fields, check_name
 from retrieval.write.alignment import Alignment, Offer, Step
 from retrieval.write.entries import Entry, read_items
 from retrieval.write.facts import Facts
@@ -43,10 +43,7 @@ class Observation:
         fields: Mapping[str, Any],
         mask_secrets: bool,
     ) -> None:
-        if unknown := fields.keys() - (known := api.TurnFields.__annotations__):
-            raise TypeError(
-                f"observe has no option {min(unknown)!r}. {suggest(min(unknown), known)}"
-            )
+        api.check_options(fields, api.TurnFields, "observe")
         self._store, self._scope, self._mask_secrets = store, scope, mask_secrets
         self._session = check_name(session, "session")
         self._fields = check_fields(fields, store.zone)

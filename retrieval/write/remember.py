@@ -7,7 +7,7 @@ from datetime import tzinfo
 from typing import Any
 
 from retrieval.index.filters import may_say
-from retrieval.instants import current_instant, parse_period
+from retrieval.instants import BEGINNING, current_instant, parse_period
 from retrieval.memory import Record
 from retrieval.open_store import OpenStore
 from retrieval.store.reader import ScopeReader
@@ -51,12 +51,12 @@ class Known:
         """`period` is what the caller meant by the entries' timestamp, such as a whole day."""
 
         @retried
-        def look() -> tuple[list[str], object, int]:
+        def look() -> tuple[list[str], object, int, int]:
             with store.indexes.current(name) as (index, scope):
                 rows = index.matching(may_say(one.record.text for one in entries), scope)
-                return index.ids.of(rows.nonzero()[0]), scope.lineage, scope.revision
+                return index.ids.of(rows.nonzero()[0]), scope.lineage, scope.revision, index.span[1]
 
-        self._ids, self._lineage, self._revision = look()
+        self._ids, self._lineage, self._revision, self._latest = look()
         self._zone, self._period = store.zone, period
 
     def merge(
@@ -70,7 +70,7 @@ class Known:
     ) -> tuple[list[Entry], list[Entry], list[str]]:
         """The new memories, the known ones as they must now read, and the id of each entry.
 
-        time: that of the entries which have none. With `renews`, what they repeat takes it too.
+        time: that of the entries which have none. With `renews`, what they repeat may take it too.
         """
         said = self._visible(scope, now)
         new: dict[str, Entry] = {}
@@ -82,7 +82,9 @@ class Known:
                 (one for one in reversed(alike.values()) if self._repeats(record, one)), None
             )
             if old:
-                record = _restated(old, entry, time if renews else None, self._zone)
+                # Something later may have said otherwise, and must no longer seem the last word.
+                is_behind = renews and (old.timestamp is None or old.timestamp < self._latest)
+                record = _restated(old, entry, time if is_behind else None, self._zone)
             else:
                 when = time if record.timestamp is None else record.timestamp
                 record = record._replace(id=record.id or new_id(), timestamp=when)
@@ -99,6 +101,7 @@ class Known:
         found = [*scope.by_id(self._ids).values(), *(one for page in since for one in page)]
         said: dict[object, dict[str, Record]] = defaultdict(dict)
         for record, _, superseded_at, *_ in sorted(found, key=lambda one: one.serial):
+            self._latest = max(self._latest, record.timestamp or BEGINNING)
             if superseded_at is None and (record.expires_at is None or record.expires_at > now):
                 said[_words(record)][record.id] = record
         return said
