@@ -163,11 +163,11 @@ def test_a_killed_migration_leaves_it_whole_and_the_next_one_succeeds(
         import os, signal
         from stores import open_store
         from retrieval.store.postgres.connection import PostgresConnection
-        from retrieval.store.sqlite import database
+        from retrieval.store.sqlite import connection
         from retrieval.store.sqlite.connection import SqliteConnection
 
         # A small cache makes SQLite write pages of the unfinished migration to its log.
-        database._FIRST_CACHE_KB = 20
+        connection._FIRST_CACHE_KB = 20
 
         def dying(execute):
             def run(self, sql, *rest):

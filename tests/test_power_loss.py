@@ -17,7 +17,10 @@ RECORDER = """
     from ctypes import CFUNCTYPE, c_int, c_void_p
     from pathlib import Path
     from stores import open_store
+    from retrieval.store.sqlite import checkpoints
 
+    # The files could not be noted in one state while another thread was writing to them.
+    checkpoints._DELAY_SECONDS = 3600
     path, moments, kept, synced = Path(sys.argv[1]), [], [], {}
     store = open_store(path)
     store.add_many({"id": str(n), "text": f"note {n}"} for n in range(40))

@@ -4,6 +4,7 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from operator import methodcaller
 from typing import Any
 
 from retrieval.store.base import LOCK_SECONDS
@@ -14,6 +15,8 @@ from retrieval.store.sqlite.failures import kind_of
 # Before 3.32, SQLite takes at most 999 parameters.
 _VALUES_PER_STATEMENT = 480
 _BRIEF_MS = 100
+# One thread at a time is the usual case, and only its connection gets a large page cache.
+_FIRST_CACHE_KB, _OTHER_CACHE_KB = 8000, 256
 
 
 class SqliteConnection(sqlite3.Connection):
@@ -62,14 +65,6 @@ class SqliteConnection(sqlite3.Connection):
             sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({_marks(len(columns))})"
             self.executemany(sql, rows)
 
-    def try_briefly(self, sql: str) -> list[Any]:
-        """The rows of a statement that waits only a moment for its locks."""
-        try:
-            self.execute(f"PRAGMA busy_timeout = {_BRIEF_MS}")
-            return self.rows(sql)
-        finally:
-            self.execute(f"PRAGMA busy_timeout = {LOCK_SECONDS * 1000}")
-
     def lock(self, sql: str, deadline: float) -> None:
         """Run a statement that takes the write lock, and wait for that until the deadline.
 
@@ -77,13 +72,16 @@ class SqliteConnection(sqlite3.Connection):
         """
         while True:
             try:
-                self.try_briefly(sql)
+                self.execute(f"PRAGMA busy_timeout = {_BRIEF_MS}")
+                self.rows(sql)
                 return
             except sqlite3.OperationalError as error:
                 if kind_of(error) != "SQLITE_BUSY" or time.monotonic() > deadline:
                     raise
                 # The switch to WAL fails at once, whatever the busy timeout.
                 time.sleep(0.002)
+            finally:
+                self.execute(f"PRAGMA busy_timeout = {LOCK_SECONDS * 1000}")
 
     @contextmanager
     def spilling_to_disk(self) -> Iterator[None]:
@@ -105,6 +103,33 @@ class SqliteConnection(sqlite3.Connection):
                 self.execute("ROLLBACK")
 
     abandon = end
+
+
+def connect(uri: str, *, is_first: bool = False, is_bare: bool = False) -> SqliteConnection:
+    """With `is_bare` it has none of the settings, and so has not read the file yet."""
+    db = sqlite3.connect(
+        uri,
+        timeout=LOCK_SECONDS,
+        factory=SqliteConnection,
+        uri=True,
+        isolation_level=None,
+        check_same_thread=False,
+    )
+    try:
+        db.reported = set()
+        # By default, one damaged byte fails the whole statement, and the error quotes the text.
+        db.text_factory = methodcaller("decode", "utf-8", "surrogateescape")
+        if not is_bare:
+            db.executescript(
+                "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;"
+                "PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 0;"
+                "PRAGMA temp_store = MEMORY;"
+                f"PRAGMA cache_size = -{_FIRST_CACHE_KB if is_first else _OTHER_CACHE_KB};"
+            )
+    except BaseException:
+        db.close()
+        raise
+    return db
 
 
 def _chunks(values: Sequence[Any]) -> Iterator[Sequence[Any]]:

@@ -3,21 +3,19 @@
 import logging
 import math
 import sqlite3
-import time
 from collections.abc import Collection, Generator
 from contextlib import closing, nullcontext
-from operator import methodcaller
 from pathlib import Path
 
 from retrieval.errors import StoreError
 from retrieval.store import migration
-from retrieval.store.base import LOCK_SECONDS, LOCKED, lock_deadline
+from retrieval.store.base import LOCKED, lock_deadline
 from retrieval.store.connections import ConnectionPool
 from retrieval.store.interrupts import guarded
-from retrieval.store.retries import Interrupted
 from retrieval.store.schema import FORMAT_VERSION, TABLES, check_version
-from retrieval.store.sqlite import opening, slots, tables
-from retrieval.store.sqlite.connection import SqliteConnection
+from retrieval.store.sqlite import logfile, opening, slots, tables
+from retrieval.store.sqlite.checkpoints import Checkpoints
+from retrieval.store.sqlite.connection import SqliteConnection, connect
 from retrieval.store.sqlite.failures import explain
 from retrieval.store.turns import Line, Ticket
 
@@ -25,9 +23,7 @@ logger = logging.getLogger("memsift")
 
 SQLITE_VERSION = sqlite3.sqlite_version
 _OLDEST_SQLITE = (3, 24, 0)
-# One thread at a time is the usual case, and only its connection gets a large page cache.
-_FIRST_CACHE_KB, _OTHER_CACHE_KB = 8000, 256
-_SCRUB_SECONDS, _OLD_READER_SECONDS = 10, 1
+_SCRUB_SECONDS = 10
 
 
 class SqliteDatabase:
@@ -42,18 +38,18 @@ class SqliteDatabase:
         self._read_only = read_only
         self.format = 0
         self._reported: set[object] = set()
-        self._owes_scrub = False
         try:
             if path:
                 opening.prepare(path, read_only=read_only)
-            if read_only:
-                with closing(self._connect_to_store(0)) as db:
+            if path and read_only:
+                with closing(opening.open_for_reading(path)) as db:
                     self.format = tables.version(db, self.label)
                 if self.format == 0:
                     raise StoreError(f"{self.label} is empty, not a memsift store.")
         except sqlite3.Error as error:
             raise explain(error, self.label) from error
         self._writers = Line(f"{self.label} {LOCKED}.", limit=1)
+        self._checkpoints = path and Checkpoints(path, self._writers, self._locked)
         # Each connection to a file of format 1 would have a copy of its own.
         limit = 1 if self.format == 1 else math.inf
         self._pool = ConnectionPool(self._connect, self.label, limit=limit, in_memory=path is None)
@@ -69,7 +65,7 @@ class SqliteDatabase:
         try:
             while True:
                 with self._pool.lend(lock_deadline()) as db:
-                    if db.seen and self._path and db.seen != opening.state(self._path):
+                    if opening.is_outdated(db, self._path):
                         db.close()
                         continue
                     db.execute("BEGIN")
@@ -80,9 +76,9 @@ class SqliteDatabase:
                     try:
                         yield db
                     except Exception:
-                        self._require_unchanged(db)
+                        opening.require_unchanged(db, self._path)
                         raise
-                    return self._require_unchanged(db)
+                    return opening.require_unchanged(db, self._path)
         except sqlite3.Error as error:
             raise explain(error, self.label) from error
 
@@ -92,18 +88,19 @@ class SqliteDatabase:
     ) -> Generator[SqliteConnection, None, None]:
         if self.format != FORMAT_VERSION:
             self._bring_up_to_date()
-        with self._locked() as db:
-            # A later release may have migrated the store under this process.
-            db.format = check_version(db.rows("PRAGMA user_version")[0][0], self.label)
-            yield db
-        if self._owes_scrub:
-            self._empty_log(patience=0)
+        with self._writers.turn(Ticket(), deadline := lock_deadline()):
+            with self._locked(deadline) as db:
+                # A later release may have migrated the store under this process.
+                db.format = check_version(db.rows("PRAGMA user_version")[0][0], self.label)
+                yield db
+            if self._checkpoints:
+                self._checkpoints.after_write()
 
     def confirm(self) -> None:
         """A commit is synced before anyone can read it."""
 
     def scrub(self) -> None:
-        if self._path and (obstacle := self._empty_log(_SCRUB_SECONDS)):
+        if self._checkpoints and (obstacle := self._checkpoints.empty_log(_SCRUB_SECONDS)):
             logger.warning(
                 "The change was made, but the old text is still in the files of %s, until a later "
                 "write or the last close clears it. %s",
@@ -151,6 +148,8 @@ class SqliteDatabase:
             db.backup(copy)
 
     def close(self) -> None:
+        if self._checkpoints:
+            self._checkpoints.close()
         self._pool.close()
 
     def _files(self) -> list[Path]:
@@ -159,77 +158,27 @@ class SqliteDatabase:
     @guarded
     def _as_stored(self) -> Generator[SqliteConnection, None, None]:
         """A connection to the store itself, even where reads are served from a copy."""
-        try:
-            if not self._read_only:
-                with self._pool.lend(lock_deadline()) as db:
-                    yield db
-                return
-            with closing(self._connect_to_store(1)) as db:
+        if not (self._read_only and self._path):
+            with self._connection(lock_deadline()) as db:
                 yield db
-                self._require_unchanged(db)
+            return
+        try:
+            with closing(opening.open_for_reading(self._path)) as db:
+                yield db
+                opening.require_unchanged(db, self._path)
         except sqlite3.Error as error:
             raise explain(error, self.label) from error
 
-    def _require_unchanged(self, db: SqliteConnection) -> None:
-        """Without locks, what was read while the file changed may be a mixture of two states."""
-        if db.seen and self._path and not db.is_copy and db.seen[0] != opening.state(self._path)[0]:
-            raise Interrupted(f"{self.label} changed while it was being read. Try again.")
-
     def _connect(self, number: int) -> SqliteConnection:
-        if not (self._read_only and self._path and self.format == 1):
-            return self._connect_to_store(number)
-        # SQLite makes this a file without a name, so not even a kill leaves it behind.
-        seen, copy = opening.state(self._path), self._connect_to("", number)
-        try:
-            with self._as_stored() as db:
-                self.format = tables.version(db, self.label)
-                if self.format != 1:
-                    copy.close()
-                    return self._connect_to_store(number)
-                db.backup(copy)
-            with copy.spilling_to_disk():
-                copy.execute("BEGIN")
-                if (found := tables.version(copy, self.label)) < FORMAT_VERSION:
-                    tables.migrate(copy, found)
-                copy.execute("COMMIT")
-        except BaseException:
-            copy.close()
-            raise
-        copy.execute("PRAGMA query_only = ON")
-        copy.seen, copy.epoch, copy.is_copy = seen, seen, True
-        return copy
-
-    def _connect_to_store(self, number: int) -> SqliteConnection:
-        if not (self._path and self._read_only):
-            uri = f"{self._path.as_uri()}?mode=rw" if self._path else ":memory:"
-            return self._connect_to(uri, number)
-        uri, seen = opening.for_reading(self._path)
-        db = self._connect_to(uri, number)
-        db.execute("PRAGMA query_only = ON")
-        db.seen = db.epoch = seen
-        return db
-
-    def _connect_to(self, uri: str, number: int) -> SqliteConnection:
-        db = sqlite3.connect(
-            uri,
-            timeout=LOCK_SECONDS,
-            factory=SqliteConnection,
-            uri=True,
-            isolation_level=None,
-            check_same_thread=False,
-        )
-        try:
-            db.reported = self._reported
-            # By default, one damaged byte fails the whole statement, and the error quotes the text.
-            db.text_factory = methodcaller("decode", "utf-8", "surrogateescape")
-            db.executescript(
-                "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;"
-                "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216;"
-                f"PRAGMA cache_size = -{_OTHER_CACHE_KB if number else _FIRST_CACHE_KB};"
-            )
-        except BaseException:
-            db.close()
-            raise
+        if self._path and self._read_only:
+            db = opening.open_for_reading(self._path, is_first=number == 0)
+            if self.format == 1 and tables.version(db, self.label) == 1:
+                db.close()
+                db = opening.open_migrated_copy(self._path)
+        else:
+            uri = logfile.uri(self._path, "rw") if self._path else ":memory:"
+            db = connect(uri, is_first=number == 0)
+        db.reported = self._reported
         return db
 
     def _open(self) -> None:
@@ -239,6 +188,7 @@ class SqliteDatabase:
             self._bring_up_to_date()
         if self._path is not None:
             with self._connection(deadline := lock_deadline()) as db:
+                logfile.unseal(db)
                 db.lock("PRAGMA journal_mode = WAL", deadline)
         if self.format != FORMAT_VERSION:
             try:
@@ -247,7 +197,8 @@ class SqliteDatabase:
                 migration.carry_on(error, self.format)
 
     def _bring_up_to_date(self) -> None:
-        with self._locked(is_large=True) as db:
+        deadline = lock_deadline()
+        with self._writers.turn(Ticket(), deadline), self._locked(deadline, is_large=True) as db:
             found = tables.version(db, self.label)
             if found == 0:
                 tables.create(db)
@@ -258,16 +209,20 @@ class SqliteDatabase:
             self.scrub()
 
     @guarded
-    def _locked(self, *, is_large: bool = False) -> Generator[SqliteConnection, None, None]:
-        deadline = lock_deadline()
+    def _locked(
+        self, deadline: float, is_large: bool = False
+    ) -> Generator[SqliteConnection, None, None]:
+        """A write transaction. The caller has the writers' turn."""
         with (
-            self._writers.turn(Ticket(), deadline),
             self._connection(deadline) as db,
             db.spilling_to_disk() if is_large and self._path else nullcontext(),
         ):
             # Lock first: a reader that later tries to write gets SQLITE_BUSY without waiting.
             db.lock("BEGIN IMMEDIATE", deadline)
+            changes, has_log = db.total_changes, self._path and logfile.size(self._path)
             yield db
+            if self._path and db.total_changes != changes:
+                logfile.count_commit(db, is_first_in_log=not has_log)
             db.execute("COMMIT")
 
     @guarded
@@ -279,43 +234,12 @@ class SqliteDatabase:
         except sqlite3.Error as error:
             raise explain(error, self.label) from error
 
-    def _empty_log(self, patience: float) -> str | None:
-        """Copy the log into the file, and cut it to nothing. Returns what prevented that."""
-        # If this fails or is interrupted, the next write tries again.
-        self._owes_scrub = True
-        began, needed = time.monotonic(), None
-        try:
-            while True:
-                # A passive checkpoint holds up nobody. It stops short of an old reader's pages.
-                with self._connection(lock_deadline()) as db:
-                    [(is_busy, frames, copied)] = db.rows("PRAGMA wal_checkpoint(PASSIVE)")
-                if not is_busy:
-                    needed = frames if needed is None else min(needed, frames)
-                has_old_reader = not is_busy and copied < needed
-                if not (is_busy or has_old_reader) and self._truncate_log(began + patience):
-                    return None
-                waited = time.monotonic() - began
-                if waited >= min(patience, _OLD_READER_SECONDS if has_old_reader else patience):
-                    return "Another reader or writer is still using the log."
-                # The longer it takes, the more of the time is left to other writers.
-                time.sleep(min(0.002 + waited / 2, 0.2))
-        except StoreError as error:
-            return str(error)
-
-    def _truncate_log(self, deadline: float) -> bool:
-        """This holds the write lock while it waits for readers, so it waits only briefly."""
-        with self._writers.turn(Ticket(), deadline), self._connection(deadline) as db:
-            [(is_blocked, _, _)] = db.try_briefly("PRAGMA wal_checkpoint(TRUNCATE)")
-            if not is_blocked:
-                self._owes_scrub = False
-            return not is_blocked
-
 
 def seal(path: Path) -> None:
     """Make a store one file, which opens from read-only media too. Nobody may have it open."""
     try:
-        with closing(sqlite3.connect(path)) as db:
-            db.execute("PRAGMA journal_mode = DELETE")
+        with closing(connect(logfile.uri(path.resolve(), "rw"))) as db:
+            logfile.seal(db)
     except sqlite3.Error as error:
         raise explain(error, str(path)) from error
 

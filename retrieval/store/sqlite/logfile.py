@@ -1,75 +1,166 @@
-"""Notice a store or its write-ahead log being cut short, which SQLite itself can overlook.
+"""Refuse a write-ahead log that does not fit the store's file. SQLite would copy it in regardless.
 
+The table `commits` has one row: a random number for the store, the number of its latest commit,
+and that of one which is known to be in the file itself. So a log says which files it may follow.
 The layouts are those of https://sqlite.org/fileformat.html and https://sqlite.org/walformat.html.
 """
 
 import os
 import sqlite3
 import struct
+import time
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import BinaryIO
 
 from retrieval.errors import StoreError
-from retrieval.store.base import LOCK_SECONDS
+from retrieval.store.sqlite.connection import SqliteConnection, connect
+from retrieval.store.sqlite.failures import kind_of
 
 _LOG_HEADER, _FRAME_HEADER, _INDEX_HEADER = 32, 24, 48
+_SEALED = 0
+"""In place of the store's number, it says that no log belongs to the file."""
+_LOOKS = 4
 
 # Closing any descriptor of a file drops all of this process's locks on it, SQLite's too.
 _never_closed: dict[tuple[int, int], int] = {}
 
 
-def check_remains(path: Path, log: Path) -> None:
-    """Before anything that could write. It costs little unless something is odd."""
-    # With a log, SQLite reads a missing page as zeros, and would copy the log over the remains.
-    with suppress(FileNotFoundError), log.open("rb") as file:
-        header = file.read(_LOG_HEADER)
-        if len(header) == _LOG_HEADER and (page_size := int.from_bytes(header[8:12])):
-            _check_log(path, file, header[16:24], _FRAME_HEADER + page_size)
-            _check_pages(path, file, page_size)
+def create(db: SqliteConnection) -> None:
+    db.execute("CREATE TABLE commits (kind TEXT, store BIGINT, in_file BIGINT, latest BIGINT)")
+    db.execute("INSERT INTO commits VALUES ('memsift', random() | 1, 0, 0)")
 
 
-def _check_log(path: Path, log: BinaryIO, salt: bytes, frame: int) -> None:
-    def size() -> int:
-        return os.fstat(log.fileno()).st_size - _LOG_HEADER
+def count_commit(db: SqliteConnection, *, is_first_in_log: bool) -> None:
+    db.execute(f"UPDATE commits SET {'in_file = latest, ' * is_first_in_log}latest = latest + 1")
 
+
+def latest_commit(db: SqliteConnection) -> int:
+    return int(db.rows("SELECT max(latest) FROM commits")[0][0] or 0)
+
+
+def note_in_file(db: SqliteConnection, commit: int) -> None:
+    db.execute("UPDATE commits SET in_file = ?", [commit])
+
+
+def seal(db: SqliteConnection) -> None:
+    db.execute("PRAGMA journal_mode = DELETE")
+    if _commits(db):
+        db.execute("UPDATE commits SET store = ?", [_SEALED])
+
+
+def unseal(db: SqliteConnection) -> None:
+    """Before it is given a log. From then on it is a store of its own."""
+    if (found := _commits(db)) and found[0] == _SEALED:
+        db.execute("UPDATE commits SET store = random() | 1 WHERE store = ?", [_SEALED])
+
+
+def uri(path: Path, mode: str) -> str:
+    return f"{path.as_uri()}?mode={mode}"
+
+
+def log_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}-wal")
+
+
+def size(path: Path) -> int:
+    """Of the store's log. The last process to close a store may remove that at any moment."""
+    try:
+        return log_of(path).stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
+def salt(path: Path) -> bytes:
+    """It changes whenever the store's log starts afresh. Empty if there is none."""
+    return _header(path)[16:24]
+
+
+def check(path: Path, with_log: str, *, read_only: bool) -> None:
+    """Before anything that could write. It costs little unless something is odd.
+
+    with_log: the URI by which to read the file together with its log.
+    """
+    if len(header := _header(path)) < _LOG_HEADER or not (page := int.from_bytes(header[8:12])):
+        return
+    _check_length(path, header[16:24], _FRAME_HEADER + page)
+    log = log_of(path).name
+    advice = f"If {path.name} is a backup that was copied there, delete {log} and {path.name}-shm."
+    with closing(connect(with_log, is_bare=True)) as db:
+        # While this lasts, no checkpoint can take the file past it.
+        db.execute("BEGIN")
+        logged, own = _commits(db), _commits_in_file(path, page)
+        if own and (own[0] == _SEALED or (logged and not _may_follow(logged, own))):
+            raise StoreError(f"{log} is the log of another file, or of another time. {advice}")
+        # An earlier format does not count its commits. Its writer reads all of it anyway.
+        if not (logged and own) and not (read_only and logged == own == ()) and not _is_whole(db):
+            raise StoreError(
+                f"{path} is damaged: it has been cut short, or {log} is not its log. {advice}"
+            )
+
+
+def _may_follow(logged: tuple[int, ...], own: tuple[int, ...]) -> bool:
+    store, in_file, latest = logged
+    return own[0] == store and in_file <= own[2] <= latest
+
+
+def _commits(db: SqliteConnection) -> tuple[int, ...] | None:
+    """Empty in an earlier format, and None if it cannot be read."""
+    with suppress(sqlite3.DatabaseError):
+        if not db.rows("SELECT 1 FROM sqlite_master WHERE name = 'commits'"):
+            return ()
+        # In a file whose checkpoint was cut off, the table's page may still be another's.
+        for row in db.rows("SELECT store, in_file, latest FROM commits WHERE kind = 'memsift'"):
+            return tuple(row) if all(isinstance(one, int) for one in row) else None
+    return None
+
+
+def _commits_in_file(path: Path, page: int) -> tuple[int, ...] | None:
+    """Without its log. The file may seem cut short while another process is copying that in."""
+    for look in range(_LOOKS):
+        time.sleep(look * 0.03)
+        with closing(connect(uri(path, "ro&immutable=1"), is_bare=True)) as db:
+            if (found := _commits(db)) is not None and path.stat().st_size % page == 0:
+                return found
+    return None
+
+
+def _is_whole(db: SqliteConnection) -> bool:
+    try:
+        return db.rows("PRAGMA quick_check(1)") == [("ok",)]
+    except sqlite3.DatabaseError as error:
+        if kind_of(error) in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+            return False
+        raise
+
+
+def _header(path: Path) -> bytes:
+    with suppress(FileNotFoundError), log_of(path).open("rb") as file:
+        return file.read(_LOG_HEADER)
+    return b""
+
+
+def _check_length(path: Path, own_salt: bytes, frame: int) -> None:
     # A crash may cut a frame too, but never one that the shared index has recorded.
-    recorded = _recorded_frames(path, salt) if size() % frame else 0
+    recorded = _recorded_frames(path, own_salt) if (size(path) - _LOG_HEADER) % frame else 0
+    is_short = recorded and 0 < size(path) < _LOG_HEADER + recorded * frame
     # It is asked again, in case a live writer has started the log afresh.
-    if recorded and recorded * frame > size() and _recorded_frames(path, salt) == recorded:
+    if is_short and _recorded_frames(path, own_salt) == recorded:
         raise StoreError(
-            f"{log.name} has been cut short, and acknowledged writes are missing. Restore a "
-            f"backup; or, to open what is left, delete {path.name}-shm."
+            f"{log_of(path).name} has been cut short, and acknowledged writes are missing. Restore "
+            f"a backup; or, to open what is left, delete {path.name}-shm."
         )
 
 
-def _check_pages(path: Path, log: BinaryIO, page_size: int) -> None:
-    """Every page past the end of the store's file must be in the log."""
-    uri = f"{path.as_uri()}?mode=ro"
-    with closing(sqlite3.connect(uri, timeout=LOCK_SECONDS, uri=True)) as db:
-        db.execute("BEGIN")
-        count = db.execute("PRAGMA page_count").fetchone()[0]
-        missing = set(range(path.stat().st_size // page_size + 1, count + 1))
-        log.seek(_LOG_HEADER)
-        while missing and (number := log.read(4)):
-            missing.discard(int.from_bytes(number))
-            log.seek(_FRAME_HEADER + page_size - 4, os.SEEK_CUR)
-        # Some pages are rightly never written, so only a real read convicts.
-        if missing and db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
-            raise StoreError(f"{path} is damaged: it has been cut short. Restore a backup.")
-
-
-def _recorded_frames(path: Path, salt: bytes) -> int:
+def _recorded_frames(path: Path, own_salt: bytes) -> int:
     """How many frames of the log with this salt were committed, by its shared index."""
     index = path.with_name(f"{path.name}-shm")
-    if not (hasattr(os, "pread") and index.exists()):
-        return 0
-    # If another process removes it meanwhile, the log has gone too, which the caller allows for.
-    status = index.stat()
-    if (identity := (status.st_dev, status.st_ino)) not in _never_closed:
-        _never_closed[identity] = os.open(index, os.O_RDONLY)
-    first, second = (
-        os.pread(_never_closed[identity], _INDEX_HEADER, at) for at in (0, _INDEX_HEADER)
-    )
-    is_sound = first == second and first[32:40] == salt
-    return int(struct.unpack_from("=I", first, 16)[0]) if is_sound else 0
+    with suppress(FileNotFoundError, AttributeError):  # Windows has no pread.
+        pread, status = os.pread, index.stat()
+        if (identity := (status.st_dev, status.st_ino)) not in _never_closed:
+            _never_closed[identity] = os.open(index, os.O_RDONLY)
+        first, second = (
+            pread(_never_closed[identity], _INDEX_HEADER, at) for at in (0, _INDEX_HEADER)
+        )
+        if first == second and first[32:40] == own_salt:
+            return int(struct.unpack_from("=I", first, 16)[0])
+    return 0

@@ -1,32 +1,29 @@
-"""Check a store's file before SQLite touches it, and choose how to open it."""
+"""Check a store's file before SQLite touches it, and open it for a reader that may not write."""
 
 import os
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from retrieval.errors import StoreError
 from retrieval.store.base import NoStoreError
+from retrieval.store.retries import Interrupted
+from retrieval.store.schema import FORMAT_VERSION
+from retrieval.store.sqlite import logfile, tables
+from retrieval.store.sqlite.connection import SqliteConnection, connect
 from retrieval.store.sqlite.failures import NOT_A_STORE
-from retrieval.store.sqlite.logfile import check_remains
-
-
-class Access(NamedTuple):
-    uri: str
-    seen: tuple[object, object] | None = None
-    """The `state` of the files, if SQLite is told that they never change, and takes no locks."""
 
 
 def prepare(path: Path, *, read_only: bool) -> None:
     """A writer's file is created if it is missing."""
-    log = beside(path, "-wal")
     try:
         if path.is_dir():
             raise StoreError(f"{path} is a folder. A store is one file, such as memory.db.")
-        if size_of(log):
+        if logfile.size(path):
             if not size_of(path):
-                raise StoreError(f"{path} is missing or empty, but its log {log.name} is not.")
-            check_remains(path, log)
+                log = logfile.log_of(path).name
+                raise StoreError(f"{path} is missing or empty, but its log {log} is not.")
+            if "immutable" not in (mode := _reading_mode(path)):
+                logfile.check(path, logfile.uri(path, mode), read_only=read_only)
         if not path.exists():
             if read_only:
                 raise NoStoreError(f"There is no store at {path}.")
@@ -41,25 +38,65 @@ def prepare(path: Path, *, read_only: bool) -> None:
         raise StoreError(f"{path} cannot be opened: {error.strerror}.") from error
 
 
-def for_reading(path: Path) -> Access:
+def open_for_reading(path: Path, *, is_first: bool = False) -> SqliteConnection:
+    seen, mode = _state(path), _reading_mode(path)
+    db = connect(logfile.uri(path, mode), is_first=is_first)
+    db.execute("PRAGMA query_only = ON")
+    db.seen = db.epoch = seen if "immutable" in mode else None
+    return db
+
+
+def open_migrated_copy(path: Path) -> SqliteConnection:
+    """SQLite keeps it in a private file without a name, so not even a kill leaves it behind."""
+    seen, copy = _state(path), connect("", is_first=True)
+    try:
+        with closing(open_for_reading(path)) as db:
+            db.backup(copy)
+            require_unchanged(db, path)
+        with copy.spilling_to_disk():
+            copy.execute("BEGIN")
+            if (found := tables.version(copy, str(path))) < FORMAT_VERSION:
+                tables.migrate(copy, found)
+            copy.execute("COMMIT")
+    except BaseException:
+        copy.close()
+        raise
+    copy.execute("PRAGMA query_only = ON")
+    copy.seen, copy.epoch, copy.is_copy = seen, seen, True
+    return copy
+
+
+def is_outdated(db: SqliteConnection, path: Path | None) -> bool:
+    return bool(db.seen and path and db.seen != _state(path))
+
+
+def require_unchanged(db: SqliteConnection, path: Path | None) -> None:
+    """Without locks, what was read while the file changed may be a mixture of two states."""
+    if db.seen and path and not db.is_copy and db.seen[0] != _state_of(path):
+        raise Interrupted(f"{path} changed while it was being read. Try again.")
+
+
+def size_of(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
+def _reading_mode(path: Path) -> str:
     """SQLite makes a log for a reader too, and only one that may write can remove it again.
 
-    Left in another account's name, those files would lock the store's owner out.
+    Left in another account's name, its files would lock the store's owner out. So such a reader
+    joins a log that is there, and otherwise reads the bare file and watches it for changes.
     """
-    uri, seen = f"{path.as_uri()}?mode=", state(path)
     if os.access(path, os.W_OK) and os.access(path.parent, os.W_OK):
         # A connection that could write would copy a crashed writer's log into the file.
-        return Access(uri + ("ro" if beside(path, "-wal").exists() else "rw"))
-    return Access(f"{uri}ro&readonly_shm=1") if seen[1] else Access(f"{uri}ro&immutable=1", seen)
+        return "ro" if logfile.log_of(path).exists() else "rw"
+    return "ro&readonly_shm=1" if logfile.size(path) else "ro&immutable=1"
 
 
-def state(path: Path) -> tuple[object, object]:
-    """Of the file and of its log. Each changes with any write to it, and is None if it is empty."""
-    return _state_of(path), _state_of(beside(path, "-wal"))
-
-
-def beside(path: Path, ending: str) -> Path:
-    return path.with_name(path.name + ending)
+def _state(path: Path) -> tuple[object, object]:
+    return _state_of(path), _state_of(logfile.log_of(path))
 
 
 def _state_of(path: Path) -> object:
@@ -67,11 +104,3 @@ def _state_of(path: Path) -> object:
         if (status := path.stat()).st_size:
             return status.st_ino, status.st_size, status.st_mtime_ns
     return None
-
-
-def size_of(path: Path) -> int:
-    """0 if it is missing. The last process to close a store may remove its log at any moment."""
-    try:
-        return path.stat().st_size
-    except FileNotFoundError:
-        return 0

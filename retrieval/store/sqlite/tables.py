@@ -3,7 +3,7 @@
 from retrieval.errors import StoreError
 from retrieval.store import migration
 from retrieval.store.schema import FORMAT_VERSION, INDEXES, TABLES, check_version
-from retrieval.store.sqlite import slots
+from retrieval.store.sqlite import logfile, slots
 from retrieval.store.sqlite.connection import SqliteConnection
 
 APPLICATION_ID = int.from_bytes(b"sift")
@@ -84,5 +84,6 @@ def _create_table(db: SqliteConnection, name: str) -> None:
 
 
 def _finish(db: SqliteConnection) -> None:
+    logfile.create(db)
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
