@@ -129,7 +129,8 @@ def test_repair_makes_vectors_and_token_data_again(shared):
 def test_verify_finds_what_no_delete_would_reach(memsift, filled):
     sql(filled, "DELETE FROM memories WHERE serial = 7")
     report = json.loads(memsift("verify", "--store", filled, "--json", status=1).out)
-    assert "2 row(s) of vectors or token data belong to no memory" in report["problems"][0]
+    for table, problem in zip(("vectors", "tokens"), report["problems"], strict=True):
+        assert f"1 row(s) of the table {table} belong to no memory" in problem
     sql(filled, "INSERT INTO memories_slots (checksum, text) VALUES (x'00', 'stray')")
     assert "1 slot(s) of the table memories" in memsift("verify", "--store", filled, status=1).out
 

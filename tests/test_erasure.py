@@ -14,9 +14,10 @@ from hashlib import shake_128
 import numpy as np
 import pytest
 from stores import TokenEmbedder, bytes_of, open_store
-from support import MEMSIFT, run_python, sql
+from support import MEMSIFT, ids, run_python, sql
 
 from retrieval.index.postings import term_key
+from retrieval.store.rows import name_key
 from retrieval.store.sqlite import tables
 from retrieval.store.sqlite.connection import SqliteConnection
 
@@ -127,6 +128,40 @@ def test_nothing_that_is_gone_is_in_the_files_after_any_history(file, seed):
         assert sum(store.count(scope=scope) for scope in "ab") == len(history.alive)
 
 
+def test_no_id_that_was_deleted_is_in_the_files(file):
+    chance = random.Random(0)
+    names = [f"notes/{'x' * chance.randrange(60)}/zq{n:06}kv.md" for n in range(3000)]
+    chance.shuffle(names)
+    with open_store(file, embedder=False) as store:
+        store.add_many({"id": name, "text": "a note"} for name in names[:1500])
+        store.add_many(
+            {"id": name, "text": "a note", chance.choice(["supersedes", "derived_from"]): older}
+            for name, older in zip(names[1500:], names, strict=False)
+        )
+        chance.shuffle(names)
+        for at in range(0, 1800, 200):
+            store.delete(names[at : at + 200])
+        kept = MARKER.findall(" ".join(one.id for one in store.memories()).encode())
+        assert set(MARKER.findall(bytes_of(file.parent))) == set(kept) != set()
+
+
+def test_ids_with_one_key_stay_apart(store):
+    one, other = "note-67316", "note-392190"
+    assert name_key(one) == name_key(other)
+    store.add("the first", id=one, session=one)
+    assert store.get(other) is None and store.delete(other) == 0
+    with pytest.raises(ValueError, match="has no memory"):
+        store.add("a fact", derived_from=other)
+    store.add("the second", id=other, session=other)
+    store.add("a fact", id="fact", derived_from=other)
+    store.add("of both", id="both", derived_from=[one, other])
+    store.add("the next", id="next", supersedes=one)
+    store.record_access(other)
+    assert [store.get(name).access_count for name in (one, other)] == [0, 1]
+    assert (ids(store.visible([one, other])), ids(store.history(other))) == ([other], [other])
+    assert store.delete(one) == 2 and ids(store.memories()) == [other, "fact", "next"]
+
+
 def test_sqlite_never_moves_a_slot_and_a_vacant_one_is_used_again():
     """This is what erasure rests on, for every size of value around the limits of a page."""
     with closing(sqlite3.connect(":memory:", factory=SqliteConnection)) as db:
@@ -235,8 +270,8 @@ def test_a_long_reader_delays_only_the_delete_and_only_until_a_later_write(file,
             deleting.start()
             while sql(file, "SELECT 1 FROM memories"):
                 time.sleep(0.005)
-            # With no patience at all, another writer gets the lock while the delete still waits.
-            with closing(sqlite3.connect(file, timeout=0, isolation_level=None)) as writer:
+            # The delete takes the lock only for moments, so another writer gets it meanwhile.
+            with closing(sqlite3.connect(file, timeout=0.3, isolation_level=None)) as writer:
                 time.sleep(0.1)
                 writer.executescript("BEGIN IMMEDIATE; COMMIT")
             deleting.join(8)

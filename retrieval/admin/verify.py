@@ -1,19 +1,20 @@
 """Read a whole store, and say what is wrong with it."""
 
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
-from retrieval import read
 from retrieval.index.segment import Segment
 from retrieval.memory import Stored
 from retrieval.open_store import OpenStore
-from retrieval.store import catalog, generations, links, snapshots
+from retrieval.store import catalog, checks, links, snapshots
 from retrieval.store.reader import ScopeReader
+from retrieval.store.writer import ScopeWriter
 from retrieval.write.writer import Writer
 
 _MOST_PROBLEMS = 100
-_MADE_AGAIN = {("vectors",), ("token data",)}
+_EMBEDDED_AGAIN = {("vectors",), ("token data",)}
+_MADE_AGAIN = {*_EMBEDDED_AGAIN, ("bookkeeping",)}
 
 
 def verify(store: OpenStore) -> dict[str, Any]:
@@ -21,12 +22,12 @@ def verify(store: OpenStore) -> dict[str, Any]:
     problems = store.database.check_files()
     count, damaged = 0, []
     with store.database.reading() as db:
-        for name in [] if problems else catalog.scope_names(db):
+        names = [] if problems else catalog.all_scope_names(db)
+        problems = problems or list(checks.of_store(db))
+        for name in names:
             scope = ScopeReader(db, name)
             count += scope.count()
-            faults = islice(
-                chain(_faults(scope), links.broken(scope)), _MOST_PROBLEMS - len(problems)
-            )
+            faults = islice(_faults(scope), _MOST_PROBLEMS - len(problems))
             problems += [f"Scope {name!r}: {one}" for one in faults]
             damaged += [
                 (name, one.block) for one in snapshots.read(scope) if not Segment.is_sound(one.data)
@@ -40,25 +41,38 @@ def repair(store: OpenStore, report: dict[str, Any]) -> None:
         # Writing to a file whose pages are damaged could spread the damage.
         return
     writer = Writer(store)
-    for name in read.scopes(store):
+    with store.database.reading() as db:
+        names = catalog.all_scope_names(db)
+    for name in names:
         with store.database.reading() as db:
-            damaged = list(_damaged(ScopeReader(db, name))) if report["problems"] else []
-        for stored in damaged:
-            if stored.damage in _MADE_AGAIN:
-                writer.update(name, stored.record.id, {})
-        blocks = [block for scope, block in report["damaged_snapshots"] if scope == name]
-        writer.save_snapshots(name, blocks)
+            is_faulty = report["problems"] and any(_faults(ScopeReader(db, name)))
+        if is_faulty or any(scope == name for scope, _ in report["damaged_snapshots"]):
+            for memory_id in writer.remove(name, _mend):
+                writer.update(name, memory_id, {})
+        writer.save_snapshots(name)
+
+
+def _mend(scope: ScopeWriter) -> list[str]:
+    """Returns the ids of the memories that must be embedded again."""
+    checks.mend(scope)
+    damaged = list(_damaged(scope))
+    scope.mend([one for one in damaged if one.damage not in _EMBEDDED_AGAIN])
+    return [one.record.id for one in damaged if one.damage in _EMBEDDED_AGAIN]
 
 
 def _faults(scope: ScopeReader) -> Iterator[str]:
     for stored in _damaged(scope):
-        remedy = "--repair mends that" if stored.damage in _MADE_AGAIN else "delete or replace it"
+        # Only after a repair is a memory whose id is damaged found by the id that is named here.
+        remedy = (
+            checks.REPAIR if stored.damage in _MADE_AGAIN else "delete or replace it after --repair"
+        )
         parts = " and ".join(stored.damage)
         yield f"memory {stored.record.id!r} has damage in its {parts}; {remedy}."
-    if orphans := generations.count_orphans(scope):
-        yield f"{orphans} row(s) of vectors or token data belong to no memory."
+    yield from checks.of_scope(scope)
+    yield from links.broken(scope)
 
 
 def _damaged(scope: ScopeReader) -> Iterator[Stored]:
     for page in scope.pages(damaged=True):
-        yield from (one for one in scope.with_derived_damage(page) if one.damage)
+        page = checks.with_unlisted(scope, scope.with_derived_damage(page))
+        yield from (one for one in page if one.damage)

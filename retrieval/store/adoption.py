@@ -100,7 +100,7 @@ class _Session:
         if session is None or not item.role:
             yield item
         elif found := _OBSERVED_ID.fullmatch(record.id):
-            self._turns.append(_Turn(item, int(found[2]), found[1] == _hash(record)))
+            self._turns.append(_Turn(item, int(found[2]), was_observed_as(record, record.text)))
         else:
             self._turns.append(_Turn(item, None, True))
         if len(self._turns) >= _TURNS_AT_ONCE:
@@ -158,5 +158,7 @@ def _deleted(later: Item, back: int) -> Item:
     )
 
 
-def _hash(turn: Record) -> str:
-    return xxh3_64_hexdigest(f"{turn.session}\0{turn.speaker}\0{turn.text.strip()}".encode())[:10]
+def was_observed_as(turn: Record, text: str) -> bool:
+    """Whether the turn has the id that format 2 gave these words."""
+    said = f"{turn.session}\0{turn.speaker}\0{text.strip()}"
+    return turn.id.startswith(xxh3_64_hexdigest(said.encode())[:10])

@@ -57,19 +57,6 @@ def has_tokens(db: Connection) -> bool:
     return bool(db.rows("SELECT 1 FROM tokens LIMIT 1"))
 
 
-def count_orphans(scope: ScopeReader) -> int:
-    """How many rows of vectors and token data belong to no memory."""
-    counts = (
-        scope.db.rows(
-            f"SELECT count(*) FROM {table} WHERE scope = ? AND (SELECT 1 FROM memories "
-            f"WHERE memories.scope = {table}.scope AND memories.serial = {table}.serial) IS NULL",
-            [scope.key],
-        )[0][0]
-        for table in DERIVED
-    )
-    return int(sum(counts))
-
-
 def revisions(db: Connection) -> dict[str, object]:
     """Every scope's life and revision, which together change with any write."""
     rows = db.rows(f"SELECT name, {column_in(db.format, 'instance')}, revision FROM scopes")

@@ -7,8 +7,6 @@ from retrieval.memory import Record, Stored
 from retrieval.store.reader import ScopeReader
 from retrieval.store.schema import column_in
 
-REPAIR = "--repair mends that."
-
 
 def history(scope: ScopeReader, memory_id: str) -> list[Stored]:
     """Everything linked to the memory by supersession, each before its successors."""
@@ -85,16 +83,11 @@ def check_supersession(
 def broken(scope: ScopeReader) -> Iterator[str]:
     """What is wrong with the scope's stored links, a sentence for each."""
     links: dict[str, str] = {}
-    sql = "SELECT serial, source FROM derivations WHERE scope = ?"
-    listed = set(map(tuple, scope.db.rows(sql, [scope.key])))
     for page in scope.pages(damaged=True):
-        pairs = [(one.record.id, one.record.supersedes) for one in page if one.record.supersedes]
+        records = [one.record for one in page]
+        pairs = [(one.id, one.supersedes) for one in records if one.supersedes]
         links.update(pairs)
-        for one in page:
-            sources = one.record.sources
-            pairs += ((one.record.id, source) for source in sources)
-            if any((one.serial, key) not in listed for key in scope.keys_of(sources)):
-                yield f"memory {one.record.id!r} would outlast what it is derived from. {REPAIR}"
+        pairs += ((one.id, source) for one in records for source in one.sources)
         known = _predecessors(scope, {target for _, target in pairs})
         for name, target in pairs:
             if target not in known:
