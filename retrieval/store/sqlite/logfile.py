@@ -8,7 +8,6 @@ The layouts are those of https://sqlite.org/fileformat.html and https://sqlite.o
 import os
 import sqlite3
 import struct
-import time
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -19,7 +18,6 @@ from retrieval.store.sqlite.failures import kind_of
 _LOG_HEADER, _FRAME_HEADER, _INDEX_HEADER = 32, 24, 48
 _SEALED = 0
 """In place of the store's number, it says that no log belongs to the file."""
-_LOOKS = 4
 
 # Closing any descriptor of a file drops all of this process's locks on it, SQLite's too.
 _never_closed: dict[tuple[int, int], int] = {}
@@ -88,11 +86,12 @@ def check(path: Path, with_log: str, *, read_only: bool) -> None:
     with closing(connect(with_log, is_bare=True)) as db:
         # While this lasts, no checkpoint can take the file past it.
         db.execute("BEGIN")
-        logged, own = _commits(db), _commits_in_file(path, page)
+        logged, own = _commits(db), _commits_in_file(path)
         if own and (own[0] == _SEALED or (logged and not _may_follow(logged, own))):
             raise StoreError(f"{log} is the log of another file, or of another time. {advice}")
         # An earlier format does not count its commits. Its writer reads all of it anyway.
-        if not (logged and own) and not (read_only and logged == own == ()) and not _is_whole(db):
+        is_vouched = (logged and own) or (read_only and logged == own == ())
+        if not (is_vouched and _has_every_page(db, path, page)) and not _is_whole(db):
             raise StoreError(
                 f"{path} is damaged: it has been cut short, or {log} is not its log. {advice}"
             )
@@ -114,14 +113,22 @@ def _commits(db: SqliteConnection) -> tuple[int, ...] | None:
     return None
 
 
-def _commits_in_file(path: Path, page: int) -> tuple[int, ...] | None:
-    """Without its log. The file may seem cut short while another process is copying that in."""
-    for look in range(_LOOKS):
-        time.sleep(look * 0.03)
-        with closing(connect(uri(path, "ro&immutable=1"), is_bare=True)) as db:
-            if (found := _commits(db)) is not None and path.stat().st_size % page == 0:
-                return found
-    return None
+def _commits_in_file(path: Path) -> tuple[int, ...] | None:
+    with closing(connect(uri(path, "ro&immutable=1"), is_bare=True)) as db:
+        # This lets SQLite read a file whose last pages are still in the log.
+        db.execute("PRAGMA writable_schema = ON")
+        return _commits(db)
+
+
+def _has_every_page(db: SqliteConnection, path: Path, page: int) -> bool:
+    """With a log, SQLite reads a missing page as zeros. But a few are rightly never written."""
+    missing = set(range(path.stat().st_size // page + 1, db.rows("PRAGMA page_count")[0][0] + 1))
+    with suppress(FileNotFoundError), log_of(path).open("rb") as log:
+        log.seek(_LOG_HEADER)
+        while missing and (number := log.read(4)):
+            missing.discard(int.from_bytes(number))
+            log.seek(_FRAME_HEADER + page - 4, os.SEEK_CUR)
+    return not missing
 
 
 def _is_whole(db: SqliteConnection) -> bool:
