@@ -1,21 +1,26 @@
 """The soak passes on a sound store, and reports each kind of fault that is planted in one."""
 
+import re
 import shlex
+import shutil
 import sqlite3
 from collections import Counter
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 from retrieval.eval.soak.__main__ import main
 from retrieval.eval.soak.ledger import Ledger
-from retrieval.eval.soak.model import SHARED_SCOPE, Contested, Note, Write, put
+from retrieval.eval.soak.model import SHARED_SCOPE, Contested, Note, State, Write
+from retrieval.eval.soak.plan import Planner
 from retrieval.eval.soak.run import Soak
 from retrieval.eval.soak.traces import find_in_files, traces_of
 from retrieval.eval.soak.writer import Outcome, look, open_store
 from servers import Postgres, url
 
 from retrieval import Retriever
+from retrieval.formats import import_file
 
 
 class Forgetful(Retriever):
@@ -26,9 +31,9 @@ class Forgetful(Retriever):
 
 
 class Reviving(Retriever):
-    def delete(self, ids, *, scope):
+    def delete(self, ids, *, scope, **options):
         old = [self.get(name, scope=scope) for name in ids[:1]]
-        count = super().delete(ids, scope=scope)
+        count = super().delete(ids, scope=scope, **options)
         self.add_many(old)
         return count
 
@@ -48,60 +53,91 @@ class Hoarding(Retriever):
         return ids
 
 
+class Guessing(Retriever):
+    """Takes any turn that it does not hold for a new one, even if that was deleted."""
+
+    def observe(self, messages, *, scope, session, **options):
+        ids = super().observe(messages, scope=scope, session=session, **options)
+        held = {one.text.split()[0] for one in self.memories(scope=scope)}
+        for one in messages:
+            if one["content"].split()[0] not in held:
+                self.add(one["content"], speaker=one["role"], session=session, scope=scope)
+        return ids
+
+
+class Overwriting(Retriever):
+    """Knows a folder only by its name."""
+
+    def import_file(self, path, **options):
+        if path.name == "notes":
+            path = shutil.copytree(path, path.parents[1] / "notes", dirs_exist_ok=True)
+        return import_file(self, path, **options)
+
+
 @pytest.mark.parametrize(
-    ("opener", "kind", "finding"),
+    ("opener", "kind", "seed", "finding"),
     [
-        (Forgetful, "file", "is lost"),
+        (Forgetful, "file", 1, "is lost"),
         # In a file, the scan of its bytes would find a revived memory before the model did.
-        (Reviving, "database", "is there, but was deleted"),
-        (Hoarding, "file", "is still in the files"),
+        (Reviving, "database", 1, "is there, but was deleted"),
+        (Hoarding, "file", 1, "is still in the files"),
+        (Guessing, "file", 16, r"After observe .* is there, but was deleted"),
+        (Overwriting, "file", 68, r"After import_file .* is lost"),
     ],
 )
-def test_a_planted_fault_is_reported(opener, kind, finding, monkeypatch, request):
+def test_a_planted_fault_is_reported(opener, kind, seed, finding, monkeypatch, request):
+    """Each seed is one that reaches its fault within a few writes."""
     # An injected fault could stop a planted one halfway, and so change what is found.
     monkeypatch.setattr(Soak, "_with_fault", lambda _, order: order)
-    monkeypatch.setattr("retrieval.eval.soak.run._MOST_WRITES_IN_A_LIFE", 200)
-    problems = Soak(request.getfixturevalue(kind), opener=opener).run(kills=1)
-    assert finding in "\n".join(problems)
+    monkeypatch.setattr("retrieval.eval.soak.run._WRITES_IN_A_LIFE", (200, 200))
+    problems = Soak(request.getfixturevalue(kind), seed, opener=opener).run(kills=1)
+    assert re.search(finding, "\n".join(problems)), problems
 
 
 NOTES = [Note("soak-0", f"w0n{number} t000000{number} words") for number in (1, 2)]
 
 
+def begun(call, after):
+    planner = Planner(0, 0, Contested(), Path())
+    planner.plan = lambda *_: Write(call, {}, after)
+    (ledger := Ledger(planner, Counter())).begin()
+    return ledger
+
+
 @pytest.mark.parametrize(
-    ("ending", "stored", "finding"),
+    ("call", "ending", "stored", "finding"),
     [
-        ("killed", [], None),
-        ("killed", NOTES, None),
-        ("killed", NOTES[:1], "w0n1 is there, but was deleted or never written"),
-        ("refused", [], None),
-        ("refused", NOTES, "w0n2 is there, but was deleted or never written"),
-        ("acknowledged", [], "w0n1 is lost"),
-        ("acknowledged", NOTES + NOTES[:1], "w0n1 is stored 2 times"),
-        ("acknowledged", [NOTES[0]._replace(pinned=True), NOTES[1]], "w0n1 differs in pinned"),
+        ("observe", "killed", [], None),
+        ("observe", "killed", NOTES, None),
+        ("observe", "killed", NOTES[:1], "w0n1 is there, but was deleted or never written"),
+        ("observe", "refused", [], None),
+        ("observe", "refused", NOTES, "w0n2 is there, but was deleted or never written"),
+        ("observe", "acknowledged", [], "w0n1 is lost"),
+        ("observe", "acknowledged", NOTES + NOTES[:1], "w0n1 is stored 2 times"),
+        ("observe", "acknowledged", [NOTES[0]._replace(pinned=True)], "w0n1 differs in pinned"),
+        ("import_file", "killed", NOTES[:1], None),
+        ("import_file", "refused", NOTES[:1], None),
+        ("import_file", "killed", NOTES[:1] * 2, "w0n1 is stored 2 times"),
+        ("import_file", "acknowledged", NOTES[:1], "w0n2 is lost"),
     ],
 )
-def test_a_write_is_judged_by_how_it_ended(ending, stored, finding):
-    ledger = Ledger(0, 0, Contested(), Counter())
-    ledger.planner.plan = lambda *_: Write("add_many", {}, lambda state: put(state, NOTES))
-    ledger.begin()
+def test_a_write_is_judged_by_how_it_ended(call, ending, stored, finding):
+    ledger = begun(call, State().take(NOTES))
     assert ledger.end(Outcome(ending), None, is_disk_full=True) == []
     with open_store(Retriever, None) as store:
         for note in stored:
             store.add(note.text, scope=note.scope, pinned=note.pinned)
-        sight = look(store, ledger.look(is_audit=True))
+        sight = look(store, *ledger.look(is_audit=True))
     problems = ledger.settle(sight)
     assert finding in "\n".join(problems) if finding else problems == []
 
 
 def test_a_memory_that_is_listed_but_not_found_or_found_but_not_listed_is_reported():
-    ledger = Ledger(0, 0, Contested(), Counter())
-    ledger.planner.plan = lambda *_: Write("add", {}, lambda state: put(state, NOTES[:1]))
-    ledger.begin()
+    ledger = begun("add", State().put(NOTES[:1]))
     ledger.end(Outcome("acknowledged"), None, is_disk_full=False)
     with open_store(Retriever, None) as store:
         store.add(NOTES[1].text, scope="soak-0")
-        sight = look(store, ledger.look()._replace(markers=[note.marker for note in NOTES]))
+        sight = look(store, "w0n", ["soak-0"], [note.marker for note in NOTES])
     problems = "\n".join(ledger.settle(sight._replace(notes=NOTES[:1])))
     assert "w0n1 is not found in the mode dense" in problems
     assert "w0n1 is missing from the prompt" in problems
@@ -109,8 +145,7 @@ def test_a_memory_that_is_listed_but_not_found_or_found_but_not_listed_is_report
 
 
 def test_a_refusal_needs_a_full_disk():
-    ledger = Ledger(0, 0, Contested(), Counter())
-    ledger.begin()
+    ledger = begun("add", State())
     [problem] = ledger.end(Outcome("refused", error="It is locked."), None, is_disk_full=False)
     assert problem.endswith("Nothing explains the error: It is locked.")
 
@@ -118,7 +153,7 @@ def test_a_refusal_needs_a_full_disk():
 def test_what_writers_race_to_store_must_be_whole_and_there_once():
     def problems(stored):
         contested = Contested()
-        contested.doubt(tuple(NOTES))
+        contested.doubtful.append(set(NOTES))
         return contested.settle(stored)
 
     assert problems([]) == problems(NOTES) == []
@@ -156,7 +191,9 @@ def test_the_command_reports_what_it_did_and_leaves_a_used_store_alone(file):
     assert file.read_bytes() == before
 
 
-def test_the_command_runs_the_restart_command(database, tmp_path):
+def test_the_command_runs_the_restart_command(database, tmp_path, monkeypatch):
+    monkeypatch.setattr("retrieval.eval.soak.run._WRITES_IN_A_LIFE", (1, 1))
+    monkeypatch.setattr("retrieval.eval.soak.run._WRITES_BETWEEN_RESTARTS", 1)
     command = f"echo ran >> {shlex.quote(str(tmp_path / 'log'))}"
     options = ["--kills", "1", "--restarts", "1", "--restart-command", command]
     assert CliRunner().invoke(main, options).exit_code == 2

@@ -13,10 +13,8 @@ from retrieval.eval.soak.model import Note
 from retrieval.embed.base import Model, Vectors, unit
 from retrieval.index.postings import term_key
 
-TEXT_MARKER = re.compile("t[0-9]{7}")
-FIELD_MARKER = re.compile("f[0-9]{7}")
+TEXT_MARKER, _FIELD_MARKER = re.compile("t[0-9]{7}"), re.compile("f[0-9]{7}")
 _DIMENSIONS = 64
-_SIEVE_BITS = 20
 
 Traces = dict[bytes, str]
 """Eight bytes each, with words for what they are."""
@@ -50,16 +48,14 @@ def traces_of(notes: Iterable[Note]) -> Traces:
 @lru_cache(maxsize=4096)
 def _traces(note: Note) -> Traces:
     [vector], [tokens] = MarkerEmbedder().embed_passages([note.marker])
-    parts = [
-        ("text", note.marker.encode()),
-        ("index term", term_key(note.marker).to_bytes(8, "little")),
-        ("vector", vector.astype("<f2").tobytes()[:8]),
-        ("token data", tokens[:8]),
-    ]
-    fields = [("speaker", note.speaker), ("session", note.session), ("metadata", note.remark)]
-    for name, value in [*fields, *(("tag", tag) for tag in note.tags)]:
-        parts += [(name, marker.encode()) for marker in FIELD_MARKER.findall(value or "")]
-    return {trace: f"{name} of {note.key}" for name, trace in parts}
+    fields = _FIELD_MARKER.findall(str([note.speaker, note.session, note.remark, note.tags]))
+    parts = {
+        note.marker.encode(): "text",
+        term_key(note.marker).to_bytes(8, "little"): "index term",
+        vector.astype("<f2").tobytes()[:8]: "vector",
+        tokens[:8]: "token data",
+    } | {one.encode(): f"field {one}" for one in fields}
+    return {trace: f"{name} of {note.key}" for trace, name in parts.items()}
 
 
 def find_in_files(path: Path, traces: Collection[bytes]) -> set[bytes]:
@@ -67,22 +63,13 @@ def find_in_files(path: Path, traces: Collection[bytes]) -> set[bytes]:
 
     This process must not have the store open, because closing a file drops its locks on it.
     """
-    found: set[bytes] = set()
+    wanted, found = np.frombuffer(b"".join(traces), np.uint64), set[bytes]()
     for ending in ("", "-wal", "-shm", "-journal") if traces else ():
         with suppress(FileNotFoundError):
-            found |= _find(Path(f"{path}{ending}").read_bytes(), traces)
-    return found
-
-
-def _find(content: bytes, traces: Collection[bytes]) -> set[bytes]:
-    """There are thousands of traces, so a sieve first sets aside most places in one pass."""
-    wanted, rest = np.frombuffer(b"".join(traces), np.uint64), np.uint64(64 - _SIEVE_BITS)
-    sieve = np.zeros(1 << _SIEVE_BITS, bool)
-    sieve[wanted >> rest] = True
-    found: set[bytes] = set()
-    for shift in range(min(8, len(content))):
-        words = np.frombuffer(content, np.uint64, (len(content) - shift) // 8, shift)
-        words = words[words != 0]
-        words = words[sieve[words >> rest]]
-        found |= {word.tobytes() for word in words[np.isin(words, wanted)]}
+            content = Path(f"{path}{ending}").read_bytes()
+            for shift in range(min(8, len(content))):
+                words = np.frombuffer(content, np.uint64, (len(content) - shift) // 8, shift)
+                # There are thousands of traces, so their first bits set most places aside.
+                words = words[np.isin(words >> 44, wanted >> 44, kind="table")]
+                found |= {word.tobytes() for word in words[np.isin(words, wanted)]}
     return found

@@ -5,23 +5,33 @@ import resource
 import signal
 import time
 from collections.abc import Callable
+from functools import partial
+from itertools import product
 from logging.handlers import BufferingHandler
 from multiprocessing.connection import Connection
 from pathlib import Path
+from threading import RLock
 from typing import Any, Literal, NamedTuple
+from unittest.mock import patch
 
-from retrieval.eval.soak.model import Note
+from retrieval.eval.soak.model import DELETIONS, LONG_AGO, Note
 from retrieval.eval.soak.traces import MarkerEmbedder
+from tqdm import tqdm
 
 from retrieval.api import Mode
 from retrieval.errors import StoreError, UnknownMemoryError
-from retrieval.results import Remembered
+from retrieval.formats import import_file
 from retrieval.retriever import Retriever, store_of
 from retrieval.store.retries import InDoubt, retried
 
-MODES: tuple[Mode, ...] = ("lexical", "dense")
-_NOT_YET_ERASED = "still in the files"
-_AMPLE_BUDGET = 1_000_000
+_MODES: tuple[Mode, ...] = ("lexical", "dense")
+_NOT_YET_ERASED, _AMPLE_BUDGET = "still in the files", 1_000_000
+_COUNTS: dict[str, Callable[[Any], int]] = {
+    **dict.fromkeys(DELETIONS, int),
+    "observe": len,
+    "remember": lambda result: int(result.is_new),
+    "import_file": lambda result: result.added + result.replaced + result.removed,
+}
 
 Opener = Callable[..., Retriever]
 Ending = Literal["acknowledged", "invalid", "refused", "interrupted", "in doubt", "killed"]
@@ -46,14 +56,6 @@ class Outcome(NamedTuple):
     error: str = ""
 
 
-class Look(NamedTuple):
-    """What to read: the notes whose keys have `prefix`, and a search for each of `markers`."""
-
-    prefix: str
-    scopes: tuple[str, ...]
-    markers: list[str]
-
-
 class Sight(NamedTuple):
     notes: list[Note]
     ids: dict[str, str]
@@ -72,19 +74,20 @@ def serve(opener: Opener, location: Path | str, pipe: Connection) -> None:
     warnings = BufferingHandler(capacity=1000)
     logging.getLogger("memsift").addHandler(warnings)
     signal.signal(signal.SIGALRM, signal.default_int_handler)
+    # Small files are then imported in several transactions, as large ones are.
+    patch("retrieval.formats.importer._BATCH", 2).start()
+    # Its own lock is a semaphore, which a killed process would leave behind.
+    tqdm.set_lock(RLock())
     retriever = open_store(opener, location)
     pipe.send(None)
     while True:
-        request = pipe.recv()
-        if isinstance(request, Look):
-            pipe.send(look(retriever, request))
-            continue
         warnings.flush()
-        outcome = _attempt(retriever, request)
+        outcome = _attempt(retriever, pipe.recv())
         has_warned = any(_NOT_YET_ERASED in one.getMessage() for one in warnings.buffer)
         if outcome.ending in ("interrupted", "in doubt") and not isinstance(location, Path):
             await_commits(retriever)
         pipe.send(outcome._replace(has_warned=has_warned))
+        pipe.send(look(retriever, *pipe.recv()))
 
 
 @retried
@@ -96,67 +99,51 @@ def await_commits(retriever: Retriever) -> None:
 
 def _attempt(retriever: Retriever, order: Order) -> Outcome:
     usual, began = resource.getrlimit(resource.RLIMIT_FSIZE), time.monotonic()
+    call = getattr(retriever, order.call, partial(import_file, retriever))
+    # An import also writes a temporary file of its own.
+    refusals = (StoreError, OSError) if order.call == "import_file" else StoreError
     if order.file_limit is not None:
         resource.setrlimit(resource.RLIMIT_FSIZE, (order.file_limit, usual[1]))
     try:
         try:
             signal.setitimer(signal.ITIMER_REAL, order.interrupt_after)
-            result = getattr(retriever, order.call)(**order.arguments)
+            result = call(**order.arguments)
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
     except KeyboardInterrupt:
         return Outcome("interrupted")
-    except InDoubt as error:
-        return Outcome("in doubt", error=str(error))
-    except StoreError as error:
-        return Outcome("refused", error=str(error))
+    except refusals as error:
+        return Outcome("in doubt" if isinstance(error, InDoubt) else "refused", error=str(error))
     except UnknownMemoryError as error:
         return Outcome("invalid", error=str(error))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
-    return Outcome("acknowledged", _count(order.call, result), time.monotonic() - began)
+    counted = _COUNTS[order.call](result) if order.call in _COUNTS else None
+    return Outcome("acknowledged", counted, time.monotonic() - began)
 
 
-def _count(call: str, result: Any) -> int | None:
-    if isinstance(result, Remembered):
-        return int(result.is_new)
-    if call == "observe":
-        return len(result)
-    return result if isinstance(result, int) else None
-
-
-def look(retriever: Retriever, request: Look) -> Sight:
-    ids: dict[str, str] = {}
-    notes, scopes = [], request.scopes
+def look(retriever: Retriever, prefix: str, scopes: list[str], markers: list[str]) -> Sight:
+    """Read the notes whose keys have `prefix`, and search for each of `markers`."""
+    sight = Sight([], {}, {}, "")
     for scope in scopes:
-        own = [
-            one for one in retriever.memories(scope=scope) if one.text.startswith(request.prefix)
-        ]
+        own = [m for m in retriever.memories(scope=scope) if m.text.lower().startswith(prefix)]
         keys = {str(one.id): one.text.partition(" ")[0] for one in own}
         visible = {one.id for one in retriever.visible(list(keys), scope=scope)}
-        ids |= {key: name for name, key in keys.items()}
-        notes += [
-            Note(
-                scope,
-                one.text,
-                one.speaker,
-                one.session,
-                tuple(one.tags),
-                one.pinned,
-                one.metadata.get("remark"),
-                one.supersedes and keys.get(one.supersedes, one.supersedes),
-                frozenset(keys.get(name, name) for name in one.derived_from),
-                one.id not in visible,
+        for one in own:
+            note = Note(scope, one.text, one.speaker, one.session, tuple(one.tags), one.pinned)
+            note = note._replace(
+                remark=one.metadata.get("remark"),
+                is_backdated=one.timestamp == LONG_AGO,
+                expires_at=one.expires_at,
+                supersedes=one.supersedes and keys.get(one.supersedes, one.supersedes),
+                sources=frozenset(keys.get(name, name) for name in one.derived_from),
+                is_hidden=one.id not in visible,
             )
-            for one in own
-        ]
-    hits = {
-        (marker, mode): "".join(
-            hit.text for hit in retriever.search(marker, 1, scope=scopes, mode=mode)
-        )
-        for marker in request.markers
-        for mode in MODES
-    }
-    turn = [{"role": "user", "content": marker} for marker in request.markers[:1]]
+            sight.notes.append(note)
+            sight.ids[note.key] = str(one.id)
+    for marker, mode in product(markers, _MODES):
+        hits = retriever.search(marker, 1, scope=scopes, mode=mode)
+        sight.hits[marker, mode] = "".join(hit.text for hit in hits)
+    turn = [{"role": "user", "content": marker} for marker in markers[:1]]
     prompt = retriever.context(turn, _AMPLE_BUDGET, scope=scopes, min_relevance=0) if turn else ""
-    return Sight(notes, ids, hits, prompt)
+    return sight._replace(prompt=prompt)
