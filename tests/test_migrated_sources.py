@@ -106,6 +106,16 @@ def test_items_that_are_deleted_or_corrected_later_stay_so(store, name, first):
         assert store.memories(scope=name) == before
 
 
+@pytest.mark.xfail(reason="The first of two equal rows takes the second's memory.", strict=True)
+def test_a_repeated_row_that_was_corrected_before_there_was_a_record_stays_so(store):
+    name = "csv-time-added/before"
+    store.update(store.memories(scope=name)[0].id, text="Corrected", scope=name)
+    with store_of(store).database.writing() as db:
+        db.execute("DELETE FROM items")
+        adoption.adopt(ScopeWriter(db, name, create=False))
+    assert import_file(store, FIXTURES / "samples" / name, scope=name).added == 0
+
+
 @pytest.mark.parametrize("way", ["server", "copy", "export"])
 def test_the_record_is_as_good_on_a_server_in_a_copy_and_in_an_export(
     store, tmp_path, request, way
