@@ -15,6 +15,7 @@ from stores import bytes_of
 from support import python_command, run_python, sql
 
 from retrieval import Retriever, StoreError
+from retrieval.store.reader import ScopeReader
 
 
 def open_store(path, **options):
@@ -205,6 +206,23 @@ def test_a_reader_that_may_not_write_follows_the_owner_and_leaves_no_file(file, 
             permit(file.parent, False, with_folder=with_folder)
             assert reader(state) == [799, 799, 0]
             permit(file.parent, True)
+
+
+def test_a_read_without_locks_runs_again_if_the_file_changes_under_it(file, monkeypatch):
+    with open_store(file) as owner:
+        owner.add("a note")
+    counts, count = [], ScopeReader.count
+
+    def overtaken(scope):
+        counts.append(count(scope))
+        if len(counts) == 1:
+            with open_store(file) as owner:
+                owner.add("another")
+        return counts[-1]
+
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    monkeypatch.setattr(ScopeReader, "count", overtaken)
+    assert (open_store(file, read_only=True).count(), counts) == (2, [1, 2])
 
 
 def test_files_of_another_account_that_lock_the_owner_out_are_named(file):
