@@ -172,7 +172,8 @@ def test_the_scan_sees_every_kind_of_trace(file):
     assert len(traces) == 8 and find_in_files(file, traces) == traces.keys()
 
 
-def test_writers_carry_on_through_a_crash_of_the_server():
+def test_writers_carry_on_through_a_crash_of_the_server(monkeypatch):
+    monkeypatch.setattr("retrieval.eval.soak.run._WRITES_BETWEEN_RESTARTS", 4)
     with Postgres() as server:
         run = Soak(url(server.port), restart=lambda: (server.kill(), server.start()))
         assert run.run(kills=2, restarts=1) == []

@@ -119,7 +119,9 @@ class Planner:
 
     def _remember_again(self) -> Write | None:
         """Case makes no difference in an ordinary word, but does in a key, which has digits."""
-        for old in self._some(1, visible=True):
+        # It is dated anew only if the scope has something later, as it surely has with a turn.
+        has_later = any(one.session and not one.is_backdated for one in self._held)
+        for old in self._some(int(has_later), visible=True):
             twin = Note(old.scope, old.text.replace(old.key, old.key.upper()), old.speaker)
             if self.author.random() < 0.2 and twin.key not in self._state.notes:
                 return Write("remember", self._item(twin), self._state.put([twin]))
