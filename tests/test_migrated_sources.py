@@ -65,10 +65,7 @@ def test_a_chat_goes_on_where_it_stood(store, session):
 
 @each_chat
 @pytest.mark.parametrize("overlap", [0, 2])
-def test_a_chat_goes_on_in_windows(store, session, overlap, request):
-    if not overlap and session in ("opening deleted", "all corrected"):
-        reason = "New messages are taken for the opening turns, whose words are gone."
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+def test_a_chat_goes_on_in_windows(store, session, overlap):
     count, said = store.count(), [*CHATS[session][-1], *MORE]
     added = store.observe(chat(*said[-2 - overlap :]), session=session)
     assert (texts(store.visible(added)), store.count()) == (MORE, count + 2)
@@ -106,7 +103,6 @@ def test_items_that_are_deleted_or_corrected_later_stay_so(store, name, first):
         assert store.memories(scope=name) == before
 
 
-@pytest.mark.xfail(reason="The first of two equal rows takes the second's memory.", strict=True)
 def test_a_repeated_row_that_was_corrected_before_there_was_a_record_stays_so(store):
     name = "csv-time-added/before"
     store.update(store.memories(scope=name)[0].id, text="Corrected", scope=name)

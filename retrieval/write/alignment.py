@@ -11,6 +11,7 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 from retrieval.memory import Stored
+from retrieval.store.adoption import was_observed_as
 from retrieval.store.items import ANY_MARK, ASSISTANT, Item, State
 from retrieval.text.secrets import masked
 from retrieval.text.traits import is_small_talk
@@ -93,7 +94,7 @@ class Alignment:
         while self._opening < min(len(course), count) and self._is_same(self._opening, 0):
             self._opening += 1
         whole = _Run(self._opening, 0, 0)
-        if self._opening in (len(course), count) and self._opening:
+        if self._opening in (len(course), count) and not self._is_blank(whole):
             return [whole]
         chosen: list[_Run] = []
         start = at = 0
@@ -150,7 +151,7 @@ class Alignment:
         pairs = list(zip(course[start : start + length], offers[at : at + length], strict=True))
         if any(item.name and item.name == offer.name for item, offer in pairs):
             return True
-        if all(item.mark == ANY_MARK for item, _ in pairs):
+        if self._is_blank(run):
             return False
         is_opening, is_followed = at == start == 0, at + length < len(offers)
         is_led_into = at <= max(known, self._opening)
@@ -166,6 +167,17 @@ class Alignment:
         # Only at the very end is it taken for a regenerated reply or an edited question.
         is_last_exchange = after <= (2 if offers[at].role == ASSISTANT else 1)
         return is_last_exchange and is_led_into and (is_rare or is_opening)
+
+    def _is_blank(self, run: _Run) -> bool:
+        """Whether it has only turns whose words are gone, and so fits any messages."""
+        return all(
+            (item := self._course[run.start + n]).mark == ANY_MARK
+            and not (
+                (old := self._load(item))
+                and was_observed_as(old.record, self._offers[run.at + n].text)
+            )
+            for n in range(run.length)
+        )
 
     def _is_long(self, run: _Run) -> bool:
         said = self._offers[run.at : run.at + run.length]

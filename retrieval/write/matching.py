@@ -101,8 +101,12 @@ class Matcher:
         }
         found = []
         for one in batch:
-            item = self._same(scope, one) if one.identity == "words" else None
-            if not item and (old := earlier.get(one.record.id)) and old.serial not in self.claimed:
+            old = earlier.get(one.record.id)
+            old = old if old and old.serial not in self.claimed else None
+            # A corrected memory under its own id comes before an equal one under another.
+            is_corrected = old and not say_the_same(old.record.text, one.record.text)
+            item = self._same(scope, one) if one.identity == "words" and not is_corrected else None
+            if old and not item:
                 # If its text differs, it was corrected before there was a record.
                 state = State.TOUCHED if old.record.text == one.record.text else State.CORRECTED
                 state = max(state, State(rows[old.serial].state if old.serial in rows else 0))

@@ -109,12 +109,12 @@ class Writer:
             count_access(ScopeReader(db, scope), ids, current_instant())
 
     @retried
-    def save_snapshots(self, name: str, damaged: Iterable[int] = ()) -> None:
-        """Save the snapshots that are missing, as after an upgrade or a crash, or `damaged`."""
+    def save_snapshots(self, name: str) -> None:
+        """Save the snapshots that are missing, as after an upgrade or a crash."""
         with self._database.reading() as db:
             scope = ScopeReader(db, name)
             due = snapshots.due(scope, self._zone, snapshots.blocks_of(range(scope.next_serial)))
-        snapshots.save(self._database, name, self._zone, sorted({*due, *damaged}))
+        snapshots.save(self._database, name, self._zone, due)
 
     @retried
     def save_weights(self, weights: str) -> None:
