@@ -28,6 +28,7 @@ LAYERS = [
     ["rerank"],
 ]
 FOLDERS = {"retrieval": "retrieval", "rerank": "rerank", "eval": "retrieval.eval"}
+TOOLS = {"retrieval.eval.benchmark", "retrieval.eval.soak"}
 MODULES = {
     ".".join([package, *path.relative_to(ROOT / folder).with_suffix("").parts]): path
     for folder, package in FOLDERS.items()
@@ -105,8 +106,6 @@ def test_callers_of_the_protocol_never_reach_the_store():
 )
 def test_a_library_is_imported_in_one_place(library, home):
     users = {name for name, path in MODULES.items() if library in imports(path)}
-    # The benchmark's peers use FAISS in their own way.
-    users.discard("retrieval.eval.benchmark.systems")
     assert users and all(name.startswith(home) for name in users)
 
 
@@ -116,10 +115,10 @@ def test_only_the_store_has_sql():
     assert {place(name)[1] for name in users} == {"retrieval.store"}
 
 
-def test_the_wheel_lists_every_package_but_the_soak():
+def test_the_wheel_lists_every_package_but_the_developers_tools():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     found = {name.rpartition(".")[0].replace("retrieval.alias", "memsift") for name in MODULES}
-    assert set(listed) == (found - {"retrieval.eval.soak"}) | {"rerank.checkpoints"}
+    assert set(listed) == (found - TOOLS) | {"rerank.checkpoints"}
 
 
 def test_no_allowed_onnxruntime_ignores_the_block_on_unverified_weights():

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from retrieval.eval.benchmark.relay import CountingRelay
+from relay import CountingRelay
 from servers import PASSWORD, PgBouncer, program, url, wait_until
 from stores import TokenEmbedder
 from support import WordEmbedder, free_port, ids, serving, sql, texts

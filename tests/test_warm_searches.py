@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
-from retrieval.eval.benchmark.relay import CountingRelay
+from relay import CountingRelay
 from stores import TokenEmbedder, open_store
 from support import NOW, ids, sql
 

@@ -1,1 +1,1 @@
-"""Time memsift beside its peers, in one run. Needs the `bench` extra; see docs/speed.md."""
+"""Time memsift beside its peers. It runs from a clone, as docs/speed.md says."""

@@ -2,35 +2,31 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from retrieval.eval.datasets.model import Dataset
 from retrieval.eval.datasets.public import load_public
-from retrieval.eval.vector_cache import CachedEmbedder
 
-from retrieval.arrays import Array
 from retrieval.embed.base import DEFAULT_MODEL, Model, Vectors, unit
-from retrieval.embed.tokens import Tokens
 from retrieval.text.passages import PASSAGE_BYTES, with_speaker
 
 TEAMS = 100
 """Each memory is in one, so a filter on a team leaves 1%."""
+SCOPE_SIZE = 200
 NOW = datetime(2024, 2, 1)
 
 _SETS = ("locomo", "realtalk", "memora", "longmemeval", "lifebench-en", "hotpotqa")
 _TURNS_A_SESSION = 20
-_BATCH = 20_000
-_EMBEDDED_AT_ONCE = 2000
+_BATCH = 5000
+"""Chroma takes no more at once."""
 
 
 class Batch(NamedTuple):
     memories: list[dict[str, Any]]
     texts: list[str]
     """As they are embedded and indexed: with the speaker."""
-    vectors: Array
+    vectors: Vectors
     tokens: list[bytes]
 
 
@@ -40,43 +36,36 @@ class Corpus:
     A memory has one passage, so that every system holds the same vectors.
     """
 
-    def __init__(self, folder: Path, cache: Path) -> None:
-        self.model = CachedEmbedder(DEFAULT_MODEL, cache)
-        self.folder = folder
-        self._vectors: Array = np.zeros((0, 0), np.float32)
-        self._tokens: list[bytes] = []
-
-    @cached_property
-    def _datasets(self) -> list[Dataset]:
-        return [load_public(self.folder, name) for name in _SETS]
-
-    @cached_property
-    def real(self) -> list[tuple[str, str | None]]:
-        memories = (memory for one in self._datasets for memory in one.memories)
+    def __init__(self, folder: Path, model: Model) -> None:
+        datasets = [load_public(folder, name) for name in _SETS]
+        memories = (memory for one in datasets for memory in one.memories)
         spoken = dict.fromkeys((memory["text"], memory.get("speaker")) for memory in memories)
-        return [one for one in spoken if len(one[0].encode()) <= PASSAGE_BYTES]
+        self._real = [one for one in spoken if len(one[0].encode()) <= PASSAGE_BYTES]
+        self._model = model
+        self._vectors: Vectors = np.zeros((0, 0), np.float32)
+        self._tokens: list[bytes] = []
+        asked = dict.fromkeys(question.text for one in datasets[:-1] for question in one.questions)
+        self.questions: list[str] = np.random.default_rng(0).permutation(list(asked)).tolist()
 
-    @cached_property
-    def queries(self) -> list[str]:
-        asked = dict.fromkeys(asked.text for one in self._datasets[:-1] for asked in one.questions)
-        return list(np.random.default_rng(0).permutation(list(asked)).tolist())
-
-    def batches(self, start: int, end: int) -> Iterator[Batch]:
-        self._embed(end)
-        for first in range(start, end, _BATCH):
-            numbers = np.arange(first, min(first + _BATCH, end))
-            rounds, left = np.divmod(numbers, len(self.real))
-            right = (left + rounds * 7919) % len(self.real)
+    def batches(self, size: int, in_scopes: bool = False) -> Iterator[Batch]:
+        """`in_scopes` divides the memories among the scopes u0, u1 and so on."""
+        self._embed(min(size, len(self._real)))
+        for first in range(0, size, _BATCH):
+            numbers = np.arange(first, min(first + _BATCH, size))
+            rounds, left = np.divmod(numbers, len(self._real))
+            right = (left + rounds * 7919) % len(self._real)
             memories = list(map(self._memory, numbers.tolist(), left.tolist(), right.tolist()))
+            if in_scopes:
+                memories = [one | {"scope": f"u{int(one['id']) // SCOPE_SIZE}"} for one in memories]
             texts = [with_speaker(one["text"], one["speaker"]) for one in memories]
             tokens = list(map(self._half_of_each, left.tolist(), right.tolist()))
             yield Batch(memories, texts, unit(self._vectors[left] + self._vectors[right]), tokens)
 
     def _embed(self, count: int) -> None:
         """Only as many real memories as are needed, so that a small scenario starts quickly."""
-        while (done := len(self._tokens)) < min(count, len(self.real)):
-            texts = [with_speaker(*one) for one in self.real[done : done + _EMBEDDED_AT_ONCE]]
-            vectors, tokens = self.model.embed_passages(texts)
+        while (done := len(self._tokens)) < count:
+            texts = [with_speaker(*one) for one in self._real[done : min(done + _BATCH, count)]]
+            vectors, tokens = self._model.embed_passages(texts)
             self._vectors = np.vstack([self._vectors, unit(vectors)]) if done else unit(vectors)
             self._tokens += tokens or [b""] * len(texts)
 
@@ -86,9 +75,9 @@ class Corpus:
         return one[: len(one) // width // 2 * width] + other[len(other) // width // 2 * width :]
 
     def _memory(self, number: int, left: int, right: int) -> dict[str, Any]:
-        text, speaker = self.real[left]
+        text, speaker = self._real[left]
         if left != right:
-            other = self.real[right][0]
+            other = self._real[right][0]
             text = f"{text[: len(text) // 2]} {other[len(other) // 2 :]}"
             text = text.encode()[:PASSAGE_BYTES].decode(errors="ignore")
         session = number // _TURNS_A_SESSION
@@ -104,33 +93,35 @@ class Corpus:
 
 
 class Lookup(Model):
-    """An embedder that costs nothing, for timing everything else.
+    """The default embedder's real answers at no cost, for timing everything else.
 
-    It gives the real vectors and token data. A query that is not `known` is put to `model` once.
+    A query that is not `known` is put to `model` once. The stores that it fills also open with
+    the default embedder itself.
     """
 
-    name = "object Lookup"
-    gives_tokens = True
+    name = DEFAULT_MODEL
+    gives_tokens = reads_latin_only = True
 
-    def __init__(
-        self, known: dict[str, tuple[Vectors, Tokens | None]], model: CachedEmbedder | None = None
-    ) -> None:
+    def __init__(self, known: dict[str, tuple[Vectors, Any]], model: Model | None = None) -> None:
         self.known = known
-        self.batch: dict[str, tuple[Vectors, bytes]] = {}
-        """By text, the vector and token data of the memories that are being added."""
         self._model = model
+        self._passages: dict[str, tuple[Vectors, bytes]] = {}
 
-    def embed_documents(self, texts: list[str]) -> Array:
+    def expect(self, batch: Batch) -> None:
+        embedded = zip(batch.vectors, batch.tokens, strict=True)
+        self._passages = dict(zip(batch.texts, embedded, strict=True))
+
+    def embed_documents(self, texts: list[str]) -> Vectors:
         return self.embed_passages(texts)[0]
 
-    def embed_passages(self, texts: list[str]) -> tuple[Array, list[bytes]]:
-        found = [self.batch[text] for text in texts]
+    def embed_passages(self, texts: list[str]) -> tuple[Vectors, list[bytes]]:
+        found = [self._passages[text] for text in texts]
         return np.array([vector for vector, _ in found]), [tokens for _, tokens in found]
 
     def embed_query(self, text: str) -> Vectors:
         return self.embed_turn(text)[0]
 
-    def embed_turn(self, text: str) -> tuple[Vectors, Tokens | None]:
+    def embed_turn(self, text: str) -> tuple[Vectors, Any]:
         # memsift puts "I" for a speaker's name, so a warm-up meets some texts for the first time.
         if text not in self.known and self._model:
             vector, tokens = self._model.embed_turn(text)

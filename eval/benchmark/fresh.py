@@ -9,55 +9,48 @@ from pathlib import Path
 from typing import Any
 
 PEER_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
-QUESTION = "What did Caroline research?"
+_QUESTION = "What did Caroline research?"
 
 
-def search(
-    work: Path, name: str, folder: str, searches: str, scopes: str = "0", warm: str = ""
-) -> dict[str, float]:
-    """Open and search once, with the libraries already imported; then search on.
-
-    With `warm`, memsift then loads all that it would load in the course of many searches.
-    """
+def search(name: str, folder: str, searches: str, *scopes: str) -> dict[str, float]:
+    """Open and search once, with the libraries already imported. Then search on."""
     from retrieval.eval.benchmark.corpus import Lookup
     from retrieval.eval.benchmark.systems import SYSTEMS, Memsift
 
-    queries, known = pickle.loads((work / "queries").read_bytes())
+    queries, known = pickle.load(sys.stdin.buffer)
     system = SYSTEMS[name](Path(folder), Lookup(known))
-    for library in system.libraries:
-        import_module(library)
+    import_module(system.library)
+
+    def ask(number: int) -> None:
+        options: dict[str, Any] = {"scope": scopes[number]} if scopes else {}
+        system.search(*queries[number % len(queries)], **options)
+
     started = time.perf_counter()
     system.open()
-    figures = {}
-    for number in range(int(searches)):
-        options: dict[str, Any] = {"scope": f"u{number % int(scopes)}"} if int(scopes) else {}
-        system.search(*queries[number % len(queries)], **options)
-        if not number:
-            figures = {
-                "open_ms": 1000 * (time.perf_counter() - started),
-                "answered_at": time.time(),
-            }
-            if warm and isinstance(system, Memsift):
-                system.retriever.warmup()
+    ask(0)
+    figures = {"open_ms": 1000 * (time.perf_counter() - started), "answered_at": time.time()}
+    if isinstance(system, Memsift):
+        # Its RAM must include all that many searches would load in time.
+        system.retriever.warmup()
+    for number in range(1, int(searches)):
+        ask(number)
     return figures
 
 
-def answer_with_memsift(_: Path, store: str) -> dict[str, float]:
+def answer_with_memsift(store: str) -> dict[str, float]:
     from retrieval import Retriever
 
-    Retriever(store=store, rerank=False).search(QUESTION)
+    [(hit.id, hit.text) for hit in Retriever(store=store).search(_QUESTION)]
     return {"answered_at": time.time()}
 
 
-def answer_with_lancedb(_: Path, folder: str) -> dict[str, float]:
+def answer_with_lancedb(folder: str) -> dict[str, float]:
     import lancedb
     from sentence_transformers import SentenceTransformer
 
-    vector = SentenceTransformer(PEER_EMBEDDER, device="cpu", local_files_only=True).encode(
-        QUESTION
-    )
-    table = lancedb.connect(folder).open_table("memories")
-    table.search(query_type="hybrid").vector(vector).text(QUESTION).limit(10).to_list()
+    model = SentenceTransformer(PEER_EMBEDDER, device="cpu", local_files_only=True)
+    query = lancedb.connect(folder).open_table("memories").search(query_type="hybrid")
+    query.vector(model.encode(_QUESTION)).text(_QUESTION).limit(10).to_list()
     return {"answered_at": time.time()}
 
 
@@ -68,5 +61,4 @@ def _peak_megabytes() -> float:
 
 
 if __name__ == "__main__":
-    task, work, *arguments = sys.argv[1:]
-    print(json.dumps(globals()[task](Path(work), *arguments) | {"resident_mb": _peak_megabytes()}))
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:]) | {"resident_mb": _peak_megabytes()}))
