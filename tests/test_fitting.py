@@ -3,8 +3,8 @@ import random
 
 import pytest
 from retrieval.eval.datasets import DEMO, load_dataset
-from retrieval.eval.datasets.generated import generate
 from retrieval.eval.datasets.model import Question
+from retrieval.eval.datasets.public.generated import generate
 from retrieval.eval.fitting.examples import assign_folds, gather
 from retrieval.eval.workbench import Workbench, ask
 from support import NOW, UNRELATED, WordEmbedder, sql, write_lines

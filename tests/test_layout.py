@@ -28,7 +28,17 @@ LAYERS = [
     ["rerank"],
 ]
 FOLDERS = {"retrieval": "retrieval", "rerank": "rerank", "eval": "retrieval.eval"}
-TOOLS = {"retrieval.eval.benchmark", "retrieval.eval.soak"}
+TOOLS = {
+    f"retrieval.eval.{name}"
+    for name in (
+        "benchmark",
+        "soak",
+        "datasets.public",
+        "fitting.shipped",
+        "training.shipped",
+        "training.effect",
+    )
+}
 MODULES = {
     ".".join([package, *path.relative_to(ROOT / folder).with_suffix("").parts]): path
     for folder, package in FOLDERS.items()

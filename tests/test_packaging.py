@@ -13,6 +13,9 @@ import doctest, importlib.util, sys
 from memsift import Retriever
 from memsift.formats import import_file
 assert importlib.util.find_spec("torch") is None
+import retrieval.cli.train, retrieval.cli.tune
+tools = "benchmark soak datasets.public fitting.shipped training.shipped training.effect".split()
+assert not [name for name in tools if importlib.util.find_spec(f"retrieval.eval.{name}")]
 assert Retriever([f"kettle {n}" for n in range(30)]).search("kettle").rerank.scores
 outcome = doctest.testfile(sys.argv[1], module_relative=False)
 assert outcome.attempted and not outcome.failed

@@ -4,8 +4,8 @@ from dataclasses import replace
 from functools import cache
 
 from retrieval.eval.configuration import parse_configurations
-from retrieval.eval.datasets.generated import generate
 from retrieval.eval.datasets.public import load_public
+from retrieval.eval.datasets.public.generated import generate
 from retrieval.eval.runner import run
 from retrieval.eval.summary import summarise
 from retrieval.eval.vector_cache import CachedEmbedder

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from retrieval.eval.training.sources import example_parts
+from retrieval.eval.training.shipped.sources import example_parts
 from support import UNRELATED, write_lines
 
 from rerank import RerankSettings

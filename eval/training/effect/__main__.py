@@ -13,7 +13,7 @@ from retrieval.eval.datasets.public import AGENT_SETS, WRITTEN_SETS
 from retrieval.eval.metrics import interval, measure
 from retrieval.eval.runner import run
 from retrieval.eval.tables import markdown
-from retrieval.eval.training.sources import public_part
+from retrieval.eval.training.shipped.sources import public_part
 from retrieval.eval.workbench import Workbench
 
 _SETS = (*AGENT_SETS, *WRITTEN_SETS, "locomo", "realtalk", "beam")

@@ -11,7 +11,7 @@ import click
 from retrieval.eval.datasets.model import Dataset
 from retrieval.eval.datasets.public import WRITTEN_SETS
 from retrieval.eval.training.pools import mine, pools_of
-from retrieval.eval.training.sources import HELD_OUT_SCOPES, example_parts, public_part
+from retrieval.eval.training.shipped.sources import HELD_OUT_SCOPES, example_parts, public_part
 from retrieval.eval.workbench import Workbench
 
 from rerank.recipe import Blend

@@ -10,10 +10,10 @@ from pathlib import Path
 from statistics import fmean
 
 import click
-from retrieval.eval.datasets.generated import generate
 from retrieval.eval.datasets.public import AGENT_SETS, QUESTION_SETS, WRITTEN_SETS, load_public
+from retrieval.eval.datasets.public.generated import generate
 from retrieval.eval.fitting.calibration import separation
-from retrieval.eval.fitting.study import (
+from retrieval.eval.fitting.shipped.study import (
     FOREIGN,
     ONLY_TUNED,
     PLAIN_MODES,
