@@ -12,6 +12,7 @@ from retrieval.store import catalog
 from retrieval.store.base import Database
 from retrieval.store.catalog import EmbedderRecord
 from retrieval.store.codec import encode_probes
+from retrieval.store.retries import retried
 from retrieval.validation import check_count, suggest
 
 EmbedderChoice = str | os.PathLike[str] | Embedder | Literal[False] | None
@@ -62,6 +63,7 @@ class StoreEmbedder:
         encoder = self._bound.encoder if self._bound else None
         return bool(encoder and encoder.model.is_thread_safe)
 
+    @retried
     def is_hosted(self, database: Database) -> bool:
         """Whether embedding may cost money. No model is loaded to find out."""
         with database.reading() as db:

@@ -10,7 +10,8 @@ from stores import bytes_of
 from support import chat, ids, texts, utc, write_lines
 
 from retrieval import Retriever
-from retrieval.formats import export_file, import_file
+from retrieval.formats import export_file, import_file, importer
+from retrieval.write.intake import Intake
 
 KEY = "sk-" + "proj-" + "Zq81Kv7Lm2Xw9Rt4Yb6Nc3Hd5Jf0Gs8Ap1Ue"
 CARD = ["Where can I see my orders?", "Under your account.", "My card ends in 4821", "Saved it."]
@@ -90,6 +91,11 @@ class TestConversations:
         assert shown(store) == ["How much?", "Take 400 mg"]
         assert ids(store.history(second)) == [first, second]
         assert (store.get(second).pinned, store.get(second).tags) == (True, ("health",))
+
+    def test_an_edited_question_may_be_observed_before_its_new_reply(self, store):
+        for said in (CARD, [*CARD[:2], "I pay in cash"], [*CARD[:2], "I pay in cash", "Fine."]):
+            store.observe(chat(*said), session="s")
+        assert shown(store) == said
 
     def test_going_back_to_an_earlier_version_makes_it_current_again(self, store):
         for said in (["Take 4000 mg"], ["Take 400 mg"], ["Take 4000 mg"]):
@@ -190,6 +196,13 @@ class TestForgetting:
         store.delete(names[2])
         assert store.delete(reply, exchange=True) == 2
         assert texts(store.memories()) == list(self.SAID[:2])
+
+    def test_an_exchange_holds_together_whenever_its_turns_were_dated(self, store):
+        names = store.observe(chat(*self.SAID), session="s")
+        store.observe(chat(*self.SAID[:3], "X is treatable."), session="s")
+        store.remember(self.SAID[2], speaker="user")
+        store.delete(names[2], exchange=True)
+        assert texts(store.memories()) == [*self.SAID[:2], *self.SAID[4:]]
 
     def test_between_people_only_a_question_and_its_answer_belong_together(self, store):
         said = [("Ann", "Morning"), ("Bob", "Any news?"), ("Ann", "I quit"), ("Bob", "Lunch at 1")]
@@ -317,6 +330,26 @@ class TestImports:
             0,
             0,
         )
+
+    def test_an_import_cut_off_between_two_edited_rows_doubles_neither(
+        self, store, tmp_path, monkeypatch
+    ):
+        rows = ["The boiler is new", "Rent is 900 a month", "Gas is 40 a month"]
+        import_file(store, path := table(tmp_path / "f.txt", *rows))
+        rows[1:] = [f"{one} now" for one in rows[1:]]
+        flush = Intake.flush
+
+        def cut_off(intake):
+            flush(intake)
+            if intake.counts["replaced"]:
+                raise KeyboardInterrupt
+
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(importer, "_BATCH", 2)
+            patch.setattr(Intake, "flush", cut_off)
+            import_file(store, table(path, *rows))
+        import_file(store, path)
+        assert shown(store) == rows
 
     def test_a_later_export_of_a_chat_brings_back_no_deleted_message(self, store, tmp_path):
         def export(name, first, last):
@@ -457,6 +490,13 @@ class TestFacts:
         assert ids(store.pins()) == [last]
         store.add("Anything goes", supersedes=last, pinned=False)
         assert store.pins() == []
+
+    def test_a_repeat_revives_no_superseded_fact_and_no_pin(self, store):
+        paris = {"text": "Lives in Paris", "pinned": True}
+        *_, fact = store.observe(chat(*CARD), session="s", facts=[paris])
+        store.update(store.add("Lives in Rome", supersedes=fact), pinned=False)
+        assert store.observe(chat(*CARD), session="s", facts=[paris]) == []
+        assert not store.remember("Lives in Rome").is_new and store.pins() == []
 
     def test_a_fact_among_many_turns_rests_on_a_few_that_tell_it(self, store):
         said = [f"I once had a pet called rex{number}x" for number in range(400)]

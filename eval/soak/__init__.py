@@ -1,5 +1,3 @@
 """The soak test. It runs from a clone, and is not part of the wheel."""
 
-from retrieval.eval.soak.run import soak
-
-__all__ = ["soak"]
+from retrieval.eval.soak.run import soak as soak

@@ -20,6 +20,7 @@ from retrieval.formats.summary import ImportSummary, note_skip
 from retrieval.open_store import OpenStore
 from retrieval.retriever import Retriever, store_of
 from retrieval.store.reader import ScopeReader
+from retrieval.store.retries import retried
 from retrieval.validation import check_flag, check_name
 from retrieval.write.intake import Intake
 from retrieval.write.lookup import Choices, Lookup, Pending
@@ -121,6 +122,7 @@ def _options(columns: Mapping[str, str], date_order: Any, encoding: str | None) 
     return Options(columns, date_order, encoding and codecs.lookup(encoding).name)
 
 
+@retried
 def _checked(store: OpenStore, spool: Spool, choices: Choices) -> Choices:
     """Refuse a clash of ids before anything is written."""
     clashes, is_known = [] if choices.replace else spool.clashes, False

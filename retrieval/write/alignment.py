@@ -260,10 +260,18 @@ class Alignment:
             count += 1
         return count if count > 1 and any(_is_telling(one.text) for one in offers[:count]) else 0
 
+    def _old_reply(self) -> list[Item]:
+        """If the last turn is an edited question, the reply that its earlier version got."""
+        if not self._course or (last := self._course[-1]).role == ASSISTANT:
+            return []
+        versions = sum((o.place, o.previous) == (last.place, last.previous) for o in self._record)
+        replies = [o for o in self._record if (o.place, o.role) == (last.place + 1, ASSISTANT)]
+        return replies[-1:] if versions > 1 else []
+
     def _go_on(self, last: _Run) -> None:
         """After the last run come the new turns. If the record goes on too, it has forked."""
         first, end = last.at + last.length, last.start + last.length
-        rest, left = range(first, len(self._offers)), self._course[end:]
+        rest, left = range(first, len(self._offers)), self._course[end:] or self._old_reply()
         aside = {(one.place, one.previous, one.mark): one for one in self._record}
         place = self._course[end - 1].place if end else -1
         steps, returning, is_version = [], list[Item](), True

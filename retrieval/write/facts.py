@@ -30,12 +30,17 @@ class Facts:
         is_news: the turns are new, so a known fact has been told again.
         """
         names = (self._item(one.record).name or 0 for one in self._given)
-        gone = {o.name for o in items.having(scope, "name", names) if o.state >= State.CORRECTED}
+        rows = items.having(scope, "name", names)
+        gone = {one.name for one in rows if one.state >= State.CORRECTED}
+        # Without a new turn nothing has been told again, so a superseded fact stays so.
+        taken = {
+            o.record.text for o in scope.by_serial([] if is_news else [r.serial for r in rows])
+        }
         sources = _Sources(turns)
         facts = [
             one._replace(record=one.record._replace(derived_from=as_json(sources.of(one.record))))
             for one in self._given
-            if self._item(one.record).name not in gone
+            if self._item(one.record).name not in gone and one.record.text not in taken
         ]
         time = (turns[-1].timestamp if turns else None) or now
         new, restated, _ = self._known.merge(scope, facts, time, now, renews=is_news)

@@ -24,7 +24,7 @@ _MOST_ASKED = 3
 
 
 class _Turn(NamedTuple):
-    time: int
+    order: tuple[int, int]
     serial: int
     role: int
     stored: Stored | None
@@ -100,14 +100,22 @@ def _is_turn(stored: Stored) -> bool:
 
 
 def _turns(scope: ScopeReader, session: str) -> list[_Turn]:
-    turns = {
-        item.serial: _Turn(item.time, item.serial, item.role, None)
-        for item in items.having(scope, "session", [items.key_of(session)])
-        if item.state >= State.DELETED and item.role
-    }
+    """In the order in which they were taken, but a regenerated reply is with its question."""
+    turns: dict[int, _Turn] = {}
+    order: dict[int, tuple[int, int]] = {}
+    asked: dict[int, tuple[int, int]] = {}
+    for item in items.having(scope, "session", [items.key_of(session)]):
+        own = item.time, item.serial
+        if item.source == items.OBSERVED and item.role == USER:
+            asked[item.place] = own
+        is_reply = item.source == items.OBSERVED and item.role == ASSISTANT
+        order.setdefault(item.serial, asked.get(item.place - 1, own) if is_reply else own)
+        if item.state >= State.DELETED and item.role:
+            turns[item.serial] = _Turn(order[item.serial], item.serial, item.role, None)
     for one in filter(_is_turn, scope.in_session(session, _ALL)):
         time = BEGINNING if one.record.timestamp is None else one.record.timestamp
-        turns[one.serial] = _Turn(time, one.serial, ROLES.get(one.record.speaker or "", 0), one)
+        role = ROLES.get(one.record.speaker or "", 0)
+        turns[one.serial] = _Turn(order.get(one.serial, (time, one.serial)), one.serial, role, one)
     return sorted(turns.values())
 
 

@@ -119,9 +119,14 @@ class Matcher:
         """Among the file's earlier items that nothing matched, the one that this was."""
         if self._left is None:
             self._left = defaultdict(list)
+            # An import that was cut off may have changed the mark of the item before it.
+            before, mark = {}, None
+            for item in items.having(scope, "source", [self._source]):
+                before[item.serial] = mark = item.mark if item.serial in self.claimed else mark
             for item in self.left_over(scope):
                 self._left[item.mark].append(item)
-                self._left["after", item.previous].append(item)
+                for mark in {item.previous, before[item.serial]}:
+                    self._left["after", mark].append(item)
         edited, self._edited = self._edited, None
         nearby = [*self._left["after", one.previous], *self._left["after", edited and edited.mark]]
         for item in islice(self._unclaimed([*self._left[one.mark], *nearby]), _MOST_COMPARED):

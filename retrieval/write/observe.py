@@ -145,7 +145,7 @@ class Observation:
             place=step.place,
             is_current=int(step.is_current),
         )
-        return Entry(self._scope, record, f"the turn {record.id!r}", True, has_grown), item
+        return Entry(self._scope, record, f"the turn {record.id!r}", not has_grown, has_grown), item
 
     def _ids(self, scope: ScopeReader, steps: Sequence[Step], record: Sequence[Item]) -> list[str]:
         """A message's own, if it is free. Any other follows from its place, not its words."""

@@ -85,6 +85,9 @@ class Known:
                 # Something later may have said otherwise, and must no longer seem the last word.
                 is_behind = renews and (old.timestamp is None or old.timestamp < self._latest)
                 record = _restated(old, entry, time if is_behind else None, self._zone)
+                # Only a new link passes a pin on, because the user may have taken it off since.
+                if old.id not in new and record.supersedes == old.supersedes:
+                    entry = entry._replace(inherits_pin=False)
             else:
                 when = time if record.timestamp is None else record.timestamp
                 record = record._replace(id=record.id or new_id(), timestamp=when)
