@@ -1,6 +1,6 @@
-"""What a released program may rely on. A pinned line is never taken away.
+"""What a program that follows the manual may rely on. A pinned line is never taken away.
 
-Run this file to print the lines that are not pinned yet.
+Run this file to print the lines that the manual shows and that are not pinned yet.
 """
 
 import asyncio
@@ -20,7 +20,6 @@ from retrieval import Retriever
 from retrieval.api import MODES, SearchOptions
 from retrieval.cli import memsift
 from retrieval.memory import MEMORY_TYPES
-from retrieval.rank.old_weights import old_defaults
 from retrieval.rank.weights import Weights
 from retrieval.results import Outcome
 from retrieval.serve.http import build_app
@@ -85,7 +84,6 @@ def library():
         "weight": [
             *Weights.shipped().signals,
             *Weights.shipped().relevance,
-            *old_defaults()["signals"],
         ],
     }
     yield from (f"{kind} {name}" for kind, names in choices.items() for name in names)
@@ -112,10 +110,17 @@ def fields(name, schema):
 def servers():
     retriever = Retriever(embedder=False)
     described = build_app(retriever, {}, 1).openapi()
+    schemas = described["components"]["schemas"]
     for path, methods in described["paths"].items():
-        yield from (f"{method.upper()} {path}" for method in methods)
-    for name, schema in described["components"]["schemas"].items():
-        yield from fields(f"body {name}", schema)
+        for method, route in methods.items():
+            yield f"{method.upper()} {path}"
+            # The classes that describe the bodies have names, but no caller sees those.
+            for part, body in (
+                ("takes", route.get("requestBody")),
+                ("gives", route["responses"]["200"]),
+            ):
+                for name in re.findall(r"schemas/(\w+)", str(body)):
+                    yield from fields(f"{path} {part}", schemas[name])
     yield from (
         f"metric {one}" for one in re.findall(r"TYPE (\w+) (?!gauge)", Metrics().text().decode())
     )
@@ -127,10 +132,22 @@ def surface():
     return {*library(), *commands("memsift", memsift), *servers()}
 
 
-def test_the_public_surface_is_the_pinned_one():
+def in_the_manual(lines):
+    """Those whose last name the manual uses as code."""
+    pages = (page.read_text("utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    code = " ".join(one for page in pages for one in re.findall(r"```.*?```|`[^`]+`", page, re.S))
+    shown = set(re.findall(r"-*\w[\w-]*", code))
+    bare = {
+        line: re.sub(r"=[^)]*| at \d+| async| required| \$\w+| is a \w+", "", line)
+        for line in lines
+    }
+    return {line for line, own in bare.items() if re.findall(r"-*\w[\w-]*", own)[-1] in shown}
+
+
+def test_what_the_manual_shows_is_pinned_and_still_there():
     pinned, present = set(PINNED.read_text().splitlines()), surface()
     assert sorted(pinned - present) == [], "This would break a program that uses a release."
-    assert sorted(present - pinned) == [], "Pin this, if it is to be supported for good."
+    assert sorted(in_the_manual(present) - pinned) == [], "Pin this, or leave it out of the manual."
 
 
 def test_no_other_module_exports_anything():
@@ -145,5 +162,5 @@ def test_no_other_module_exports_anything():
 
 
 if __name__ == "__main__":
-    for line in sorted(surface() - set(PINNED.read_text().splitlines())):
+    for line in sorted(in_the_manual(surface()) - set(PINNED.read_text().splitlines())):
         print(line)
