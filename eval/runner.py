@@ -13,13 +13,12 @@ from retrieval.eval.plain import PlainHybrid
 from retrieval.eval.workbench import Workbench, ask, options_for, request_for
 
 from rerank import RerankReport
-from rerank.settings import DEFAULT_POOL
-from retrieval.agent.blend import ClassicBlend, rank_classically
 from retrieval.api import Mode
 from retrieval.context.builder import Context, build_context
 from retrieval.instants import to_datetime
+from retrieval.rank.classic import ClassicBlend, rank_classically
 from retrieval.rank.weights import Weights
-from retrieval.results import Results
+from retrieval.results import POOL, Results
 from retrieval.retriever import Retriever, store_of
 from retrieval.search.first_stage import DEPTH
 
@@ -98,7 +97,7 @@ def _ask(retriever: Retriever, configuration: Configuration, question: Question,
 
 
 def _ask_classic(retriever: Retriever, question: Question, k: int) -> Answer:
-    nearest = ask(retriever, question, max(k, DEFAULT_POOL), mode="dense")
+    nearest = ask(retriever, question, max(k, POOL), mode="dense")
     now = to_datetime(request_for(retriever, question).now)
     ranking = [hit.id for hit in rank_classically(nearest, ClassicBlend(), now)]
     return Answer(question, ranking, ranking, None, RerankReport(), _milliseconds(nearest))
@@ -110,7 +109,7 @@ def _ask_plain(retriever: Retriever, plain: PlainHybrid, question: Question, k: 
             return Answer(question, [], [], None, RerankReport(), 0.0)
         plain = PlainHybrid(passing)
     nearest, started = ask(retriever, question, DEPTH, mode="dense"), time.perf_counter()
-    ranking = plain.search(question.text, nearest.pool, max(k, DEFAULT_POOL))
+    ranking = plain.search(question.text, nearest.pool, max(k, POOL))
     milliseconds = _milliseconds(nearest) + 1000 * (time.perf_counter() - started)
     return Answer(question, ranking, ranking, None, RerankReport(), milliseconds)
 

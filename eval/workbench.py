@@ -1,12 +1,11 @@
 """Put a data set's memories where its questions can be asked of them."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Unpack
+from typing import TypeVar, Unpack
 
 from retrieval.eval.configuration import Configuration
 from retrieval.eval.datasets.model import Dataset, Question
@@ -20,11 +19,14 @@ from retrieval.open_store import OpenStore
 from retrieval.query.messages import read_conversation
 from retrieval.results import Results
 from retrieval.retriever import Retriever, store_of
-from retrieval.search.matches import Matches, match
+from retrieval.search.matches import Matches
+from retrieval.search.pipeline import with_matches
 from retrieval.search.request import Request, read_request
 from retrieval.store import catalog
 from retrieval.write.entries import read_items
 from retrieval.write.intake import load_corpus
+
+T = TypeVar("T")
 
 KEYWORDS_ONLY = "none"
 
@@ -130,8 +132,9 @@ def ask(
     return retriever.search(question.query, k, **(options_for(question) | options))
 
 
-def matches_of(
-    retriever: Retriever, question: Question, mode: Mode = "memory"
-) -> AbstractContextManager[Matches]:
+def study(
+    retriever: Retriever, question: Question, work: Callable[[Matches], T], mode: Mode = "memory"
+) -> T:
+    """What `work` makes of the question's matches."""
     request = request_for(retriever, question, mode)
-    return match(store_of(retriever), read_conversation(question.query), request)
+    return with_matches(store_of(retriever), read_conversation(question.query), request, work)

@@ -1,11 +1,11 @@
 """memsift finds the right memory for an AI agent: locally, on a CPU, with no LLM."""
 
 from retrieval import shadows as _shadows  # noqa: F401
-from retrieval.agent.blend import ClassicBlend
 from retrieval.agent.memory import AgentMemory
 from retrieval.client.client import connect
 from retrieval.errors import EmbedderError, RetrievalError, StoreError, UnknownMemoryError
 from retrieval.memory import Memory
+from retrieval.rank.classic import ClassicBlend
 from retrieval.results import Explanation, Hit, Remembered, Results
 from retrieval.retriever import Retriever
 

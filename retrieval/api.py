@@ -9,7 +9,8 @@ from rerank import RerankSettings
 from retrieval.instants import TimeLike
 from retrieval.memory import Memory
 from retrieval.query.messages import QueryLike
-from retrieval.results import Explanation, Neighbours, Remembered, Results
+from retrieval.rank.classic import ClassicBlend
+from retrieval.results import Explanation, Findings, Neighbours, Remembered, Results
 from retrieval.validation import check_name, suggest
 
 Mode = Literal["memory", "rrf", "dense", "lexical"]
@@ -151,6 +152,11 @@ class MemoryApi(Protocol):
 
     def warmup(self, *, scope: str | None = None) -> None: ...
     def close(self) -> None: ...
+
+    def _findings(
+        self, query: QueryLike, k: int, blend: ClassicBlend | None, options: SearchOptions
+    ) -> Findings:
+        """What `build_context` lays out. It is no part of the public API, and may change."""
 
 
 def check_options(options: Mapping[str, object], known: type, call: str) -> None:

@@ -1,85 +1,52 @@
 """Array helpers that the indexes share."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
-
-from retrieval.kernel import compiled
+from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
 
 
-class Table(dict[str, Array]):
-    """Named arrays of one length that grow together, in amortised constant time.
+def appended(array: Array, values: ArrayLike, count: int, room: int = 0) -> Array:
+    """`array` and then `count` values, in amortised constant time. `array` does not change.
 
-    As in a data frame, `len` is the number of rows. It is a dict so that looking up a column,
-    which a search does dozens of times, costs no Python call.
+    Both are views of one buffer, which has at least `room`. So append only once to any array.
     """
-
-    def __init__(self, **dtypes: DTypeLike) -> None:
-        self._buffers: dict[str, Array] = {name: np.empty(0, kind) for name, kind in dtypes.items()}
-        super().__init__(self._buffers)
-        self._length = self._room = 0
-
-    def __len__(self) -> int:
-        return self._length
-
-    @property
-    def nbytes(self) -> int:
-        """The spare room is left out, as the system gives it no memory until it is used."""
-        return sum(column.nbytes for column in self.values())
-
-    def append(self, count: int, values: Mapping[str, ArrayLike]) -> None:
-        start = self._length
-        self.extend(count)
-        for name, column in self.items():
-            column[start:] = values[name]
-
-    def extend(self, count: int) -> None:
-        """Add rows, which the caller must fill."""
-        length = self._length + count
-        if length > self._room:
-            self.reserve(length + self._length // 4)
-        self._length = length
-        for name, buffer in self._buffers.items():
-            self[name] = buffer[:length]
-
-    def reserve(self, room: int) -> None:
-        """Make room for so many rows in all."""
-        for name, buffer in self._buffers.items():
-            grown = self._buffers[name] = np.empty((room, *buffer.shape[1:]), buffer.dtype)
-            grown[: self._length] = buffer[: self._length]
-            self[name] = grown[: self._length]
-        self._room = room
+    start, end, buffer = len(array), len(array) + count, array.base
+    if buffer is None or end > len(buffer):
+        # The system gives the spare room no memory until it is used.
+        buffer = np.empty((max(end + start // 4, room), *array.shape[1:]), array.dtype)
+        buffer[:start] = array
+    buffer[start:end] = values
+    return buffer[:end]
 
 
-@compiled
-def best_rows(
-    scores: Array, among: Array | None, ties: Array, count: int, above: float, /
-) -> Array:
-    """Positions of the `count` highest scores in the mask `among`, best first.
-
-    Only scores over `above` count. Ties go to the lower of `ties`, which are int64.
-    """
-    passing = scores > above
-    rows: Array = (passing if among is None else passing & among).nonzero()[0]
-    if 0 < count < len(rows):
-        own = scores.take(rows)
-        rows = rows[own >= np.partition(own, -count)[-count]]
-    return rows.take(np.lexsort((ties.take(rows), -scores.take(rows)))[:count])
+def copied(array: Array) -> Array:
+    """A copy with a little room, so that appending to it does not copy it again."""
+    return appended(np.empty(0, array.dtype), array, len(array), len(array) + 1024)
 
 
 def best_first(scores: Array, ties: Array, count: int, among: Array | None = None) -> Array:
-    """As `best_rows`, however low the scores are."""
-    return best_rows(scores, among, ties, count, -math.inf)
+    """Positions of the `count` highest scores, best first. Ties go to the lower of `ties`.
+
+    `among` is a mask, or some positions without repeats.
+    """
+    at = among.nonzero()[0] if among is not None and among.dtype == bool else among
+    own = scores if at is None else scores[at]
+    if count < len(own):
+        parted = own.copy()
+        parted.partition(-count)
+        kept = (own >= parted[-count]).nonzero()[0]
+        at, own = kept if at is None else at[kept], own[kept]
+    order = np.lexsort((ties if at is None else ties[at], -own))[:count]
+    return order if at is None else at[order]
 
 
 def best_positions(scores: Array, count: int) -> Array:
     """As `best_first`, with ties going to the earlier position."""
-    return best_rows(scores, None, np.arange(len(scores)), count, -math.inf)
+    return (-scores).argsort(kind="stable")[:count]
 
 
 def highest(values: Array) -> Any:
@@ -87,27 +54,9 @@ def highest(values: Array) -> Any:
     return values[values.argmax()]
 
 
-@compiled
-def pooled(groups: Array, values: Array, sets: Array, /) -> tuple[Array, Array]:
-    """For each item, the highest of its group's `values`, and the union of its group's `sets`.
-
-    The three arrays are int32, float32 and uint16. An item in group 0 is in a group of its own.
-    """
-    last = groups.max(initial=0) + len(groups)
-    numbers = np.where(groups == 0, np.arange(len(groups)), last - groups)
-    size = numbers.max(initial=0) + 1
-    best, union = np.full(size, -np.inf, np.float32), np.zeros(size, np.uint16)
-    np.maximum.at(best, numbers, values)
-    np.bitwise_or.at(union, numbers, sets)
-    return best.take(numbers), union.take(numbers)
-
-
-@compiled
-def distinct_by(rows: Array, keys: Array, /) -> Array:
-    """The rows without repeats, in the order of their keys. Each row has a key of its own."""
-    own = keys.take(rows)
-    order = own.argsort()
-    return rows.take(order.take(run_starts(own.take(order))))
+def both(mask: Array | None, other: Array) -> Array:
+    """Where two masks hold. None stands for a mask that holds everywhere."""
+    return other if mask is None else mask & other
 
 
 def joined(arrays: Sequence[Array]) -> Array:
@@ -122,13 +71,11 @@ def ranges(starts: Array, lengths: Array) -> Array:
     return positions
 
 
-def run_starts(values: Array, also: Array | None = None) -> Array:
-    """Where each run of equal values begins. One begins at each position in `also`, too."""
+def run_starts(values: Array) -> Array:
+    """Where each run of equal values begins."""
     begins = np.empty(len(values), bool)
     begins[:1] = True
     np.not_equal(values[1:], values[:-1], out=begins[1:])
-    if also is not None:
-        begins[also] = True
     return begins.nonzero()[0]
 
 

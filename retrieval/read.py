@@ -1,9 +1,11 @@
 """Reads that need no ranking and no model."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
+from retrieval.arrays import both
+from retrieval.index.view import View
 from retrieval.instants import current_instant
 from retrieval.memory import Memory, Stored
 from retrieval.open_store import OpenStore
@@ -48,20 +50,23 @@ def visible(store: OpenStore, name: str, ids: Sequence[str]) -> list[Memory]:
 
 @retried
 def pins(
-    store: OpenStore, name: str, where: Condition | None, now: int, as_of: int | None
+    store: OpenStore, names: Sequence[str], where: Condition | None, now: int, as_of: int | None
 ) -> list[Memory]:
     """They are read on every turn, so without a filter no index is loaded for them."""
+
+    def pinned(scope: ScopeReader, serials: Container[int] | None = None) -> list[Memory]:
+        passing = (one for one in scope.pinned() if serials is None or one.serial in serials)
+        return [one.to_memory(scope.name) for one in passing if _is_visible(one, now, as_of)]
+
+    def filtered(view: View) -> list[Memory]:
+        return pinned(view.scopes[0], set(view.columns["serial"][view.matching(where)].tolist()))
+
     if where:
-        with store.indexes.current(name) as (index, scope):
-            passing = set(index.rows["serial"][index.matching(where, scope)].tolist())
-            found = [one for one in scope.pinned() if one.serial in passing]
-    else:
-        with store.database.reading() as db:
-            found = ScopeReader(db, name).pinned()
-    return [one.to_memory(name) for one in found if _is_visible(one, now, as_of)]
+        return [one for name in names for one in store.indexes.read([name], filtered)]
+    with store.database.reading(names) as db:
+        return [one for name in names for one in pinned(ScopeReader(db, name))]
 
 
-@retried
 def neighbours(
     store: OpenStore,
     name: str,
@@ -70,23 +75,20 @@ def neighbours(
     now: int,
     as_of: int | None,
 ) -> dict[str, Neighbours]:
-    with store.indexes.current(name) as (index, scope):
-        own = {one.serial: one.record.id for one in scope.by_id(ids).values()}
-        serials = index.rows["serial"]
-        rows = np.flatnonzero(np.isin(serials, list(own)) & index.rows["alive"])
-        passing = index.matching(where, scope) if where else index.rows["alive"]
-        sides = [index.rows[side].take(rows) for side in ("previous", "next")]
-        beside = [
-            np.where((side != rows) & passing[side], serials[side], -1).tolist() for side in sides
-        ]
-        found = scope.by_serial(sorted({*beside[0], *beside[1]} - {-1}))
-        turns = zip(serials.take(rows).tolist(), *beside, strict=True)
-    shown = {one.serial: one.to_memory(name) for one in found if _is_visible(one, now, as_of)}
-    return {own[at]: (shown.get(before), shown.get(after)) for at, before, after in turns}
+    def read(view: View) -> dict[str, Neighbours]:
+        [(snapshot, scope, _)] = view
+        rows = snapshot.rows_of([one.serial for one in scope.by_id(ids).values()])
+        turns = view.neighbours(rows, both(view.visible(now, as_of), view.matching(where)))
+        return {
+            own: (before and before.to_memory(name), after and after.to_memory(name))
+            for own, (before, after) in zip(view.ids(rows), turns, strict=True)
+        }
+
+    return store.indexes.read([name], read)
 
 
 def _is_visible(stored: Stored, now: int, as_of: int | None) -> bool:
-    """For one memory, what `ScopeIndex.visible` says of all."""
+    """For one memory, what `Snapshot.visible` says of all."""
     since, record = stored.superseded_at, stored.record
     if record.expires_at is not None and record.expires_at <= now:
         return False
@@ -103,12 +105,16 @@ def memories(
 ) -> list[Memory]:
     limit = None if limit is None else check_count(limit, "limit", 0)
     offset = check_count(offset, "offset", 0)
-    if (condition := parse_where(where, store.zone)) or newest_first:
-        with store.indexes.current(name) as (index, scope):
-            mask = index.matching(condition, scope) if condition else index.rows["alive"]
-            serials, times = index.rows["serial"][mask], index.rows["timestamp"][mask]
-            order = np.lexsort((-serials, -times)) if newest_first else serials.argsort()
-            found = scope.by_serial(serials.take(order[offset:][:limit]).tolist())
+    condition = parse_where(where, store.zone)
+
+    def listed(view: View) -> list[Stored]:
+        mask = view.matching(condition)
+        serials, times = view.columns["serial"][mask], view.columns["timestamp"][mask]
+        order = np.lexsort((-serials, -times)) if newest_first else serials.argsort()
+        return view.scopes[0].by_serial(serials.take(order[offset:][:limit]).tolist())
+
+    if condition or newest_first:
+        found = store.indexes.read([name], listed)
     else:
         with store.database.reading() as db:
             found = ScopeReader(db, name).listing(limit, offset)
@@ -118,7 +124,6 @@ def memories(
 @retried
 def count(store: OpenStore, name: str, where: object) -> int:
     if condition := parse_where(where, store.zone):
-        with store.indexes.current(name) as (index, scope):
-            return int(np.count_nonzero(index.matching(condition, scope)))
+        return store.indexes.read([name], lambda view: int(view.matching(condition).sum()))
     with store.database.reading() as db:
         return ScopeReader(db, name).count()

@@ -1,13 +1,17 @@
 """What a search returns."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 from rerank import RerankReport
-from retrieval.memory import Memory
+from retrieval.memory import Memory, with_fields
+
+POOL = 50
+"""How many of the first stage's best candidates are its pool."""
+_PASSAGE_CHARACTERS = 800
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,22 @@ class Hit:
     passage: str
     memory: Memory
     signals: Mapping[str, float]
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in ("memory", "signals"):
+                raise AttributeError(f"'Hit' object has no attribute {name!r}")
+            return self.__dict__.setdefault(name, self._build(name))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Hit, tuple(getattr(self, field.name) for field in fields(self))
+
+
+def lazy_hit(_build: Callable[[str], Any], **known: Any) -> Hit:
+    """`_build` makes "memory" or "signals" when it is first read. Many callers never do."""
+    known["_build"] = _build
+    return with_fields(Hit, known)
 
 
 class Results(Sequence[Hit]):
@@ -78,6 +98,52 @@ class Remembered(NamedTuple):
     id: str
     is_new: bool
     related: list[Hit]
+
+
+class Excerpt(NamedTuple):
+    """A memory, and the part of it to show if all of it is too long."""
+
+    memory: Memory
+    passage: str
+
+    @property
+    def key(self) -> tuple[str | None, str | None]:
+        """Ids may repeat between scopes."""
+        return self.memory.scope, self.memory.id
+
+    @classmethod
+    def opening(cls, memory: Memory) -> "Excerpt":
+        return cls(memory, memory.text[:_PASSAGE_CHARACTERS])
+
+    @classmethod
+    def ending(cls, memory: Memory) -> "Excerpt":
+        return cls(memory, memory.text[-_PASSAGE_CHARACTERS:])
+
+
+class Finding(NamedTuple):
+    """A hit or a pin, with what a prompt should show beside it."""
+
+    hit: Excerpt
+    relevance: float
+    question: Excerpt | None = None
+    """The turn that the hit replies to."""
+    reply: Excerpt | None = None
+    later: Sequence[Excerpt] = ()
+    """Later memories on the same subject, one of which may have replaced the hit."""
+
+    @property
+    def exchange(self) -> list[Excerpt]:
+        """In the order in which they were said."""
+        return [one for one in (self.question, self.hit, self.reply) if one]
+
+
+class Findings(NamedTuple):
+    """All that one turn's prompt could hold."""
+
+    pins: list[Finding]
+    found: list[Finding]
+    search: Results | None
+    """How the search went, without its hits. None if the turn needed none."""
 
 
 Neighbours = tuple[Memory | None, Memory | None]

@@ -20,18 +20,19 @@ from retrieval.api import (
     choose_scopes,
 )
 from retrieval.context.builder import build_context
+from retrieval.context.findings import find
 from retrieval.context.hints import hints_for
 from retrieval.errors import EmbedderError
 from retrieval.index.filters import matching_ids
 from retrieval.instants import TimeLike, current_instant
 from retrieval.memory import Memory
 from retrieval.open_store import DEFAULT_BUDGET_MB, OpenStore
-from retrieval.query.messages import QueryLike
-from retrieval.results import Explanation, Neighbours, Remembered, Results
+from retrieval.query.messages import QueryLike, read_conversation
+from retrieval.rank.classic import ClassicBlend
+from retrieval.results import Explanation, Findings, Neighbours, Remembered, Results
 from retrieval.search import pipeline
 from retrieval.search.clusters import find_clusters
-from retrieval.search.request import Request, read_request
-from retrieval.search.rescorers import RerankChoice
+from retrieval.search.request import Request, RerankChoice, read_request
 from retrieval.store_embedder import EmbedderChoice, OnError
 from retrieval.validation import (
     MAX_NAME_CHARACTERS,
@@ -229,10 +230,7 @@ class Retriever:
     def pins(self, **options: Unpack[ViewOptions]) -> list[Memory]:
         """The pinned memories that a search with these options could see, in insertion order."""
         view = self._request(1, check_view(options, "pins"))
-        found = (
-            read.pins(self._store, one, view.where, view.now, view.as_of) for one in view.scopes
-        )
-        return [memory for memories in found for memory in memories]
+        return read.pins(self._store, view.scopes, view.where, view.now, view.as_of)
 
     def neighbours(
         self, ids: str | Iterable[str], **options: Unpack[ViewOptions]
@@ -318,7 +316,7 @@ class Retriever:
         """
         given = locals()
         options: Any = {name: given[name] for name in SearchOptions.__annotations__}
-        return pipeline.search(self._store, query, self._request(k, options))
+        return pipeline.search(self._store, read_conversation(query), self._request(k, options))
 
     def search_many(
         self, queries: Iterable[QueryLike], k: int = 10, **options: Unpack[SearchOptions]
@@ -330,7 +328,8 @@ class Retriever:
         self, query: QueryLike, id: str, k: int = 10, **options: Unpack[SearchOptions]
     ) -> Explanation:
         """Why that `search` does or does not return the memory `id`."""
-        return pipeline.explain(self._store, query, check_name(id, "id"), self._request(k, options))
+        name, request = check_name(id, "id"), self._request(k, options)
+        return pipeline.explain(self._store, read_conversation(query), name, request)
 
     def context(
         self,
@@ -406,6 +405,11 @@ class Retriever:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _findings(
+        self, query: QueryLike, k: int, blend: ClassicBlend | None, options: SearchOptions
+    ) -> Findings:
+        return find(self._store, query, self._request(k, options), self._masks, blend)
 
     def _in(self, scope: str | None) -> str:
         return choose_scope(scope, self._scope)

@@ -67,8 +67,8 @@ def test_visible_leaves_out_what_is_hidden_or_gone(store):
 def test_explain_searches_once(monkeypatch):
     from retrieval.index.cache import IndexCache
 
-    store, held, several = Retriever(embedder=False), [], IndexCache.several
+    store, held, read = Retriever(embedder=False), [], IndexCache.read
     name = store.add("the kettle is red")
     store.search("kettle")
-    monkeypatch.setattr(IndexCache, "several", lambda *given: held.append(1) or several(*given))
+    monkeypatch.setattr(IndexCache, "read", lambda *given: held.append(1) or read(*given))
     assert store.explain("kettle", name).outcome == "returned" and len(held) == 1

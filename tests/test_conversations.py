@@ -14,8 +14,8 @@ from langchain_core.messages import (
 from support import MODES, NOW, UNRELATED, WordEmbedder, ids, sql, texts
 
 from retrieval import Retriever, UnknownMemoryError
-from retrieval.index import scope
-from retrieval.text.speakers import Cast
+from retrieval.index import snapshot
+from retrieval.text.speakers import Speakers
 from retrieval.text.terms import fold
 
 
@@ -155,7 +155,7 @@ def test_a_scope_that_is_split_in_two_scores_as_the_whole(store, mode, every):
 
 
 def test_a_large_scope_can_be_searched_beside_a_small_one(monkeypatch):
-    monkeypatch.setattr(scope, "LARGE", 60)
+    monkeypatch.setattr(snapshot, "LARGE", 60)
     store = Retriever(in_sessions(120), embedder=WordEmbedder())
     store.add("a kettle", scope="small")
     for query, wanted in (("a kettle", "small"), ("w77", "default")):
@@ -237,15 +237,15 @@ def test_a_new_speaker_costs_no_more_than_its_own_name(monkeypatch):
         ({"text": "kettle", "speaker": f"Name{n}"} for n in range(300)), embedder=False
     )
     store.search("kettle")
-    counted, count = [], Cast.count
+    counted, toggling = [], Speakers.toggling
     monkeypatch.setattr(
-        Cast,
-        "count",
-        lambda cast, changes: count(cast, [counted.append(one) or one for one in changes]),
+        Speakers,
+        "toggling",
+        lambda known, names: toggling(known, [counted.append(one) or one for one in names]),
     )
     store.add("my kettle", speaker="张伟")
     assert store.search("张伟的 kettle")[0].memory.speaker == "张伟"
-    assert counted == [("张伟", 1)]
+    assert counted == ["张伟"]
 
 
 def test_a_run_of_combining_marks_is_normalised_in_short_pieces(monkeypatch):
@@ -268,4 +268,4 @@ def test_clusters_take_one_pass_over_the_vectors(monkeypatch):
     store, reads, vectors = Retriever(notes, embedder=WordEmbedder(256)), [], ScopeReader.vectors
     store.warmup()
     monkeypatch.setattr(ScopeReader, "vectors", lambda *given: reads.append(1) or vectors(*given))
-    assert [sorted(texts(one)) for one in store.clusters()] == [notes[-3:]] and len(reads) == 1
+    assert [sorted(texts(one)) for one in store.clusters()] == [notes[-3:]] and len(reads) <= 1

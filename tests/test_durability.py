@@ -212,8 +212,8 @@ def test_a_forked_child_searches_and_writes(location, large):
     program = """
         import os, signal
         from retrieval import Retriever
-        from retrieval.index import scope
-        scope.LARGE = int(sys.argv[2])
+        from retrieval.index import snapshot
+        snapshot.LARGE = int(sys.argv[2])
         path = None if sys.argv[1] == "None" else sys.argv[1]
         store = Retriever([f"kettle {number}" for number in range(80)], store=path, rerank=True)
         store.search("kettle")

@@ -10,7 +10,6 @@ from retrieval.eval.workbench import Workbench, ask
 from support import NOW, UNRELATED, WordEmbedder, sql, write_lines
 
 from retrieval import Retriever
-from retrieval.rank.old_weights import old_defaults
 from retrieval.rank.weights import Weights
 
 
@@ -75,8 +74,8 @@ def test_tune_refuses_too_few_questions(memsift, assistants_know_best):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ('{"version": 1, "signals": {"meening": 1}}', "Did you mean 'meaning'"),
-        ('{"version": 1, "signals": {"meaning": NaN}}', "must be a number"),
+        ('{"version": 2, "signals": {"meening": 1}}', "Did you mean 'meaning'"),
+        ('{"version": 2, "signals": {"meaning": NaN}}', "must be a number"),
         ('{"version": 3}', "version"),
         ("[", "cannot be used"),
     ],
@@ -87,35 +86,19 @@ def test_a_bad_weights_file_is_named(tmp_path, content, message):
         Retriever(weights=tmp_path / "w.json", embedder=WordEmbedder())
 
 
-def version_1(**signals):
-    return json.dumps({"version": 1, "signals": signals})
-
-
-def test_the_untouched_weights_of_version_1_are_the_shipped_ones():
-    old = Weights.from_json(json.dumps(old_defaults()), "a file", strict=True)
-    assert old.signals == pytest.approx(Weights.shipped().signals)
-    assert old.relevance == Weights.shipped().relevance
-
-
-def test_what_was_changed_in_version_1_carries_over(tmp_path):
-    notes = [
-        {"text": "the kettle is in the shed", "timestamp": "2020-01-01"},
-        {"text": "we spoke of a kettle and of many other things", "timestamp": NOW},
-    ]
-
-    def first(content):
-        (tmp_path / "w.json").write_text(content)
-        store = Retriever([*UNRELATED, *notes], weights=tmp_path / "w.json")
-        return store.search("where is the kettle", now=NOW)[0].text
-
-    assert first(version_1(assistant_shared=2, meaning=0.4)) == notes[0]["text"]
-    assert first(version_1(recency=5)) == notes[1]["text"]
-
-
-def test_a_threshold_that_was_tuned_in_version_1_keeps_its_formula():
-    tuned = Weights.from_json('{"version": 1, "relevance": {"constant": -1}}', "a file").relevance
-    kept = {name: value for name, value in tuned.items() if value}
-    assert kept == old_defaults()["relevance"] | {"constant": -1}
+@pytest.mark.parametrize("place", ["store", "file"])
+def test_weights_for_the_first_release_give_way_to_the_shipped_ones(file, caplog, place):
+    old, path = json.dumps({"version": 1, "signals": {"rare_term": 9}}), file.with_name("w.json")
+    with Retriever(["a kettle", "a mug"], store=file, embedder=WordEmbedder()) as store:
+        expected = store.search("kettle", now=NOW)
+    path.write_text(old)
+    if place == "store":
+        sql(file, f"INSERT INTO settings VALUES ('weights', '{old}')")
+    store = Retriever(
+        store=file, embedder=WordEmbedder(), weights=path if place == "file" else None
+    )
+    assert store.search("kettle", now=NOW) == store.search("kettle", now=NOW) == expected
+    assert ["memsift tune" in line for line in caplog.messages] == [True]
 
 
 def test_tuned_weights_do_not_outlive_their_embedder(file, caplog):

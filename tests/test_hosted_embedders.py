@@ -15,8 +15,8 @@ from support import UNRELATED, WordEmbedder, served, texts, write_lines
 from retrieval import EmbedderError, Retriever, connect
 from retrieval.embed import hosted, outage
 from retrieval.embed.backends import load_embedder
-from retrieval.embed.base import DEFAULT_MODEL
-from retrieval.embed.encoder import PROBES, Encoder
+from retrieval.embed.base import DEFAULT_MODEL, PROBES
+from retrieval.embed.encoder import Encoder
 from retrieval.formats import import_file
 from retrieval.serve.mcp import build_server
 

@@ -9,8 +9,8 @@ import pytest
 from support import MODES, NOW, WordEmbedder, ids, texts
 
 from retrieval import Retriever
-from retrieval.index import cosines, scope, segment
-from retrieval.index import snapshots as saving
+from retrieval.index import meaning, segment, snapshot
+from retrieval.index import saved as saving
 from retrieval.retriever import store_of
 from retrieval.store import snapshots
 
@@ -20,8 +20,8 @@ QUERIES = [" ".join(random.Random(seed).sample(WORDS, 3)) for seed in range(20)]
 
 @pytest.fixture(autouse=True)
 def small_limits(monkeypatch):
-    monkeypatch.setattr(scope, "LARGE", 500)
-    monkeypatch.setattr(cosines, "_NARROW", 64)
+    monkeypatch.setattr(snapshot, "LARGE", 500)
+    monkeypatch.setattr(meaning, "_NARROW", 64)
     for module in (saving, snapshots):
         monkeypatch.setattr(module, "BLOCK", 256)
 
@@ -83,7 +83,7 @@ def test_the_approximate_path_finds_what_the_exact_one_does(embedder):
             )
             shared += len(set(ids(rough)) & set(ids(exact)))
         assert shared >= 0.95 * 10 * len(QUERIES)
-    assert store_of(store).indexes.peek("default").large
+    assert store_of(store).indexes.peek("default").is_large
 
 
 def test_it_never_returns_a_hidden_or_filtered_row(location):

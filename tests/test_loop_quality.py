@@ -39,7 +39,7 @@ def test_the_prompt_holds_the_answer_as_often_as_the_top_ten_and_is_often_empty_
     counts = Counter()
     for one in questions:
         options = {"scope": one["scope"], "now": one["now"]}
-        text, shown = build_context(store, asked(one), options=options)
+        text, shown, _ = build_context(store, asked(one), options=options)
         counts["characters"] += len(text) / len(questions)
         if one["evidence"]:
             counts["in the prompt"] += not set(one["evidence"]).isdisjoint(ids(shown))

@@ -8,7 +8,7 @@ from support import WordEmbedder, ids
 
 from retrieval import Retriever
 from retrieval.formats import export_file, import_file
-from retrieval.index import snapshots
+from retrieval.index import saved
 
 SCOPES, IDS = st.sampled_from("st"), st.sampled_from("abcde")
 TEXTS = st.sampled_from(["red kettle", "blue kettle", "red door", "red " * 300])
@@ -103,7 +103,7 @@ class StoreAndModel(RuleBasedStateMachine):
 
 
 def test_the_store_follows_the_model(shared, tmp_path, monkeypatch):
-    monkeypatch.setattr(snapshots, "_GROWTH", 2)
+    monkeypatch.setattr(saved, "_GROWTH", 2)
     run_state_machine_as_test(
         lambda: StoreAndModel(shared, tmp_path / "export.jsonl"),
         settings=settings(max_examples=25, stateful_step_count=40),

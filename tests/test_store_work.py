@@ -65,7 +65,7 @@ CALLS = {
 @pytest.mark.parametrize("name", CALLS)
 def test_a_call_takes_no_more_steps_in_a_larger_store(small_and_large, name, monkeypatch):
     # Saving a snapshot is bounded by its block, which neither store fills.
-    monkeypatch.setattr("retrieval.index.snapshots.due", lambda *_: [])
+    monkeypatch.setattr("retrieval.index.saved.due", lambda *_: [])
     small, large = (steps(store, CALLS[name]) for store in small_and_large)
     assert 0 < large <= 1.2 * small
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from retrieval.eval.datasets.model import Question
 from retrieval.eval.fitting.newton import minimise
-from retrieval.eval.workbench import matches_of
+from retrieval.eval.workbench import study
 
 from retrieval.api import Mode
 from retrieval.arrays import Array
@@ -15,7 +15,8 @@ from retrieval.rank.relevance import THRESHOLD
 from retrieval.rank.weights import Weights
 from retrieval.retriever import Retriever
 from retrieval.search.features import read_clues
-from retrieval.search.first_stage import rank_pool
+from retrieval.search.first_stage import rank
+from retrieval.search.matches import Matches
 
 _TOP = 10
 _MODES: tuple[Mode, ...] = ("memory", "lexical")
@@ -43,15 +44,17 @@ class Probe(NamedTuple):
 
 def probe(retriever: Retriever, question: Question, source: str) -> Iterator[Probe]:
     """With vectors and without, since each has its own weights."""
-    for mode in _MODES:
-        with matches_of(retriever, question, mode) as matches:
-            if not matches.query.has_topic:
-                return
-            rows = rank_pool(matches, _TOP, _TOP, Weights.shipped()).rows[:_TOP]
-            found = read_clues(matches, rows)
-            right = [name in question.evidence for name in matches.view.ids(rows)]
+
+    def clues(matches: Matches) -> Probe | None:
+        if not matches.query.has_topic:
+            return None
+        rows = rank(matches, Weights.shipped()).rows[:_TOP]
+        found, mode = read_clues(matches, rows), matches.request.mode
+        right = np.array([name in question.evidence for name in matches.view.ids(rows)], bool)
         values = np.array([np.broadcast_to(one, len(rows)) for one in found.values()], float)
-        yield Probe(source, question, mode, list(found), values.T, np.array(right, bool))
+        return Probe(source, question, mode, list(found), values.T, right)
+
+    return filter(None, (study(retriever, question, clues, mode) for mode in _MODES))
 
 
 def fit_relevance(

@@ -6,14 +6,14 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 from retrieval.eval.datasets.model import Question
 from retrieval.eval.metrics import measure
-from retrieval.eval.workbench import matches_of
+from retrieval.eval.workbench import study
 
-from rerank.settings import DEFAULT_POOL
 from retrieval.arrays import Array
 from retrieval.rank.weights import Weights
+from retrieval.results import POOL
 from retrieval.retriever import Retriever
-from retrieval.search.first_stage import measure_signals, rank_pool
-from retrieval.search.proposals import in_insertion_order
+from retrieval.search.first_stage import rank
+from retrieval.search.matches import Matches
 
 
 class Example(NamedTuple):
@@ -37,21 +37,19 @@ class Example(NamedTuple):
         return scores
 
     def figures(self, weights: Mapping[str, float], k: int = 10) -> dict[str, float]:
-        order = np.argsort(-self.scores(weights), kind="stable")[: max(k, DEFAULT_POOL)]
+        order = np.argsort(-self.scores(weights), kind="stable")[: max(k, POOL)]
         return measure([self.ids[at] for at in order], self.question.evidence, k)
 
 
 def gather(retriever: Retriever, question: Question, source: str) -> Example:
-    with matches_of(retriever, question) as matches:
-        weights, measured = Weights.shipped(), {}
-        rows = rank_pool(matches, 10, DEFAULT_POOL, weights).rows
-        if matches.query.has_topic and len(rows):
-            rows = in_insertion_order(matches, rows)
-            measured = measure_signals(matches, rows, weights)
-        ids = matches.view.ids(rows)
-    values = np.array(list(measured.values()), np.float32).reshape(len(measured), len(rows))
-    right = np.array([name in question.evidence for name in ids], bool)
-    return Example(source, question, ids, right, list(measured), values.T)
+    def example(matches: Matches) -> Example:
+        ranking = rank(matches, Weights.shipped())
+        names = list(ranking.weights) if matches.query.has_topic else []
+        ids, values = matches.view.ids(ranking.rows), ranking.signals[: len(names)]
+        right = np.array([name in question.evidence for name in ids], bool)
+        return Example(source, question, ids, right, names, values.T.astype(np.float32))
+
+    return study(retriever, question, example)
 
 
 class _Asked(Protocol):

@@ -1,17 +1,19 @@
 """Collect the pools that the first stage really gives, so that the negatives are hard."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from retrieval.eval.datasets.model import Question
 from retrieval.eval.fitting.examples import assign_folds
 from retrieval.eval.workbench import Workbench, request_for
 
 from rerank import RerankSettings
+from rerank.inputs import Asked
 from rerank.training.pools import LabelledPool
 from retrieval.api import Mode
 from retrieval.query.messages import read_conversation
 from retrieval.retriever import store_of
-from retrieval.search.gather import gather
+from retrieval.search.pipeline import first_stage, with_matches
 
 _LEAST_POOLS = 16
 HELD_OUT_FOLDS = 4
@@ -27,8 +29,10 @@ def mine(bench: Workbench, modes: Sequence[Mode], embedder: str | None = None) -
         for question in questions:
             for mode in modes:
                 request = request_for(retriever, question, mode)._replace(rerank=RerankSettings())
-                gathered = gather(store_of(retriever), read_conversation(question.query), request)
-                asked, candidates = gathered.for_reranker(mode)
+                store, conversation = store_of(retriever), read_conversation(question.query)
+                found = with_matches(store, conversation, request, partial(first_stage, store))
+                query, candidates = found.embedded.query, found.candidates
+                asked = Asked(query.turn, query.earlier, mode)
                 right = [candidate.id in question.evidence for candidate in candidates]
                 pool = LabelledPool(bench.dataset.name, asked, candidates, right)
                 mined.append((question, pool))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from retrieval.embed.encoder import are_alike
+from retrieval.embed.base import are_alike
 from retrieval.errors import EmbedderError, StoreError
 from retrieval.open_store import OpenStore
 from retrieval.store import catalog, transfer

@@ -6,11 +6,11 @@ from typing import Any
 from tqdm import tqdm
 
 from retrieval.admin.filling import BATCH, Filler
-from retrieval.embed.base import unit
-from retrieval.embed.encoder import Encoder, are_alike
+from retrieval.embed.base import are_alike, unit
+from retrieval.embed.encoder import Encoder
 from retrieval.embed.names import OBJECT_PREFIX, split_name
 from retrieval.errors import EmbedderError
-from retrieval.index import snapshots
+from retrieval.index import saved
 from retrieval.open_store import OpenStore
 from retrieval.store import catalog, generations
 from retrieval.store.base import Connection, Database
@@ -124,9 +124,9 @@ def _tidy(database: Database, name: str, zone: tzinfo) -> None:
     """Drop the old vectors and renew the snapshots, a block at a time so that writers get in."""
     with database.reading() as db:
         scope = ScopeReader(db, name)
-        blocks = snapshots.blocks_of(range(scope.next_serial))
-        due = snapshots.due(scope, zone, blocks)
+        blocks = saved.blocks_of(range(scope.next_serial))
+        due = saved.due(scope, zone, blocks)
     for block in blocks:
         with database.writing([name]) as db:
             generations.drop_older(ScopeReader(db, name), block * BLOCK, (block + 1) * BLOCK)
-    snapshots.save(database, name, zone, due)
+    saved.save(database, name, zone, due)

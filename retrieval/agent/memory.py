@@ -9,8 +9,6 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Unpack
 
-from rerank.settings import DEFAULT_POOL
-from retrieval.agent.blend import ClassicBlend, importance_of, rank_classically, recency
 from retrieval.agent.consolidation import extract, save_summary, unsummarised_clusters
 from retrieval.agent.extraction import Extractor, memories_near, read_facts
 from retrieval.api import MemoryApi, SearchOptions, TurnFields, choose_scope, choose_scopes
@@ -19,7 +17,8 @@ from retrieval.context.cleaning import all_cleaned
 from retrieval.instants import to_datetime
 from retrieval.memory import Memory
 from retrieval.query.messages import QueryLike
-from retrieval.results import Hit, Remembered
+from retrieval.rank.classic import ClassicBlend, importance_of, rank_classically, recency
+from retrieval.results import POOL, Hit, Remembered
 from retrieval.search.request import read_clock
 from retrieval.validation import check_count
 
@@ -170,9 +169,7 @@ class AgentMemory:
 
         def work() -> str:
             given = self._in_its_scopes(options)
-            built = build_context(
-                self._retriever, query, budget, measure, given, search=self._search
-            )
+            built = build_context(self._retriever, query, budget, measure, given, blend=self._blend)
             if built.memories:
                 self._count_access(built.memories)
             return built.text
@@ -223,7 +220,7 @@ class AgentMemory:
             return list(self._retriever.search(query, count, **options))
         now = to_datetime(read_clock(options, self._retriever.timezone)[1])
         options |= {"mode": "dense", "rerank": False, "now": now}
-        nearest = self._retriever.search(query, max(count, DEFAULT_POOL), **options)
+        nearest = self._retriever.search(query, max(count, POOL), **options)
         return rank_classically(nearest, self._blend, now)[:count]
 
     def _count_access(self, memories: Sequence[Memory]) -> dict[str, Memory]:

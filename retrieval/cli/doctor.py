@@ -10,7 +10,6 @@ import click
 
 from rerank.checkpoint import CheckpointError, read_verified, shipped_folder
 from rerank.settings import SWITCH, VARIABLES, is_switched_on, read_settings
-from retrieval import kernel
 from retrieval.admin.stats import stats
 from retrieval.admin.upgrade import why_due
 from retrieval.cli import options
@@ -27,7 +26,7 @@ from retrieval.store.sqlite.database import SQLITE_VERSION
 _PACKAGES = (
     "memsift faiss-cpu numpy onnxruntime tokenizers torch transformers openai psycopg".split()
 )
-_NO_KERNEL = "NumPy, which is slower; install a C compiler and reinstall memsift to compile it"
+
 
 Facts = dict[str, object]
 
@@ -69,7 +68,6 @@ def _versions(facts: Facts) -> None:
             facts[package] = version(package)
         except PackageNotFoundError:
             facts[package] = "not installed"
-    facts["search kernel"] = "compiled" if kernel.IS_COMPILED else _NO_KERNEL
 
 
 def _embedder(facts: Facts, name: str, fetch: bool) -> None:

@@ -22,7 +22,8 @@ from retrieval.errors import StoreError, UnknownMemoryError
 from retrieval.instants import find_zone
 from retrieval.memory import Memory
 from retrieval.query.messages import QueryLike, as_turn
-from retrieval.results import Explanation, Neighbours, Remembered, Results
+from retrieval.rank.classic import ClassicBlend
+from retrieval.results import Explanation, Findings, Neighbours, Remembered, Results
 from retrieval.validation import MAX_NAME_CHARACTERS, check_count, check_ids, check_name, check_text
 from retrieval.where import parse_restriction, parse_where
 
@@ -251,7 +252,7 @@ class Client:
         **options: Unpack[SearchOptions],
     ) -> str:
         if measure is not len:
-            # A function cannot be sent, so the lines are chosen here, in a few more requests.
+            # A function cannot be sent, so the lines are chosen here.
             return build_context(self, query, budget, measure, options).text
         body = {"budget": check_count(budget, "budget", 0), **self._options(None, options)}
         body["query"] = wire.send_query(as_turn(query))
@@ -280,6 +281,14 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _findings(
+        self, query: QueryLike, k: int, blend: ClassicBlend | None, options: SearchOptions
+    ) -> Findings:
+        body = self._ranked(k, options) | {"query": wire.send_query(query)}
+        return wire.read_findings(
+            self._server.read("findings", body | {"blend": blend and vars(blend)})
+        )
 
     def _in(self, scope: str | None) -> str:
         return choose_scope(scope, self._scope)

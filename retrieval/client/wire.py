@@ -14,9 +14,8 @@ from retrieval.api import Item, SearchOptions, TurnFields, check_options, choose
 from retrieval.instants import to_datetime
 from retrieval.memory import Memory
 from retrieval.query.messages import QueryLike, read_conversation, recent_messages
-from retrieval.results import Hit, Results
-from retrieval.search.request import read_request
-from retrieval.search.rescorers import RerankChoice
+from retrieval.results import Excerpt, Finding, Findings, Hit, Results
+from retrieval.search.request import RerankChoice, read_request
 from retrieval.validation import check_fields, check_flag, check_name, item_fields
 from retrieval.write.entries import read_items
 from retrieval.write.transcripts import read_transcript
@@ -130,3 +129,16 @@ def read_results(answer: Json) -> Results:
     hits = [read_hit(one) for one in answer["hits"]]
     report = read_as(RerankReport, answer["rerank"])
     return Results(hits, answer["pool"], report, degraded=answer.get("degraded"))
+
+
+def read_findings(answer: Json) -> Findings:
+    def excerpt(sent: Any) -> Any:
+        return sent and Excerpt(read_memory(sent[0]), sent[1])
+
+    def finding(hit: Any, relevance: float, question: Any, reply: Any, later: Any) -> Finding:
+        return Finding(
+            excerpt(hit), relevance, excerpt(question), excerpt(reply), [*map(excerpt, later)]
+        )
+
+    pins, found = ([finding(*one) for one in answer[name]] for name in ("pins", "found"))
+    return Findings(pins, found, answer["search"] and read_results(answer["search"]))

@@ -1,21 +1,18 @@
-"""Build a prompt's lines: what goes in first when not everything fits."""
+"""Lay a turn's findings out as a prompt: what goes in first when not everything fits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from retrieval.api import MemoryApi, SearchOptions, choose_scopes
 from retrieval.context import thresholds
-from retrieval.context.findings import Finding, find, narrowed, view_of
-from retrieval.context.prompt import Excerpt, Measure, Prompt
-from retrieval.context.turns import what_to_search
+from retrieval.context.prompt import Measure, Prompt
+from retrieval.instants import find_zone
 from retrieval.memory import Memory
-from retrieval.query.messages import QueryLike, as_turn, read_conversation, recent_messages
-from retrieval.results import Hit
-from retrieval.search.request import read_request
+from retrieval.query.messages import QueryLike, as_turn, read_conversation
+from retrieval.rank.classic import ClassicBlend
+from retrieval.results import Excerpt, Finding, Findings, Results
 from retrieval.validation import check_count
 
-Search = Callable[..., Sequence[Hit]]
-_RANKED_PINS = 200
 _MOST_MISSES = 20
 
 
@@ -23,6 +20,8 @@ class Context(NamedTuple):
     text: str
     memories: list[Memory]
     """One for each line of `text`."""
+    search: Results | None
+    """As in `Findings`."""
 
 
 def build_context(
@@ -33,58 +32,46 @@ def build_context(
     options: SearchOptions | None = None,
     *,
     limit: int | None = None,
-    search: Search | None = None,
+    blend: ClassicBlend | None = None,
 ) -> Context:
-    """Pins first, then the hits, best first. `measure` of the text never exceeds `budget`.
+    """One call to the engine, and then a layout. `measure` of the text never exceeds `budget`.
 
     limit: the most lines besides the pins.
-    search: what ranks the memories, in place of `api.search`.
+    blend: rank by this, and not as `search` does.
     """
-    query, options, search = as_turn(query), options or {}, search or api.search
+    query, options = as_turn(query), options or {}
     check_count(budget, "budget", 0)
     if not callable(measure):
         raise TypeError(f"measure must be a function of a text, not {type(measure).__name__}.")
-    # Small talk is not searched, but a wrong option should fail on the first turn all the same.
-    scopes = choose_scopes(options.get("scope"), api.scope)
-    zone = read_request(1, options, scopes, api.timezone, None).zone
-    turn, recent = read_conversation(query).turn, recent_messages(query)
-
-    asked = what_to_search(query, turn, recent)
-    # The recent messages may have been stored, and would then take the first places.
-    count = max(thresholds.MOST_HITS, limit or 0) + len(recent)
-    hits = [] if asked is None else search(asked, count, **options)
-    findings = find(api, hits, recent, options)
-    pins = [Excerpt.opening(one) for one in api.pins(**view_of(options))]
-    order = [*pins, *(one for found in findings for one in (*found.exchange, *found.later))]
+    findings = api._findings(query, max(thresholds.MOST_HITS, limit or 0), blend, options)
     prompt = Prompt(
-        order,
+        [
+            one
+            for found in (*findings.pins, *findings.found)
+            for one in (*found.exchange, *found.later)
+        ],
         budget,
         measure,
-        zone=zone,
-        own_scope=scopes[0],
+        zone=find_zone(options.get("timezone") or api.timezone),
+        own_scope=choose_scopes(options.get("scope"), api.scope)[0],
         mask_secrets=api.mask_secrets,
-        query=turn,
+        query=read_conversation(query).turn,
     )
+    lay_out(prompt, findings, limit)
+    return Context(prompt.text, prompt.memories, findings.search)
 
-    share = thresholds.PINS_SHARE if findings else 1
+
+def lay_out(prompt: Prompt, findings: Findings, limit: int | None = None) -> None:
+    """Pins first, then the hits, best first. It needs no store."""
+    pins, found = [one.hit for one in findings.pins], findings.found
+    share = thresholds.PINS_SHARE if found else 1
     if not prompt.has_room(pins, share):
-        where = narrowed(options, {"pinned": True}) | {"min_relevance": None, "rerank": False}
-        pins = _closest_first(pins, [] if asked is None else search(asked, _RANKED_PINS, **where))
+        # The closest to the turn go first, and of equals the last stored.
+        pins = [one.hit for one in sorted(findings.pins, key=lambda pin: pin.relevance)][::-1]
     _add_pins(prompt, pins, share)
-    _add_findings(prompt, findings, limit)
-    if findings and all(one.hit in prompt or one.hit.memory.pinned for one in findings[:limit]):
+    _add_findings(prompt, found, limit)
+    if found and all(one.hit in prompt or one.hit.memory.pinned for one in found[:limit]):
         _add_pins(prompt, pins, 1)
-    return Context(prompt.text, prompt.memories)
-
-
-def _closest_first(pins: Sequence[Excerpt], hits: Sequence[Hit]) -> list[Excerpt]:
-    """Pins that the search did not rank follow, the last stored first."""
-    ranked = [Excerpt(hit.memory, hit.passage) for hit in hits]
-    known, keys = {pin.key for pin in pins}, {one.key for one in ranked}
-    # A memory that was pinned between the two reads has no place in this prompt.
-    return [one for one in ranked if one.key in known] + [
-        pin for pin in reversed(pins) if pin.key not in keys
-    ]
 
 
 def _add_pins(prompt: Prompt, pins: Sequence[Excerpt], share: float) -> None:
@@ -96,11 +83,7 @@ def _add_pins(prompt: Prompt, pins: Sequence[Excerpt], share: float) -> None:
             return
 
 
-def _add_findings(
-    prompt: Prompt,
-    findings: Sequence[Finding],
-    limit: int | None,
-) -> None:
+def _add_findings(prompt: Prompt, findings: Sequence[Finding], limit: int | None) -> None:
     def add(excerpts: Sequence[Excerpt], sparing: float = 0) -> None:
         for excerpt in excerpts:
             is_full = limit is not None and sum(not m.pinned for m in prompt.memories) >= limit

@@ -1,132 +1,189 @@
-"""Find what a prompt could hold for one turn: the hits, and what each needs beside it."""
+"""Find what a prompt could hold for one turn: the pins, the hits, and what each needs beside it.
 
+All of it comes from one snapshot of each scope. Nothing here depends on the prompt's budget.
+"""
+
+import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from dataclasses import dataclass
 
-from retrieval.api import MemoryApi, SearchOptions, ViewOptions
+import numpy as np
+
+from retrieval import read
+from retrieval.arrays import Array, both
 from retrieval.context import thresholds
 from retrieval.context.cleaning import cleaned_text
-from retrieval.context.prompt import Excerpt, Key
-from retrieval.context.turns import belong_together
-from retrieval.errors import UnknownMemoryError
-from retrieval.memory import Memory
-from retrieval.query.messages import Message, searchable
-from retrieval.results import Hit, Neighbours
+from retrieval.context.dialogue import belong_together, what_to_search
+from retrieval.instants import to_datetime
+from retrieval.memory import Memory, Stored
+from retrieval.open_store import OpenStore
+from retrieval.query.messages import (
+    Message,
+    QueryLike,
+    read_conversation,
+    recent_messages,
+    searchable,
+)
+from retrieval.query.reader import READ_CHARACTERS, Query, literal_query
+from retrieval.rank.classic import ClassicBlend, rank_classically
+from retrieval.results import POOL, Excerpt, Finding, Findings, Hit, Results
+from retrieval.search.features import read_relevance
+from retrieval.search.matches import Matches
+from retrieval.search.pipeline import finish, first_stage, with_matches
+from retrieval.search.request import Request
 from retrieval.text.sameness import statement
+from retrieval.text.secrets import MASK
 
 _TIDIED_CHARACTERS = 10_000
 
 
-class Finding(NamedTuple):
-    hit: Excerpt
-    relevance: float
-    question: Excerpt | None
-    """The turn that the hit replies to."""
-    reply: Excerpt | None
-    later: Sequence[Excerpt] = ()
-    """Later memories on the same subject, one of which may have replaced the hit."""
-
-    @property
-    def exchange(self) -> list[Excerpt]:
-        """In the order in which they were said."""
-        return [one for one in (self.question, self.hit, self.reply) if one]
-
-
 def find(
-    api: MemoryApi, hits: Sequence[Hit], recent: Sequence[Message], options: SearchOptions
+    store: OpenStore,
+    query: QueryLike,
+    request: Request,
+    mask_secrets: bool,
+    blend: ClassicBlend | None = None,
+) -> Findings:
+    """`request.k` is the most hits that the prompt may show."""
+    started, recent = time.perf_counter(), recent_messages(query)
+    if (asked := what_to_search(read_conversation(query), recent)) is None:
+        pins = read.pins(store, request.scopes, request.where, request.now, request.as_of)
+        return Findings([Finding(Excerpt.opening(one), 0) for one in pins], [], None)
+    # The recent messages may have been stored, and would then take the first places.
+    count = request.k + len(recent)
+    request = request._replace(k=count)
+    if blend:
+        request = request._replace(k=max(count, POOL), mode="dense", rerank=None)
+
+    def work(matches: Matches) -> Findings:
+        pool = first_stage(store, matches)
+        results = finish(store, pool, request, started)
+        hits = rank_classically(results, blend, to_datetime(request.now)) if blend else results
+        rows = dict(zip(map(_key, pool.hits), pool.rows.tolist(), strict=True))
+        ranked = [(hit, rows[_key(hit)]) for hit in hits[:count]]
+        found = _findings(store, matches, ranked, _Echoes(recent, mask_secrets))
+        report = Results([], [], results.rerank, results.seconds, results.degraded)
+        return Findings(_pins(store, matches), found, report)
+
+    return with_matches(store, asked, request, work)
+
+
+@dataclass(eq=False)
+class _Wording:
+    """Equal for texts that state the same. Tidying is slow, so a hash of the start goes first."""
+
+    text: str
+
+    def __hash__(self) -> int:
+        return hash("".join(self.text.split(None, 4)[:4]).casefold().rstrip(".!。！"))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, _Wording):
+            return NotImplemented
+        is_short = max(len(self.text), len(other.text)) <= _TIDIED_CHARACTERS
+        return self.text == other.text or (
+            is_short and statement(self.text) == statement(other.text)
+        )
+
+
+class _Echoes:
+    """The conversation's last messages. If they were stored, the model still has them already."""
+
+    def __init__(self, recent: Sequence[Message], mask_secrets: bool) -> None:
+        self._recent, self._masks = recent, mask_secrets
+        self._said = {(role, _Wording(text)) for role, text in recent}
+        self._clean(mask_secrets=False)
+
+    def __contains__(self, memory: Memory) -> bool:
+        if self._masks and MASK in memory.text:
+            # Masking is slow, and matters only for a memory that was masked.
+            self._clean(mask_secrets=True)
+            self._masks = False
+        return (memory.speaker, _Wording(searchable(memory.text))) in self._said
+
+    def _clean(self, mask_secrets: bool) -> None:
+        for role, text in self._recent:
+            if (stored := cleaned_text(text, role, mask_secrets)) != text:
+                self._said.add((role, _Wording(stored)))
+
+
+def _findings(
+    store: OpenStore, matches: Matches, ranked: Sequence[tuple[Hit, int]], echoes: _Echoes
 ) -> list[Finding]:
-    """Best first. It is empty if the turn is about nothing that is remembered.
-
-    `recent` are the conversation's last messages. If they were stored they match best of all,
-    but the model has them already.
-    """
-    said = {
-        (role, _wording(stored))
-        for role, text in recent
-        for stored in {text, cleaned_text(text, role, api.mask_secrets)}
-    }
-
-    def is_echo(memory: Memory) -> bool:
-        return memory.speaker is not None and (memory.speaker, _wording(memory.text)) in said
-
+    """Best first. It is empty if the turn is about nothing that is remembered."""
     # A caller who gives `min_relevance` has chosen the threshold, and the search has applied it.
-    is_judged = options.get("min_relevance") is not None
-    if not hits or not (is_judged or max(hit.relevance for hit in hits) >= thresholds.ON_TOPIC):
+    is_judged = matches.request.min_relevance is not None
+    if not any(is_judged or hit.relevance >= thresholds.ON_TOPIC for hit, _ in ranked):
         return []
-    neighbours = _neighbours(api, hits, options)
-    findings: dict[object, Finding] = {}
+    around = matches.view.neighbours(np.array([row for _, row in ranked]), matches.eligible)
+    distinct: dict[object, tuple[Finding, int]] = {}
     rank = 0
-    for hit in hits:
-        finding = _with_exchange(hit, neighbours)
-        if is_echo(hit.memory) and (not finding.reply or is_echo(finding.reply.memory)):
+    for (hit, row), (before, after) in zip(ranked, around, strict=True):
+        is_worthy = is_judged or hit.relevance >= thresholds.WORTH_A_LINE
+        if not is_worthy and rank >= thresholds.SURE_HITS:
             continue
-        rank += 1
-        if is_judged or rank <= thresholds.SURE_HITS or hit.relevance >= thresholds.WORTH_A_LINE:
-            findings.setdefault(_what_it_says(finding), finding)
-    found = list(findings.values())
+        finding = _with_exchange(hit, before, after)
+        if hit.memory not in echoes or (finding.reply and finding.reply.memory not in echoes):
+            rank += 1
+            distinct.setdefault(_what_it_says(finding), (finding, row))
+    found = [finding for finding, _ in distinct.values()]
     if not is_judged and all(one.relevance < thresholds.ON_TOPIC for one in found):
         return []
-    for at, finding in enumerate(found[: thresholds.FOLLOWED_HITS]):
-        later = _later_versions(api, finding.hit.memory, options)
-        found[at] = finding._replace(later=[one for one in later if not is_echo(one.memory)])
+    for at, (finding, row) in enumerate([*distinct.values()][: thresholds.FOLLOWED_HITS]):
+        later = _later_versions(store, matches, row, finding.hit.memory)
+        found[at] = finding._replace(later=[one for one in later if one.memory not in echoes])
     return found
 
 
-def view_of(options: SearchOptions) -> ViewOptions:
-    """The options that say which memories may be shown."""
-    given = {name: value for name, value in options.items() if name in ViewOptions.__annotations__}
-    return cast(ViewOptions, given)
-
-
-def narrowed(options: SearchOptions, where: dict[str, Any]) -> SearchOptions:
-    both, own = options.copy(), options.get("where")
-    both["where"] = {"$and": [own, where]} if own else where
-    return both
-
-
-def _neighbours(
-    api: MemoryApi, hits: Sequence[Hit], options: SearchOptions
-) -> dict[Key, Neighbours]:
-    found: dict[Key, Neighbours] = {}
-    turns = [hit for hit in hits if hit.memory.session]
-    for scope in dict.fromkeys(hit.memory.scope for hit in turns):
-        ids = [hit.id for hit in turns if hit.memory.scope == scope]
-        beside = api.neighbours(ids, **view_of(options | {"scope": scope}))
-        found |= {(scope, name): pair for name, pair in beside.items()}
-    return found
-
-
-def _with_exchange(hit: Hit, neighbours: dict[Key, Neighbours]) -> Finding:
-    excerpt = Excerpt(hit.memory, hit.passage)
-    before, after = neighbours.get(excerpt.key, (None, None))
-    return Finding(
-        excerpt,
-        hit.relevance,
-        Excerpt.ending(before) if before and belong_together(before, hit.memory) else None,
-        Excerpt.opening(after) if after and belong_together(hit.memory, after) else None,
-    )
+def _with_exchange(hit: Hit, before: Stored | None, after: Stored | None) -> Finding:
+    memory, scope, question, reply = hit.memory, str(hit.memory.scope), None, None
+    if before and belong_together(before.record, memory):
+        question = Excerpt.ending(before.to_memory(scope))
+    if after and belong_together(memory, after.record):
+        reply = Excerpt.opening(after.to_memory(scope))
+    return Finding(Excerpt(memory, hit.passage), hit.relevance, question, reply)
 
 
 def _what_it_says(finding: Finding) -> object:
     """Two findings are one if the same people said the same in the same minute."""
     when = finding.hit.memory.timestamp
-    words = tuple((one.memory.speaker, _wording(one.memory.text)) for one in finding.exchange)
-    return when and when.replace(second=0, microsecond=0), words
+    words = [(one.memory.speaker, _Wording(one.memory.text)) for one in finding.exchange]
+    return when and when.timestamp() // 60, *words
 
 
-def _wording(text: str) -> str:
-    """A long text is not tidied, because that would slow down every turn."""
-    return statement(text) if len(text) <= _TIDIED_CHARACTERS else searchable(text)
-
-
-def _later_versions(api: MemoryApi, memory: Memory, options: SearchOptions) -> list[Excerpt]:
+def _later_versions(store: OpenStore, matches: Matches, row: int, memory: Memory) -> list[Excerpt]:
     """A fact that changed is often told in other words, which the query need not match."""
-    known = {"$gt": memory.timestamp} if memory.timestamp else {"$ne": None}
-    view = view_of(narrowed(options, {"timestamp": known}) | {"scope": memory.scope})
-    try:
-        hits = api.related(
-            str(memory.id), thresholds.LATER_VERSIONS, min_relevance=thresholds.SAME_SUBJECT, **view
-        )
-    except UnknownMemoryError:  # Another writer has deleted it since the search.
-        return []
-    return [Excerpt(hit.memory, hit.passage) for hit in hits]
+    (view, row), text = matches.view.part(row), memory.text[:READ_CHARACTERS]
+    # Beside a vector, the text's keywords would add little, and would take most of the time.
+    query = Query(text, [], text) if view.snapshots[0].vectors else literal_query(text)
+    like = Matches.like(view, row, query, matches.request._replace(mode="memory"))
+    best = like.meaning.nearest if like.meaning else like.keywords.best
+    least = thresholds.SAME_MEANING if like.meaning else thresholds.SAME_SUBJECT
+    times = view.columns["timestamp"]
+    rows = best(both(like.eligible, times > times[row]), thresholds.LATER_VERSIONS)
+    rows = rows[read_relevance(like, rows, store.weights_in_use()) >= least]
+    return _excerpts(like, rows, view.load(rows))
+
+
+def _excerpts(matches: Matches, rows: Array, memories: Sequence[Stored | None]) -> list[Excerpt]:
+    """Without the memories that are too damaged to read."""
+    rows, sound = rows[[one is not None for one in memories]], list(filter(None, memories))
+    parts = zip(sound, matches.view.scope_names(rows), matches.best_texts(rows, sound), strict=True)
+    return [Excerpt(one.to_memory(scope), passage) for one, scope, passage in parts]
+
+
+def _pins(store: OpenStore, matches: Matches) -> list[Finding]:
+    """In the order in which they were stored."""
+    found: list[Finding] = []
+    for snapshot, scope, start in matches.view:
+        if pins := {one.serial: one for one in scope.pinned()}:
+            rows = start + snapshot.rows_of(list(pins))
+            rows = rows if matches.eligible is None else rows[matches.eligible[rows]]
+            memories = [pins[at] for at in snapshot.columns["serial"][rows - start].tolist()]
+            relevance = read_relevance(matches, rows, store.weights_in_use()).tolist()
+            found += map(Finding, _excerpts(matches, rows, memories), relevance)
+    return found
+
+
+def _key(hit: Hit) -> tuple[str | None, str]:
+    return hit.memory.scope, hit.id

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import tzinfo
 from functools import cache, partial
 from itertools import accumulate
-from typing import NamedTuple
 
 from retrieval.context.cleaning import cleaned
 from retrieval.context.thresholds import LARGEST_SHARE, LEAST_WORDS, USEFUL_WORDS
 from retrieval.memory import Memory
+from retrieval.results import Excerpt
 from retrieval.text.passages import split_passages
 from retrieval.text.terms import terms
 
@@ -20,36 +20,9 @@ Measure = Callable[[str], int]
 
 _CUT = "[cut] "
 _WORD = re.compile(r"[\u3040-\u9fff]\s*|[^\s\u3040-\u9fff]{1,40}\s*")
-_PASSAGE_CHARACTERS = 800
+_USEFUL = re.compile(f"(?:{_WORD.pattern}){{1,{USEFUL_WORDS}}}|$")
+_NEAR = 8
 _MEASURED_CHARACTERS = 50_000
-
-
-class Excerpt(NamedTuple):
-    """A memory, and the part of it to show if all of it is too long."""
-
-    memory: Memory
-    passage: str
-
-    @property
-    def key(self) -> Key:
-        """Ids may repeat between scopes."""
-        return self.memory.scope, self.memory.id
-
-    @classmethod
-    def opening(cls, memory: Memory) -> "Excerpt":
-        return cls(memory, memory.text[:_PASSAGE_CHARACTERS])
-
-    @classmethod
-    def ending(cls, memory: Memory) -> "Excerpt":
-        return cls(memory, memory.text[-_PASSAGE_CHARACTERS:])
-
-    def within(self, memory: Memory) -> "Excerpt":
-        """The likest part of its cleaned memory. Its own passage may hold a piece of a secret."""
-        if memory.text == self.memory.text or self.passage in memory.text:
-            return Excerpt(memory, self.passage)
-        words = set(self.passage.split())
-        passages = (memory.text[start:end] for start, end in split_passages(memory.text))
-        return Excerpt(memory, max(passages, key=lambda one: len(words.intersection(one.split()))))
 
 
 class Prompt:
@@ -99,9 +72,7 @@ class Prompt:
 
     def least_size(self, excerpts: Iterable[Excerpt]) -> int:
         """What these would add, each cut as far as it stays useful."""
-        shown = map(self._shown, excerpts)
-        cut = ((one, "".join(_WORD.findall(one.passage)[:USEFUL_WORDS])) for one in shown)
-        return sum(self._added(one, text) for one, text in cut)
+        return sum(self._added(one, _opening(one)) for one in map(self._shown, excerpts))
 
     def add(self, excerpt: Excerpt, *, within: float = 1, sparing: float = 0) -> bool:
         """Write as much of a memory as fits. Returns whether it is now in the prompt.
@@ -109,8 +80,12 @@ class Prompt:
         within: the share of the budget that the whole text may then take.
         sparing: how much room to leave for others, if cutting a long memory can make it.
         """
-        excerpt, limit = self._shown(excerpt), within * self._budget
-        if not excerpt.memory.text:
+        limit = within * self._budget
+        # Cleaning is slow, so first see if there is room for as many words of one letter.
+        least = self._heading(excerpt) + " a" * len(_opening(excerpt).split())
+        if self._lines and not self._fits(excerpt, least, limit):
+            return excerpt in self
+        if not (excerpt := self._shown(excerpt)).memory.text:
             return False
         whole = self._line(excerpt, self._enough_of(excerpt))
         is_modest = (
@@ -127,31 +102,54 @@ class Prompt:
         return excerpt in self
 
     def _shown(self, excerpt: Excerpt) -> Excerpt:
-        return excerpt.within(self._cleaned(excerpt.memory))
+        """With its memory cleaned, and the likest passage. Its own may hold a piece of a secret."""
+        memory = self._cleaned(excerpt.memory)
+        if memory.text == excerpt.memory.text or excerpt.passage in memory.text:
+            return Excerpt(memory, excerpt.passage)
+        words = set(excerpt.passage.split())
+        passages = (memory.text[start:end] for start, end in split_passages(memory.text))
+        return Excerpt(memory, max(passages, key=lambda one: len(words.intersection(one.split()))))
 
     def _cut(self, excerpt: Excerpt, limit: float, sparing: float) -> str | None:
         """As much of the passage as fits, around its word that best matches the query."""
+        must_be_useful = self._lines or limit < self._budget
+        # Finding that word is slow, and most often there is no room for any part.
+        if must_be_useful and not self._fits(
+            excerpt, self._line(excerpt, _opening(excerpt)), limit
+        ):
+            return None
         words = _WORD.findall(excerpt.passage)
-        hits = [at for at, word in enumerate(words) if not self._wanted.isdisjoint(terms(word))]
-        centre = max(hits, key=lambda at: sum(abs(at - other) < 8 for other in hits), default=0)
+        centre = self._centre(words)
 
         def line(count: int) -> str:
             start = max(min(centre - count // 3, len(words) - count), 0)
             return self._line(excerpt, "".join(words[start : start + count]))
 
-        def most_words(room: float) -> int:
+        def most_words(room: float, least: int = 0) -> int:
             counts = range(1, len(words) + 1)
-            return bisect_right(counts, False, key=lambda n: not self._fits(excerpt, line(n), room))
+            return bisect_right(
+                counts, False, least, key=lambda n: not self._fits(excerpt, line(n), room)
+            )
 
         useful = min(USEFUL_WORDS, len(words))
         if self._fits(excerpt, line(useful), limit):
-            count = max(useful, most_words(limit - sparing))
-        elif self._lines or limit < self._budget:
+            count = most_words(limit - sparing, useful)
+        elif must_be_useful:
             return None
         else:
             count = most_words(limit)
         is_enough = count >= min(LEAST_WORDS, len(words))
         return line(count) if is_enough and self._fits(excerpt, line(count), limit) else None
+
+    def _centre(self, words: list[str]) -> int:
+        """The query's word that has most others near it. Runs without any are passed over whole."""
+
+        def is_wanted(start: int, count: int) -> bool:
+            return not self._wanted.isdisjoint(terms("".join(words[start : start + count])))
+
+        runs = (at for at in range(0, len(words), _NEAR) if is_wanted(at, _NEAR))
+        hits = [at for run in runs for at in range(run, run + _NEAR) if is_wanted(at, 1)]
+        return max(hits, key=lambda at: sum(abs(at - other) < _NEAR for other in hits), default=0)
 
     def _enough_of(self, excerpt: Excerpt) -> str:
         """Its text, or an opening that is already over the budget. Measuring a book is slow."""
@@ -172,11 +170,19 @@ class Prompt:
     def _line(self, excerpt: Excerpt, text: str) -> str:
         """Always one line, so that no memory can pass for two."""
         memory = excerpt.memory
-        origin = f"from {memory.scope}, " if memory.scope != self._own_scope else ""
         cut = _CUT if text is not memory.text and text.strip() != memory.text.strip() else ""
         speaker = f"{memory.speaker}: " if memory.speaker else ""
-        heading = f"- [{self._dates[excerpt.key]}, {origin}id {memory.id}]"
-        return " ".join(f"{heading} {cut}{speaker}{text}".split())
+        return " ".join(f"{self._heading(excerpt)} {cut}{speaker}{text}".split())
+
+    def _heading(self, excerpt: Excerpt) -> str:
+        scope, name = excerpt.key
+        origin = f"from {scope}, " if scope != self._own_scope else ""
+        return f"- [{self._dates[excerpt.key]}, {origin}id {name}]"
+
+
+def _opening(excerpt: Excerpt) -> str:
+    """The fewest words of its passage that are of use."""
+    return next(_USEFUL.finditer(excerpt.passage))[0]
 
 
 def _dates(excerpts: Iterable[Excerpt], zone: tzinfo) -> dict[Key, str]:

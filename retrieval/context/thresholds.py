@@ -9,6 +9,8 @@ WORTH_A_LINE = 0.1
 """The relevance that a hit needs if it is not among the `SURE_HITS`."""
 SAME_SUBJECT = 0.5
 """The relevance that a later memory needs to a hit, to be shown as what may have replaced it."""
+SAME_MEANING = 0.45
+"""The same in a store with vectors, where it is judged without the words that the two share."""
 WORTH_A_HINT = 0.3
 """The relevance that a memory needs to a new one, to be among the hints of `remember`."""
 EVENT_WEIGHT = 0.85

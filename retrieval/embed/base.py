@@ -12,12 +12,36 @@ Vectors = NDArray[np.float32]
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
+# Part of the store's format: a store knows its embedder by the vectors of these texts.
+PROBES = (
+    "The spare key is in the blue tin by the back door.",
+    "When did we last deploy the billing service?",
+    "She prefers window seats and never drinks coffee after noon.",
+    "Die Rechnung 4012 wurde am Montag bezahlt.",
+)
+_SAME_MODEL_COSINE = 0.98
+
 
 def unit(vectors: NDArray[Any]) -> Vectors:
     """Of length 1 along the last axis. A vector of zeros stays one."""
     wide = vectors.astype(np.float32)
     wide /= np.maximum(np.linalg.norm(wide, axis=-1, keepdims=True), 1e-30)
     return wide
+
+
+def are_alike(probes: Vectors, others: Vectors, least: float = _SAME_MODEL_COSINE) -> bool:
+    """Whether one model gave both sets of probes, allowing for CPUs that round differently.
+
+    A keywords-only store has no probes, and is alike only to another such store.
+    """
+    if probes.shape != others.shape or not probes.size:
+        return probes.shape == others.shape
+    return bool(1 - np.square(probes - others).sum(axis=1).mean() / 2 >= least)
+
+
+def unrelated_cosine(probes: Vectors) -> float:
+    """What texts with nothing in common score: near 0 for some models, 0.7 for others."""
+    return min(float((probes @ probes.T)[np.triu_indices(len(probes), 1)].mean()), 0.95)
 
 
 @runtime_checkable

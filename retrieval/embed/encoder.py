@@ -9,40 +9,16 @@ from typing import Any
 import numpy as np
 
 from retrieval.embed.backends import OwnEmbedder, load_embedder
-from retrieval.embed.base import Embedder, Model, Vectors
+from retrieval.embed.base import PROBES, Embedder, Model, Vectors, are_alike, unrelated_cosine
 from retrieval.embed.names import canonical_name
 from retrieval.embed.tokens import Tokens
 from retrieval.errors import EmbedderError, RetrievalError
 from retrieval.forks import ForkSafeLock
 from retrieval.libraries import first_line
 
-# Part of the store's format: a store knows its embedder by the vectors of these texts.
-PROBES = (
-    "The spare key is in the blue tin by the back door.",
-    "When did we last deploy the billing service?",
-    "She prefers window seats and never drinks coffee after noon.",
-    "Die Rechnung 4012 wurde am Montag bezahlt.",
-)
-
-_SAME_MODEL_COSINE = 0.98
 _CACHED_QUERIES = 2048
 _CACHED_TOKENS = 256
 _LONGEST_CACHED = 2500
-
-
-def are_alike(probes: Vectors, others: Vectors, least: float = _SAME_MODEL_COSINE) -> bool:
-    """Whether one model gave both sets of probes, allowing for CPUs that round differently.
-
-    A keywords-only store has no probes, and is alike only to another such store.
-    """
-    if probes.shape != others.shape or not probes.size:
-        return probes.shape == others.shape
-    return bool(1 - np.square(probes - others).sum(axis=1).mean() / 2 >= least)
-
-
-def unrelated_cosine(probes: Vectors) -> float:
-    """What texts with nothing in common score: near 0 for some models, 0.7 for others."""
-    return min(float((probes @ probes.T)[np.triu_indices(len(probes), 1)].mean()), 0.95)
 
 
 class Encoder:

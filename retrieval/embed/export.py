@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from retrieval.embed.encoder import PROBES
+from retrieval.embed.base import PROBES
 from retrieval.embed.layout import POOLING_FLAGS, read_layout
 from retrieval.embed.names import Usage
 from retrieval.embed.onnx_model import OnnxModel

@@ -20,8 +20,7 @@ import numpy as np
 import openai
 
 from retrieval.addresses import is_loopback
-from retrieval.embed.base import Model, Vectors, unit
-from retrieval.embed.encoder import PROBES, are_alike
+from retrieval.embed.base import PROBES, Model, Vectors, are_alike, unit
 from retrieval.embed.names import HOSTED_PREFIX, family_usage, split_name
 from retrieval.errors import EmbedderError, EmbedderUnavailable
 from retrieval.libraries import first_line

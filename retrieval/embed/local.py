@@ -7,8 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from retrieval.embed.base import Model, Vectors, unit
-from retrieval.embed.encoder import PROBES, unrelated_cosine
+from retrieval.embed.base import PROBES, Model, Vectors, unit, unrelated_cosine
 from retrieval.embed.layout import Layout
 from retrieval.embed.tokens import Offsets, Tokens, passage_bits, query_tokens
 

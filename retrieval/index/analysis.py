@@ -41,7 +41,7 @@ COLUMNS: dict[str, Any] = {
     # Whom the text speaks of, as `subject_bits` gives it.
     "subjects": np.int64,
     # A hash of its id, by which a large scope draws its sample.
-    "lot": np.uint16,
+    "id_hash": np.uint16,
     **dict.fromkeys(Traits._fields, bool),
 }
 _LONGEST_ABOUT = 370 * DAY

@@ -1,118 +1,83 @@
-"""The scopes whose indexes are in memory: loaded on demand, evicted under a budget."""
+"""The newest snapshot of each scope that is in use: loaded on demand, evicted under a budget."""
 
 import threading
 from collections import OrderedDict
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Sequence
 from datetime import tzinfo
-from itertools import starmap
+from typing import TypeVar
 
 from retrieval.forks import watch
-from retrieval.index.scope import ScopeIndex
-from retrieval.store.base import LOCK_SECONDS, Database, lock_deadline
-from retrieval.store.interrupts import guarded
+from retrieval.index.snapshot import Snapshot
+from retrieval.index.view import View
+from retrieval.store.base import Database
 from retrieval.store.reader import ScopeReader
-from retrieval.store.turns import Line, Ticket
+from retrieval.store.retries import retried
+
+T = TypeVar("T")
 
 _OVERHEAD_BYTES = 20_000
-
-Held = tuple[ScopeIndex, ScopeReader]
 
 
 class _Entry:
     def __init__(self) -> None:
-        self.index: ScopeIndex | None = None
-        self.nbytes = 0
-        self.stamp: object = None
-        """Changes when `nbytes` may have."""
-
-    def is_current(self, scope: ScopeReader) -> bool:
-        index = self.index
-        return bool(index and index.revision == scope.revision and index.lineage == scope.lineage)
-
-
-class _Seat(Ticket):
-    """A place among the threads that are using some scopes' indexes."""
-
-    makes_changes = False
-
-    def waits_for(self, other: Ticket) -> bool:
-        return self.makes_changes and super().waits_for(other)
+        self.snapshot: Snapshot | None = None
+        self.building = threading.Lock()
+        self.built_bytes = self.counted_bytes = 0
+        self.erasures = 0
+        """How often this process has erased something from the scope."""
 
 
 class IndexCache:
-    """Any number of threads may read an index together, and it does not change under them.
-
-    Threads come in through a door, one at a time for each scope. In the door, a thread looks at
-    the store. If an index is behind, it waits for those inside to leave, and brings it up to date.
-    """
-
     def __init__(self, database: Database, zone: tzinfo, budget_bytes: int) -> None:
-        self._database = database
-        self._zone = zone
-        self._budget = budget_bytes
+        self._database, self._zone, self._budget = database, zone, budget_bytes
         self._entries: OrderedDict[str, _Entry] = OrderedDict()
         self._nbytes = 0
         self._lock = threading.Lock()
-        busy = f"A scope stayed busy with other searches for {LOCK_SECONDS} s."
-        self._door, self._inside = Line(busy), Line(busy)
         watch(self)
 
-    @guarded
-    def current(self, name: str) -> Generator[Held, None, None]:
-        """The scope's index and a view of the store, both at one revision."""
-        with self.several([name]) as [held]:
-            yield held
+    @retried
+    def read(self, names: Sequence[str], work: Callable[[View], T]) -> T:
+        """Do some work on these scopes as they are now. It may be begun again after an outage.
 
-    @guarded
-    def several(self, names: Sequence[str]) -> Generator[list[Held], None, None]:
-        """As `current`, for different scopes at one moment."""
-        with self._lock:
-            entries = {}
-            for name in names:
-                entries[name] = self._entries.get(name) or self._entries.setdefault(name, _Entry())
-                self._entries.move_to_end(name)
-        ticket, seat, deadline = Ticket(names), _Seat(names), lock_deadline()
-        try:
-            try:
-                self._door.join(ticket, deadline)
-                # The transaction begins in the door, so it is never older than an index.
-                with self._database.reading(names) as db:
-                    own = [(entry, ScopeReader(db, name)) for name, entry in entries.items()]
-                    seat.makes_changes = not all(starmap(_Entry.is_current, own))
-                    self._inside.join(seat, deadline)
-                    held = list(starmap(self._catch_up, own))
-                    self._door.leave(ticket)
-                    yield held
-                    for entry, (index, scope) in zip(entries.values(), held, strict=True):
-                        self._account(scope.name, entry, index)
-            finally:
-                self._inside.leave(seat)
-        except BaseException:
-            # An interrupt may have cut the first attempt to leave short.
-            self._inside.leave(seat)
-            self._door.leave(ticket)
-            raise
+        The view's snapshots and its transaction are at one revision. So whatever a snapshot has
+        left in the store can be read from there, and no lock is held during the work.
+        """
+        while True:
+            entries = [self._entry(name) for name in names]
+            # These were published before the transaction began, so they are not ahead of it.
+            known, erasures = [one.snapshot for one in entries], [one.erasures for one in entries]
+            with self._database.reading(names) as db:
+                scopes, snapshots = [ScopeReader(db, name) for name in names], []
+                for entry, scope in zip(entries, scopes, strict=True):
+                    if snapshot := self._at(scope, entry, known.pop(0)):
+                        snapshots.append(snapshot)
+                if len(snapshots) == len(names):
+                    try:
+                        return work(View(snapshots, scopes))
+                    finally:
+                        for done in zip(names, entries, snapshots, erasures, strict=True):
+                            self._account(*done)
+            for entry in entries:
+                # Waiting here takes no connection from the searches of other scopes.
+                with entry.building:
+                    pass
 
-    def _catch_up(self, entry: _Entry, scope: ScopeReader) -> Held:
-        if entry.index and entry.is_current(scope):
-            return entry.index, scope
-        # It is taken out meanwhile, so that a failure leaves no half-updated index behind.
-        index, entry.index = entry.index, None
-        if index is None or not index.catch_up(scope):
-            del index  # Its memory is free before its successor's is taken.
-            index = ScopeIndex(scope, self._zone, self._budget // 2)
-        entry.index = index
-        return index, scope
-
-    def peek(self, name: str) -> ScopeIndex | None:
-        """The index as it last was, if it is in memory. Another thread may be changing it."""
+    def peek(self, name: str) -> Snapshot | None:
+        """The last snapshot, if one is in memory. It may be behind the store."""
         entry = self._entries.get(name)
-        return entry.index if entry else None
+        return entry.snapshot if entry else None
+
+    def forget_texts(self, name: str) -> None:
+        """After an erasure, drop the memories that are kept, without waiting for a search."""
+        if entry := self._entries.get(name):
+            entry.erasures += 1
+            if snapshot := entry.snapshot:
+                snapshot.memories.drop()
 
     def forget(self, name: str) -> None:
         with self._lock:
             if entry := self._entries.pop(name, None):
-                self._nbytes -= entry.nbytes
+                self._nbytes -= entry.counted_bytes
 
     def clear(self) -> None:
         with self._lock:
@@ -125,18 +90,43 @@ class IndexCache:
     def after_fork(self, *, in_child: bool) -> None:
         if in_child:
             self._lock = threading.Lock()
+            for entry in self._entries.values():
+                entry.building = threading.Lock()
 
-    def _account(self, name: str, entry: _Entry, index: ScopeIndex) -> None:
-        """Record the entry's size, and evict the least recently used others until all fit."""
-        growing = index.filters.nbytes + index.vocabulary.nbytes + index.tokens.nbytes
-        if entry.stamp == (stamp := (index.lineage, index.revision, growing)):
-            return
-        entry.stamp, nbytes = stamp, index.nbytes + _OVERHEAD_BYTES
+    def _entry(self, name: str) -> _Entry:
         with self._lock:
-            if self._entries.get(name) is not entry:
-                return
-            self._nbytes += nbytes - entry.nbytes
-            entry.nbytes = nbytes
+            entry = self._entries.get(name) or self._entries.setdefault(name, _Entry())
             self._entries.move_to_end(name)
-            while self._nbytes > self._budget and len(self._entries) > 1:
-                self._nbytes -= self._entries.popitem(last=False)[1].nbytes
+            return entry
+
+    def _at(self, scope: ScopeReader, entry: _Entry, old: Snapshot | None) -> Snapshot | None:
+        """The snapshot at the reader's revision. None if another thread has got in first."""
+        if old and (old.revision, old.lineage) == (scope.revision, scope.lineage):
+            return old
+        if entry.building.locked():
+            return None
+        with entry.building:
+            if entry.snapshot is not old:
+                return None
+            # It is taken out meanwhile, because a failure may leave the shared arrays half filled.
+            entry.snapshot = None
+            new = old and old.successor(scope)
+            del old  # Its memory is free before its replacement's is taken.
+            new = new or Snapshot(scope, self._zone, self._budget // 2)
+            entry.built_bytes, entry.snapshot = new.nbytes + _OVERHEAD_BYTES, new
+            return new
+
+    def _account(self, name: str, entry: _Entry, snapshot: Snapshot, erasures: int) -> None:
+        """Record the entry's size, and evict the least recently used others until all fit."""
+        if entry.erasures != erasures:
+            # The work began before an erasure, so it may have kept what is now erased.
+            snapshot.memories.drop()
+        if (nbytes := entry.built_bytes + snapshot.kept_bytes) == entry.counted_bytes:
+            return
+        with self._lock:
+            if self._entries.get(name) is entry:
+                self._nbytes += nbytes - entry.counted_bytes
+                entry.counted_bytes = nbytes
+                self._entries.move_to_end(name)
+                while self._nbytes > self._budget and len(self._entries) > 1:
+                    self._nbytes -= self._entries.popitem(last=False)[1].counted_bytes

@@ -2,13 +2,13 @@
 
 import operator
 import sys
-from collections.abc import Hashable, Iterable, Sequence
-from itertools import count
+from collections.abc import Hashable, Iterable
+from copy import copy
 from typing import Any
 
 import numpy as np
 
-from retrieval.arrays import Array, Table
+from retrieval.arrays import Array, appended
 from retrieval.where import comparable
 
 MISSING = 0
@@ -18,48 +18,30 @@ _BYTES_A_COLUMN = 2000
 
 
 class CodedColumn:
+    """Its codes never change. The values are shared with the columns that extend it."""
+
     def __init__(self) -> None:
+        self.codes: Array = np.empty(0, np.int32)
         self.values: list[Any] = [None]
         """The distinct values, by code. A list or an object is kept as its `comparable` key."""
         self._code_of: dict[Hashable, int] = {None: MISSING}
         self._lists_with: dict[Hashable, list[int]] = {}
         """For each element, the codes of the lists that hold it."""
-        self._rows = Table(code=np.int32)
-        self._sortable = Table(number=np.float64, text=object, is_text=bool)
+        self._sortable: tuple[Array, Array] = np.empty(0), np.empty(0, object)
+        """The values as numbers and as texts, as far as an ordered comparison has needed them."""
         self._value_bytes = _BYTES_A_COLUMN
 
     @property
-    def codes(self) -> Array:
-        return self._rows["code"]
-
-    @property
     def nbytes(self) -> int:
-        return self._rows.nbytes + self._sortable.nbytes + self._value_bytes
+        return self.codes.nbytes + 2 * self._sortable[0].nbytes + self._value_bytes
 
-    def append(self, values: Iterable[Any]) -> None:
-        codes = [self.code(value) for value in values]
-        self._rows.append(len(codes), {"code": codes})
-
-    def extend(self, parts: Sequence[tuple[Sequence[str | None], Array]]) -> None:
-        """Append rows that are given as some names, and each row's position among them."""
-        named = dict.fromkeys(name for names, _ in parts for name in names)
-        new = [name for name in named if name not in self._code_of]
-        self._code_of.update(zip(new, count(len(self.values))))
-        self.values += new
-        self._value_bytes += sum(map(sys.getsizeof, new)) + _BYTES_AN_ENTRY * len(new)
-        known = self._code_of.__getitem__
-        codes = [np.array([*map(known, names)], np.int32).take(at) for names, at in parts]
-        self._rows.append(sum(map(len, codes)), {"code": np.concatenate(codes)})
-
-    def code(self, value: Any) -> int:
-        key = value if type(value) is str else comparable(value)
-        code = self._code_of.setdefault(key, len(self.values))
-        if code == len(self.values):
-            self.values.append(key if isinstance(value, list | dict) else value)
-            self._value_bytes += _deep_size(key) + _BYTES_AN_ENTRY
-            if isinstance(value, list):
-                self._note_elements(code, key)
-        return code
+    def extended(self, values: Iterable[Any], positions: Array | None = None) -> "CodedColumn":
+        """With a row for each value, or else for each of these positions among the values."""
+        new = copy(self)
+        codes = np.array([new._code(value) for value in values], np.int32)
+        codes = codes if positions is None else codes.take(positions)
+        new.codes = appended(self.codes, codes, len(codes))
+        return new
 
     def one_of(self, values: Iterable[Any], *, in_lists: bool = False) -> Array:
         """in_lists: a row also counts if its value is a list that holds one of `values`."""
@@ -67,47 +49,46 @@ class CodedColumn:
         codes = [code for key in keys if (code := self._code_of.get(key)) is not None]
         if in_lists and self._lists_with:
             codes += [code for key in set(keys) for code in self._lists_with.get(key, ())]
-        mask: Array
+        return self.having(codes)
+
+    def having(self, codes: list[int] | Array) -> Array:
+        """A mask of the rows with one of these codes."""
         if len(codes) == 1:
-            mask = self.codes == codes[0]
-        else:
-            wanted = np.zeros(len(self.values), bool)
-            wanted[codes] = True
-            mask = wanted.take(self.codes)
-        return mask
+            mask: Array = self.codes == codes[0]
+            return mask
+        wanted = np.zeros(len(self.values), bool)
+        wanted[codes] = True
+        return wanted.take(self.codes)
 
     def ordered(self, operation: str, bound: str | float) -> Array:
         """Rows whose value is of the bound's type and compares with it as `operation` says."""
-        compare = getattr(operator, operation)
-        self._extend_sortable()
+        compare, (numbers, texts) = getattr(operator, operation), self._sortable
+        if new := self.values[len(numbers) :]:
+            numbers = np.append(numbers, [_as_float(value) for value in new])
+            texts = np.append(texts, np.array([v if type(v) is str else None for v in new], object))
+            self._sortable = numbers, texts
         if isinstance(bound, str):
-            wanted = compare(self._sortable["text"], bound) & self._sortable["is_text"]
+            wanted = np.not_equal(texts, np.array(None))
+            wanted[wanted] = compare(texts[wanted], bound)
         else:
-            numbers = self._sortable["number"]
             wanted = compare(numbers, _as_float(bound))
             # Integers past 2**53 can differ and still round to one float.
             for code in np.flatnonzero(numbers == _as_float(bound)):
                 wanted[code] = compare(self.values[code], bound)
-        mask: Array = wanted.take(self.codes)
-        return mask
+        return self.having(wanted.nonzero()[0])
 
-    def _note_elements(self, code: int, key: Any) -> None:
-        for element in set(key[1]):
-            if holders := self._lists_with.get(element):
+    def _code(self, value: Any) -> int:
+        key: Any = value if type(value) is str else comparable(value)
+        if (code := self._code_of.get(key)) is None:
+            # The value is listed first, because a search in another thread may look its code up.
+            self.values.append(key if isinstance(value, list | dict) else value)
+            code = self._code_of[key] = len(self.values) - 1
+            self._value_bytes += _deep_size(key) + _BYTES_AN_ENTRY
+            for element in set(key[1]) if isinstance(value, list) else ():
+                holders = self._lists_with.setdefault(element, [])
+                self._value_bytes += 12 if holders else _BYTES_AN_ENTRY + 20
                 holders.append(code)
-                self._value_bytes += 12
-            else:
-                self._lists_with[element] = [code]
-                self._value_bytes += sys.getsizeof([code]) + _BYTES_AN_ENTRY // 2
-
-    def _extend_sortable(self) -> None:
-        if new := self.values[len(self._sortable) :]:
-            columns: dict[str, Any] = {
-                "number": [_as_float(v) if type(v) in (int, float) else np.nan for v in new],
-                "text": np.array([v if isinstance(v, str) else "" for v in new], object),
-                "is_text": [isinstance(v, str) for v in new],
-            }
-            self._sortable.append(len(new), columns)
+        return code
 
 
 def _deep_size(key: object) -> int:
@@ -115,5 +96,7 @@ def _deep_size(key: object) -> int:
     return sys.getsizeof(key) + inner
 
 
-def _as_float(number: float) -> float:
-    return float(max(-sys.float_info.max, min(number, sys.float_info.max)))
+def _as_float(value: Any) -> float:
+    """NaN, which passes no comparison, for anything but a number."""
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return float(max(-sys.float_info.max, min(value, sys.float_info.max))) if is_number else np.nan

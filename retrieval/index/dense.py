@@ -1,19 +1,24 @@
-"""One scope's passage vectors in FAISS. The only module that imports it.
+"""Products, Hamming distances and the scan of sign bits. The only module that imports FAISS.
 
-Both indexes are append-only: passages are numbered in the order added, and callers mask the dead.
+FAISS must not be added to while it is searched. So its routines run on arrays that are ours, and
+its one index is never changed once it is built.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
+from hashlib import shake_128
 
 import faiss
 import numpy as np
+from faiss import swig_ptr
 
 from retrieval.arrays import Array
 from retrieval.embed.base import Vectors
-from retrieval.index.signs import SignCoder
-from retrieval.kernel import compiled
 
+_LEAST_BITS = 256
+# FAISS compares codes of these many bytes several times as fast as others.
+_QUICK_WIDTHS = (8, 16, 32, 64)
 # Four bits are a code of a product quantiser whose centroids are the corners of a cube.
 _CORNERS = ((np.arange(16)[:, None] >> np.arange(4) & 1) * 2 - 1).astype(np.float32)
 
@@ -21,64 +26,61 @@ _CORNERS = ((np.arange(16)[:, None] >> np.arange(4) & 1) * 2 - 1).astype(np.floa
 def widen(halves: Array) -> Array:
     """From float16 to float32, many times as fast as NumPy."""
     halves, wide = np.ascontiguousarray(halves), np.empty(halves.shape, np.float32)
-    if halves.size:
-        faiss.fp16_to_fp32(
-            halves.size, faiss.swig_ptr(halves.view(np.uint16)), faiss.swig_ptr(wide)
-        )
+    faiss.fp16_to_fp32(halves.size, swig_ptr(halves.view(np.uint16)), swig_ptr(wide))
     return wide
 
 
-@compiled
-def products(matrix: Array, rows: Array, vector: Vectors, /) -> Array:
-    """The product of `vector` with each of these rows of a matrix of float16 or float32."""
-    own = matrix.take(rows, axis=0)
-    found: Array = np.vecdot(widen(own) if own.dtype == np.float16 else own, vector)
+def products(vectors: Array, other: Vectors) -> Array:
+    """Of each vector in turn. A matrix routine would round by position and by thread count."""
+    (count, dimensions), found = vectors.shape, np.empty(len(vectors), np.float32)
+    if other.shape != (dimensions,):
+        raise ValueError(f"A vector of {len(other)} dimensions met others of {dimensions}.")
+    faiss.fvec_inner_products_ny(*map(swig_ptr, (found, other, vectors)), dimensions, count)
     return found
 
 
-class FlatIndex:
-    """Products are computed a vector at a time, not by a matrix routine, so that a passage's score
-    depends on neither its position nor a thread count, and equal vectors tie exactly."""
+def hamming_distances(codes: Array, others: Array) -> Array:
+    """A line for each of `codes`: in how many bits it differs from each of `others`."""
+    count, width = codes.shape
+    size = next((one for one in _QUICK_WIDTHS if one >= width), width + -width % 8)
+    padded = np.zeros((count + len(others), size), np.uint8)
+    # Each code is copied as one item, which is far quicker than byte by byte.
+    lines = padded[:, :width].view(kind := f"V{width}")
+    lines[:count], lines[count:] = codes.view(kind), others.view(kind)
+    found = np.empty((count, len(others)), np.int32)
+    faiss.hammings(swig_ptr(padded), swig_ptr(padded[count:]), *found.shape, size, swig_ptr(found))
+    return found
 
-    def __init__(self, dimensions: int) -> None:
-        self.dimensions = dimensions
-        self.total = np.zeros(dimensions)
-        """The sum of the live memories' first vectors. Sums of float16 are exact in float64."""
-        self._flat = faiss.IndexFlatIP(dimensions)
-        self._matrix: Array = np.empty((0, dimensions), np.float32)
 
-    @property
-    def nbytes(self) -> int:
-        return self._matrix.nbytes
+class SignCoder:
+    """Vectors as one bit a dimension. It needs no training, so every process gets the same bits."""
 
-    def add(self, vectors: Array) -> None:
-        self._flat.add(vectors)
-        # A view of FAISS's own storage, which moves when it grows.
-        stored = faiss.rev_swig_ptr(self._flat.get_xb(), self._flat.ntotal * self.dimensions)
-        self._matrix = stored.reshape(-1, self.dimensions)
+    def __init__(self, probes: Array) -> None:
+        """`probes` are the embedder's vectors of a few unrelated texts."""
+        count, dimensions = probes.shape
+        # Some models put every text in a narrow cone. The bits must tell texts apart within it.
+        shared = max(float((probes @ probes.T)[np.triu_indices(count, 1)].mean()), 0)
+        self._centre = probes.mean(axis=0) * np.float32(shared / (shared + (1 - shared) / count))
+        self.bits = max(dimensions + -dimensions % 8, _LEAST_BITS)
+        # A cosine transform after random flips spreads any vector evenly over the bits.
+        flips = np.frombuffer(shake_128(b"memsift").digest(dimensions), np.uint8) % 2 * 2.0 - 1
+        angles = np.outer(2 * np.arange(dimensions) + 1, 2 * np.arange(self.bits) + 1)
+        cosines = np.cos(np.arange(8 * self.bits) * np.pi / (4 * self.bits)).astype(np.float32)
+        self._rotation = cosines.take(angles % len(cosines)) * flips.astype(np.float32)[:, None]
 
-    def tally(self, passages: Array, sign: int) -> None:
-        self.total += sign * self.vectors(passages).sum(axis=0, dtype=np.float64)
+    def rotate(self, vectors: Array) -> Array:
+        rotated: Array = (vectors - self._centre) @ self._rotation
+        return rotated
 
-    def scan(self, query: Vectors) -> Array:
-        """The cosine of every passage."""
-        scores = np.empty(len(self._matrix), np.float32)
-        pointers = (faiss.swig_ptr(one) for one in (scores, query, self._matrix))
-        faiss.fvec_inner_products_ny(*pointers, self.dimensions, len(scores))
-        return scores
-
-    def vectors(self, passages: Array) -> Array:
-        return self._matrix.take(passages, axis=0)
-
-    def products(self, passages: Array, vector: Vectors) -> Array:
-        return products(self._matrix, passages, vector)
+    def encode(self, vectors: Array) -> Array:
+        return np.packbits(self.rotate(vectors) > 0, axis=1, bitorder="little")
 
 
 class SignIndex:
-    """A fast scan of one bit a dimension. It proposes passages; their exact vectors decide."""
+    """A fast scan of sign bits. It proposes passages, and their exact vectors decide."""
 
     def __init__(self, coder: SignCoder, signs: Array) -> None:
-        self._coder = coder
+        self._coder, self.size = coder, len(signs)
         plain = faiss.IndexPQ(coder.bits, coder.bits // 4, 4, faiss.METRIC_INNER_PRODUCT)
         faiss.copy_array_to_vector(np.tile(_CORNERS.ravel(), coder.bits // 4), plain.pq.centroids)
         plain.is_trained = True
@@ -88,13 +90,15 @@ class SignIndex:
 
     @property
     def nbytes(self) -> int:
-        return int(self._index.ntotal) * self._coder.bits // 8
+        return self.size * self._coder.bits // 8
 
-    def add(self, vectors: Array) -> None:
+    def extended(self, vectors: Array) -> "SignIndex":
+        """A copy that has these too."""
+        new, corners = copy(self), np.where(self._coder.rotate(vectors) > 0, 1, -1)
+        new._index, new.size = faiss.clone_index(self._index), self.size + len(vectors)
         with _one_thread():
-            self._index.add(
-                np.where(self._coder.rotate(vectors) > 0, np.float32(1), np.float32(-1))
-            )
+            new._index.add(corners.astype(np.float32))
+        return new
 
     def shortlist(self, query: Vectors, among: Array | None, count: int) -> Array:
         """Up to `count` passages in the mask `among` that are probably the nearest."""

@@ -2,15 +2,14 @@
 
 import json
 import operator
-from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from retrieval.arrays import Array, Table
+from retrieval.arrays import Array
 from retrieval.index.coded import CodedColumn
 from retrieval.instants import BEGINNING, NEVER
 from retrieval.memory import Record
@@ -25,31 +24,33 @@ _TEXT_HAS = "text.has "
 
 
 class Filters:
-    """A field's column is read from the store when a filter first names it, then kept current."""
+    """A field's column is read from the store when a filter first names it. The snapshot's
+    successors then keep it current. Beyond `room` bytes, the least recently used are dropped."""
 
     def __init__(
-        self, rows: Table, resident: dict[str, CodedColumn], room: int = _DEFAULT_ROOM
+        self, rows: Mapping[str, Array], resident: dict[str, CodedColumn], room: int = _DEFAULT_ROOM
     ) -> None:
-        self._rows = rows
-        self._resident = resident
-        self._loaded: OrderedDict[str, CodedColumn] = OrderedDict()
-        self.nbytes = 0
-        self.room = room
-        """Beyond so many bytes, the least recently used columns are dropped."""
+        self._rows, self._resident = rows, resident
+        self._loaded: dict[str, CodedColumn] = {}
+        """The last used come last. It is replaced and never changed, as threads share it."""
+        self.room, self.nbytes = room, 0
 
-    def append(self, records: Sequence[Record]) -> None:
+    def extended(
+        self, rows: Mapping[str, Array], resident: dict[str, CodedColumn], added: Sequence[Record]
+    ) -> "Filters":
+        """For the next snapshot."""
         # All the metadata columns share one parse of each record.
-        parse = lru_cache(None)(json.loads)
+        new, parse, loaded = Filters(rows, resident, self.room), lru_cache(None)(json.loads), {}
         for field, column in self._loaded.items():
-            stored = field.partition(".")[0]
-            column.append(_value(field, getattr(record, stored), parse) for record in records)
-        self.nbytes = sum(column.nbytes for column in self._loaded.values())
-        self._make_room()
+            stored = map(operator.attrgetter(field.partition(".")[0]), added)
+            loaded[field] = column.extended(_value(field, one, parse) for one in stored)
+        new._keep(loaded)
+        return new
 
     def matching(self, condition: Condition, scope: ScopeReader) -> Array:
         """A new mask over all rows, dead ones included."""
         if isinstance(condition, Joined):
-            mask = np.full(len(self._rows), condition.needs_all)
+            mask = np.full(len(self._rows["serial"]), condition.needs_all)
             combine = np.logical_and if condition.needs_all else np.logical_or
             for part in condition.parts:
                 combine(mask, self.matching(part, scope), out=mask)
@@ -67,31 +68,26 @@ class Filters:
         if isinstance(condition, OneOf):
             found = column.one_of(condition.values, in_lists=condition.in_lists)
             return ~found if condition.negated else found
-        # The first ordered comparison makes a column larger.
-        before, found = column.nbytes, column.ordered(condition.operator, condition.bound)
-        if condition.field in self._loaded:
-            self.nbytes += column.nbytes - before
-            self._make_room()
-        return found
+        return column.ordered(condition.operator, condition.bound)
 
     def _column(self, field: str, scope: ScopeReader) -> CodedColumn:
         if field in self._resident:
             return self._resident[field]
-        if field not in self._loaded:
-            column = CodedColumn()
-            column.append(_read(field, scope, self._rows["serial"].tolist()))
-            self._loaded[field] = column
-            self.nbytes += column.nbytes
-            self._make_room()
-        self._loaded.move_to_end(field)
-        return self._loaded[field]
+        if (column := self._loaded.get(field)) is None:
+            column = CodedColumn().extended(_read(field, scope, self._rows["serial"].tolist()))
+        self._keep(
+            {name: one for name, one in self._loaded.items() if name != field} | {field: column}
+        )
+        return column
 
-    def _make_room(self) -> None:
+    def _keep(self, loaded: dict[str, CodedColumn]) -> None:
         # Every write extends every column, and few substrings are ever asked for again.
-        for field in [one for one in self._loaded if one.startswith(_TEXT_HAS)][:-MAX_SUBSTRINGS]:
-            self.nbytes -= self._loaded.pop(field).nbytes
-        while self.nbytes > self.room and len(self._loaded) > 1:
-            self.nbytes -= self._loaded.popitem(last=False)[1].nbytes
+        for field in [one for one in loaded if one.startswith(_TEXT_HAS)][:-MAX_SUBSTRINGS]:
+            del loaded[field]
+        nbytes = sum(column.nbytes for column in loaded.values())
+        while nbytes > self.room and len(loaded) > 1:
+            nbytes -= loaded.pop(next(iter(loaded))).nbytes
+        self._loaded, self.nbytes = loaded, nbytes
 
 
 def may_say(texts: Iterable[str]) -> Condition:
@@ -109,8 +105,7 @@ def matching_ids(condition: Condition, scope: ScopeReader) -> list[str]:
     for field, missing in (("timestamp", BEGINNING), ("expires_at", NEVER)):
         times = scope.values(field)
         columns[field] = [times.get(serial, missing) for serial in ids]
-    rows = Table(**dict.fromkeys(columns, np.int64))
-    rows.append(len(ids), columns)
+    rows = {name: np.array(values, np.int64) for name, values in columns.items()}
     passing = rows["serial"][Filters(rows, {}).matching(condition, scope)]
     return [ids[serial] for serial in passing.tolist()]
 

@@ -1,14 +1,15 @@
-"""How well the memories of a search's scopes match a query's terms."""
+"""How well the memories of a view match a query's terms."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from retrieval.arrays import Array, best_rows, joined
+from retrieval.arrays import Array, best_first, distinct, run_starts
+from retrieval.index.postings import Found, find
 from retrieval.index.view import View
 from retrieval.index.vocabulary import can_be_misspelt
-from retrieval.rank.bm25 import Found, bm25, idf
+from retrieval.rank.bm25 import idf, saturated
 
 # A set of the query's terms is an integer, with one bit for each of its ten rarest terms.
 _TERM_BITS = 10
@@ -25,68 +26,94 @@ class Keywords:
 
     def __init__(self, view: View, terms: Sequence[str], *, corrects: bool = True) -> None:
         self._view = view
-        found = [index.having(terms) for index in view.indexes]
-        counts = _totals(found)
+        found, counts = self._look_up(terms)
         self.idf = {term: idf(count, view.live) for term, count in zip(terms, counts, strict=True)}
-        self.norm = math.hypot(*self.idf.values()) or 1.0
+        weights = list(self.idf.values())
+        self.norm = math.hypot(*weights) or 1.0
         """Divides scores into a scale that holds for any query and any size of scope."""
-        self._terms = terms
-        self._weights = weights = list(self.idf.values())
         total = sum(weights) or 1
-        if corrects and (others := self._corrections(terms, counts)):
-            self._terms = [*terms, *others]
-            found = [index.having(self._terms) for index in view.indexes]
-            counts, weights[len(terms) :] = _totals(found), others.values()
+        if corrects and (suggested := self._suggestions(terms, counts)):
+            others = [*dict.fromkeys(word for words in suggested.values() for word in words)]
+            found, counts = self._look_up([*terms, *others])
+            chosen = self._chosen(suggested, dict(zip(others, counts[len(terms) :], strict=True)))
+            weights += [chosen.get(word, 0) for word in others]
 
-        present = sorted((at for at, count in enumerate(counts) if count), key=weights.__getitem__)
-        tracked, bits = present[-_TERM_BITS:], [0] * len(weights)
+        present = [at for at, count in enumerate(counts) if count and weights[at]]
+        tracked, bits = sorted(present, key=weights.__getitem__)[-_TERM_BITS:], [0] * len(weights)
         for bit, at in enumerate(tracked):
             bits[at] = 1 << bit
-        shares = np.array([weights[at] / total for at in tracked])
-        self.coverage: Array = np.minimum(_MEMBERS[: 1 << len(tracked), : len(tracked)] @ shares, 1)
+        shares = [weights[at] / total for at in tracked]
+        self.coverage: Array = np.minimum(
+            _MEMBERS[: 1 << len(shares), : len(shares)].dot(shares), 1
+        )
         """For each possible set of terms, its share of the query's IDF."""
 
-        average = max(sum(one.live_length for one in view.indexes), 1) / max(view.live, 1)
-        scopes = zip(found, view.indexes, strict=True)
-        parts = [bm25(own, weights, bits, index.rows["length"], average) for own, index in scopes]
-        self.scores = joined([scores for scores, _ in parts])
+        self._weights = np.array(weights, np.float32)
+        average = max(sum([one.live_length for one in view.snapshots]), 1) / max(view.live, 1)
+        earned = saturated(found.frequencies, view.columns["length"][found.places], average)
+        self.scores = np.zeros(view.size, np.float32)
         """BM25 of every row."""
-        self.term_sets = joined([sets for _, sets in parts])
+        np.add.at(self.scores, found.places, weighed := earned * self._weights[found.terms])
+        self.term_sets = np.zeros(view.size, np.uint16)
         """Which terms every row has. Sets combine with `|`."""
+        # No two terms share a bit, so adding them is the same as `|`, and NumPy does it faster.
+        np.add.at(self.term_sets, found.places, np.array(bits, np.uint16)[found.terms])
+        self._rows = distinct(found.places if all(weights) else found.places[weighed > 0])
 
     def best(self, among: Array | None, count: int) -> Array:
         """The best rows in the mask `among` that have a term of the query, best first."""
-        return best_rows(self.scores, among, self._view.columns["serial"], count, 0)
+        rows = self._rows if among is None else self._rows[among[self._rows]]
+        return best_first(self.scores, self._view.columns["serial"], count, rows)
 
-    def in_passages(self, scope: int, passages: Array) -> Array:
-        """For these passages of one scope, the IDF of the terms in each, on the scale of `norm`."""
-        found = self._view.indexes[scope].postings.find(self._terms)
-        weights = np.repeat(self._weights, found.counts) / self.norm
-        return np.bincount(found.rows, weights, passages.max() + 1).take(passages)
+    def in_passages(self, passages: Array) -> Array:
+        """The IDF of the terms in each of these passages, on the scale of `norm`."""
+        terms, places, _ = self._in_passages
+        return np.bincount(places, self._weights[terms], passages.max() + 1)[passages] / self.norm
 
-    def _corrections(self, terms: Sequence[str], counts: Sequence[int]) -> dict[str, float]:
-        """For each word that may be a slip, the scopes' nearest other word, with its weight."""
+    def _look_up(self, words: Sequence[str]) -> tuple[Found, list[int]]:
+        """The live rows that have each word, and how many those are."""
+        view = self._view
+        scopes = zip(view.snapshots, view.passage_starts, strict=True)
+        runs = [(start + first, run) for one, start in scopes for first, run in one.postings.runs()]
+        terms, rows, frequencies = self._in_passages = find(runs, words)
+        if view.is_split and len(rows):
+            rows = view.columns["owner"][rows].astype(np.intp)
+            starts = run_starts(rows * len(words) + terms)
+            terms, rows, frequencies = (
+                terms[starts],
+                rows[starts],
+                np.add.reduceat(frequencies, starts),
+            )
+        if view.live < view.size:
+            live = view.columns["alive"][rows].nonzero()[0]
+            terms, rows, frequencies = terms[live], rows[live], frequencies[live]
+        ends = terms.searchsorted(np.arange(len(words) + 1))
+        return Found(terms, rows, frequencies), (ends[1:] - ends[:-1]).tolist()
+
+    def _suggestions(self, terms: Sequence[str], counts: list[int]) -> dict[str, dict[str, int]]:
+        """For each term that may be a slip, the words that resemble it, with their edits."""
         doubtful = [
             term
             for term, count in zip(terms, counts, strict=True)
             if (not count or (count <= _RARE and len(term) >= _LONG_WORD)) and can_be_misspelt(term)
         ]
-        view, chosen = self._view, {}
+        suggested: dict[str, dict[str, int]] = {}
         for term in doubtful[:_MOST_CORRECTED]:
-            edits = {
-                word: count
-                for index in view.indexes
-                for word, count in index.vocabulary.resembling(term).items()
-                if word not in self.idf
-            }
-            if not edits:
-                continue
-            found = zip(edits, _totals([one.having([*edits]) for one in view.indexes]), strict=True)
-            if live := [(edits[word], -count, word) for word, count in found if count]:
-                _, count, word = min(live)
-                chosen[word] = _RESEMBLING * min(idf(-count, view.live), self.idf[term])
+            for snapshot in self._view.snapshots:
+                for word, edits in snapshot.vocabulary.resembling(term).items():
+                    if word not in self.idf:
+                        suggested.setdefault(term, {})[word] = edits
+        return suggested
+
+    def _chosen(
+        self, suggested: dict[str, dict[str, int]], counts: dict[str, int]
+    ) -> dict[str, float]:
+        """The nearest word to each slip, or else the commoner, with its weight."""
+        chosen = {}
+        for term, words in suggested.items():
+            if live := [
+                (edits, -counts[word], word) for word, edits in words.items() if counts[word]
+            ]:
+                word = min(live)[-1]
+                chosen[word] = _RESEMBLING * min(idf(counts[word], self._view.live), self.idf[term])
         return chosen
-
-
-def _totals(found: Sequence[Found]) -> list[int]:
-    return list(map(sum, zip(*[one.counts for one in found], strict=True)))

@@ -1,12 +1,11 @@
-"""How near in meaning the memories of a search's scopes are to a vector."""
-
-from functools import reduce
+"""How near in meaning the memories of a view are to a vector."""
 
 import numpy as np
 
-from retrieval.arrays import Array, best_first
+from retrieval.arrays import Array, best_first, distinct, joined
 from retrieval.embed.base import Vectors
-from retrieval.index.cosines import scope_cosines
+from retrieval.index.dense import products
+from retrieval.index.vectors import LargeVectors
 from retrieval.index.view import View
 
 # The mean and spread of the cosines are drawn towards these, as if this many more memories had
@@ -14,69 +13,98 @@ from retrieval.index.view import View
 _PRIOR_MEAN = 0.1
 _PRIOR_DEVIATION = 0.1
 _PRIOR_MEMORIES = 24
+# A filter that leaves no more rows of a large scope than this is scanned exactly.
+_NARROW = 2048
 
 
 class Meaning:
-    """A long memory has the cosine of its best passage."""
+    """A long memory has the cosine of its best passage. The view must hold a live memory.
 
-    def __init__(self, view: View, vector: Vectors, unrelated: float, exact: bool = False) -> None:
-        """`unrelated` is the cosine that the embedder gives texts with nothing in common."""
-        self._view = view
-        self._unrelated = unrelated
-        pairs = zip(view.indexes, view.scopes, strict=True)
-        self.parts = [scope_cosines(index, scope, vector, exact) for index, scope in pairs]
-        """One for each scope."""
+    Every cosine is exact. In a large scope it is NaN until it is asked for.
+    """
+
+    def __init__(self, view: View, vector: Vectors, exact: bool) -> None:
+        self._view, self._vector, self._exact = view, vector, exact
+        self._is_partial = any(one.is_large for one in view.snapshots)
+        self._unrelated = unrelated = next(one.unrelated for one in view.snapshots if one.live)
+        self.of_passages = self._of_rows = joined(
+            [one.vectors.scan(scope, one.columns, vector) for one, scope, _ in view if one.vectors]
+        )
+        """Ask for the `cosines` of their rows first."""
+        if view.is_split:
+            self._of_rows = np.maximum.reduceat(self.of_passages, view.columns["first_passage"])
+
+        total = squares = 0.0
+        self._vector_total: Array | float = 0.0
+        for one, scope, start in view:
+            if one.vectors and one.live:
+                sample, vector_total = one.vectors.summary(scope, one.columns)
+                if sample is None:
+                    usual = self._of_rows[start : start + one.size]
+                    usual = usual[one.columns["alive"]] if one.live < one.size else usual
+                else:
+                    usual = self.cosines(sample + start)
+                usual, share = usual.astype(np.float64), one.live / max(len(usual), 1)
+                total += share * float(np.add.reduce(usual))
+                squares += share * float(usual.dot(usual))
+                self._vector_total += vector_total
         scale, count = 1 - unrelated, view.live + _PRIOR_MEMORIES
-        total = sum(part.total for part in self.parts)
         self._mean = (total + _PRIOR_MEMORIES * (unrelated + _PRIOR_MEAN * scale)) / count
-        squares = sum(part.squares for part in self.parts)
         squares += self._mean * (view.live * self._mean - 2 * total)
         squares += _PRIOR_MEMORIES * (_PRIOR_DEVIATION * scale) ** 2
         self._deviation: float = (squares / count) ** 0.5
 
     def cosines(self, rows: Array) -> Array:
         """Of live rows, in an array of any shape."""
-        if len(self.parts) == 1:
-            return self.parts[0].of_rows(rows.ravel()).reshape(rows.shape)
-        found = self._view.each(rows.ravel(), lambda at, own: self.parts[at].of_rows(own))
-        return found.reshape(rows.shape)
+        found: Array = self._of_rows[rows]
+        if self._is_partial and len(unknown := distinct(rows[np.isnan(found)])):
+            for at in range(0, len(unknown), _NARROW):
+                self._compare(unknown[at : at + _NARROW])
+            found = self._of_rows[rows]
+        return found
 
     def nearest(self, among: Array | None, count: int) -> Array:
         """The nearest rows in the mask `among`, best first."""
-        view = self._view
-        if len(self.parts) == 1:
-            return self.parts[0].nearest(among, count)
-        masks = [None] * len(self.parts) if among is None else np.split(among, view.starts[1:])
-        scopes = zip(self.parts, masks, view.starts, strict=True)
-        rows = np.concatenate([part.nearest(mask, count) + start for part, mask, start in scopes])
-        return rows.take(best_first(self.cosines(rows), view.columns["serial"].take(rows), count))
+        serials = self._view.columns["serial"]
+        if not self._is_partial:
+            return best_first(self._of_rows, serials, count, among)
+        found = []
+        for one, _, start in self._view:
+            own = None if among is None else among[start : start + one.size]
+            is_narrow = self._exact or (own is not None and np.count_nonzero(own) <= _NARROW)
+            if isinstance(one.vectors, LargeVectors) and not is_narrow:
+                found.append(start + one.vectors.shortlist(one.columns, self._vector, own, count))
+            else:
+                found.append(start + (np.arange(one.size) if own is None else own.nonzero()[0]))
+        self.cosines(rows := joined(found))
+        return best_first(self._of_rows, serials, count, rows)
 
     def vectors(self, rows: Array) -> Array:
         """Of each row's passage that is nearest to the query. Ask for their `cosines` first."""
-
-        def read(at: int, own: Array) -> Array:
-            return self.parts[at].held.vectors(self.parts[at].nearest_passages(own))
-
-        return self._view.each(rows, read)
+        if not self._view.is_split:
+            return self._view.vectors(rows)
+        passages, starts = self._view.passages_of(rows)
+        is_best = self.of_passages[passages] == self._of_rows[self._view.columns["owner"][passages]]
+        return self._view.vectors(np.maximum.reduceat(passages * is_best, starts))
 
     def standardised(self, cosines: Array) -> Array:
         """As z-scores among all the memories of the scopes."""
         return (cosines - self._mean) / self._deviation
 
-    def typicality(self, rows: Array) -> Array:
-        """How much nearer each of their `vectors` is to the average memory than they all are, in
-        deviations."""
-        total = reduce(np.add, [part.vector_total for part in self.parts])
+    def typicality(self, vectors: Array) -> Array:
+        """How much nearer each is to the average memory than they all are, in deviations."""
         scale = (self._view.live + _PRIOR_MEMORIES) * self._deviation
-        average = (total / scale).astype(np.float32)
-
-        def read(at: int, own: Array) -> Array:
-            return self.parts[at].held.products(self.parts[at].nearest_passages(own), average)
-
-        nearness = self._view.each(rows, read)
+        nearness = products(vectors, np.asarray(self._vector_total / scale, np.float32))
         nearness -= np.add.reduce(nearness) / len(nearness)
         return nearness
 
     def similarity(self, cosines: Array) -> Array:
         """On one scale for every embedder: 0 for unrelated texts, 1 for the same text."""
         return (cosines - self._unrelated) / (1 - self._unrelated)
+
+    def _compare(self, rows: Array) -> None:
+        view = self._view
+        passages, starts = view.passages_of(rows) if view.is_split else (rows, None)
+        self.of_passages[passages] = cosines = products(view.vectors(passages), self._vector)
+        if starts is not None:
+            self._of_rows[rows] = np.maximum.reduceat(cosines, starts)

@@ -1,23 +1,20 @@
 """The inverted index: for each term, the passages that have it and how often."""
 
-import threading
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from retrieval.arrays import Array, ranges, run_starts
-from retrieval.kernel import compiled
-from retrieval.rank.bm25 import Found
 
 _MAX_FREQUENCY = np.iinfo(np.uint16).max
 _SMALL_RUN = 30_000
 _MOST_RUNS = 4
 _SEARCHES_BEFORE_MERGING = 8
+_NONE = np.empty(0, np.uint16)
 
 
 @lru_cache(maxsize=100_000)
@@ -90,95 +87,74 @@ class Run(NamedTuple):
         )
 
 
-_Placed = list[tuple[int, Run]]
-"""Runs, each with the number of its first passage in the scope."""
+Placed = Sequence[tuple[int, Run]]
+"""Runs, each with the number of its first passage."""
+
+
+class Found(NamedTuple):
+    """The postings of some terms, listed term by term."""
+
+    terms: Array
+    """The position of each posting's term among those that were looked up."""
+    places: Array
+    """Its passage, or its row."""
+    frequencies: Array
 
 
 class Postings:
     """A few runs, so that neither an addition nor opening a scope has to rewrite the rest."""
 
-    def __init__(self) -> None:
-        # The list is replaced, never changed, because other searches may be reading it.
-        self._runs: _Placed = []
-        self._searches = 0
-        self._merging = threading.Lock()
+    def __init__(self, runs: Placed = (), searches: int = 0) -> None:
+        self._runs, self._searches = runs, searches
 
     @property
     def nbytes(self) -> int:
         return sum(array.nbytes for _, run in self._runs for array in run)
 
-    def add(self, run: Run, first_passage: int) -> None:
-        self._runs = [*self._runs, (first_passage, run)]
-        while len(self._runs) > 1:
-            older, newer = (len(one.passages) for _, one in self._runs[-2:])
+    def extended(self, run: Run, first_passage: int) -> "Postings":
+        runs = [*self._runs, (first_passage, run)]
+        while len(runs) > 1:
+            older, newer = (len(one.passages) for _, one in runs[-2:])
             if older + newer > _SMALL_RUN or older > 4 * newer + 1000:
                 break
-            self._join_from(len(self._runs) - 2)
+            runs = _joined_from(runs, len(runs) - 2)
+        return Postings(runs, self._searches % _SEARCHES_BEFORE_MERGING)
+
+    def runs(self) -> Placed:
+        """For one search. A process that asks only a few questions would not earn a merge back."""
+        if len(self._runs) > _MOST_RUNS:
+            self._searches += 1
+            if self._searches == _SEARCHES_BEFORE_MERGING:
+                self.merge()
+        return self._runs
 
     def merge(self) -> None:
-        """Make searches quick. A run that dwarfs the rest is left as it is."""
-        self._searches = 0
-        with self._merging:
-            if len(self._runs) > _MOST_RUNS:
-                first, *rest = (len(run.passages) for _, run in self._runs)
-                self._join_from(int(first > 4 * sum(rest)))
-
-    def find(
-        self, terms: Sequence[str], owners: Array | None = None, alive: Array | None = None
-    ) -> Found:
-        """The passages that have each term.
-
-        Given `owners`, which has each passage's row, it finds rows instead. Those that are not in
-        the mask `alive` are left out.
-        """
-        # A process that asks one question would never earn a merge back.
-        self._searches += len(self._runs) > _MOST_RUNS
-        if self._searches > _SEARCHES_BEFORE_MERGING:
-            self.merge()
-        return Found(*find_postings(self._runs, list(map(term_key, terms)), owners, alive))
-
-    def _join_from(self, at: int) -> None:
-        firsts, runs = zip(*self._runs[at:], strict=True)
-        joined = Run.joined(runs, [first - firsts[0] for first in firsts])
-        self._runs = [*self._runs[:at], (firsts[0], joined)]
+        """The same postings in fewer runs. A run that dwarfs the rest is left as it is."""
+        if len(runs := self._runs) > _MOST_RUNS:
+            first, *rest = (len(run.passages) for _, run in runs)
+            self._runs = _joined_from(runs, int(first > 4 * sum(rest)))
 
 
-@compiled
-def find_postings(
-    runs: _Placed, keys: list[int], owners: Array | None, alive: Array | None, /
-) -> tuple[list[int], Array, Array]:
-    counts, rows, frequencies = _in_passages(runs, keys)
-    if not len(rows) or (owners is None and alive is None):
-        return counts, rows, frequencies
-    edges = np.array(list(accumulate(counts, initial=0)))
-    if owners is not None:
-        rows = owners.take(rows).astype(np.intp)
-        starts = run_starts(rows, also=edges[edges < len(rows)])
-        if len(starts) < len(rows):
-            rows, frequencies = rows.take(starts), np.add.reduceat(frequencies, starts)
-            edges = starts.searchsorted(edges)
-    if alive is not None:
-        kept = np.flatnonzero(alive.take(rows))
-        rows, frequencies, edges = rows.take(kept), frequencies.take(kept), kept.searchsorted(edges)
-    return (edges[1:] - edges[:-1]).tolist(), rows, frequencies
-
-
-def _in_passages(runs: _Placed, keys: list[int]) -> tuple[list[int], Array, Array]:
+def find(runs: Placed, terms: Sequence[str]) -> Found:
     # A key's postings end where those of the next larger key would begin.
-    edges = np.array([key + step for key in keys for step in (0, 1)], np.int64)
-    bounds = [run.offsets.take(run.keys.searchsorted(edges)).tolist() for _, run in runs]
-    counts = [0] * len(keys)
-    passages, frequencies = [np.empty(0, np.int32)], [np.empty(0, np.uint16)]
-    for term in range(len(keys)):
+    edges = np.array([key + step for key in map(term_key, terms) for step in (0, 1)], np.int64)
+    bounds = [run.offsets[run.keys.searchsorted(edges)].tolist() for _, run in runs]
+    counts, passages, frequencies = [0] * len(terms), [_NONE], [_NONE]
+    for term in range(len(terms)):
         for (first, run), own in zip(runs, bounds, strict=True):
-            start, end = own[2 * term], own[2 * term + 1]
-            if end > start:
+            if (end := own[2 * term + 1]) > (start := own[2 * term]):
                 counts[term] += end - start
-                found = run.passages[start:end]
-                passages.append(found + first if first else found)
+                passages.append(
+                    run.passages[start:end] + first if first else run.passages[start:end]
+                )
                 frequencies.append(run.frequencies[start:end])
-    return (
-        counts,
+    return Found(
+        np.arange(len(terms)).repeat(counts),
         np.concatenate(passages, dtype=np.intp),
         np.concatenate(frequencies, dtype=np.float32),
     )
+
+
+def _joined_from(placed: Placed, at: int) -> list[tuple[int, Run]]:
+    firsts, runs = zip(*placed[at:], strict=True)
+    return [*placed[:at], (firsts[0], Run.joined(runs, [first - firsts[0] for first in firsts]))]

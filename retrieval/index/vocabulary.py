@@ -1,6 +1,5 @@
 """A scope's words, for finding the one that a query misspelt or gave another ending."""
 
-import threading
 from bisect import bisect_left
 from collections.abc import Iterable
 
@@ -25,7 +24,7 @@ def list_words(terms: Iterable[str]) -> str:
 
 
 class Vocabulary:
-    """It may still hold words of deleted memories, so callers check what it suggests."""
+    """A scope's snapshots share it, so callers check that they have the words that it suggests."""
 
     def __init__(self) -> None:
         self.nbytes = 0
@@ -33,7 +32,6 @@ class Vocabulary:
         # Most processes meet few slips, so the words with an initial are read only when needed.
         self._by_initial: dict[str, tuple[list[str], int]] = {}
         """The words in order, and how many of the lists have been read for them."""
-        self._reading = threading.Lock()
 
     def add(self, listed: str) -> None:
         self._lists.append(f" {listed} ")
@@ -71,15 +69,14 @@ class Vocabulary:
         }
 
     def _words(self, initial: str) -> list[str]:
-        with self._reading:
-            words, read = self._by_initial.get(initial, ([], 0))
-            if read < len(self._lists):
-                listed = {word for one in self._lists[read:] for word in _starting(one, initial)}
-                new = [word for word in listed if not _is_in(words, word)] if words else listed
-                words = sorted([*words, *new]) if new else words
-                self._by_initial[initial] = words, len(self._lists)
-                self.nbytes += _BYTES_A_WORD * len(new)
-            return words
+        (words, read), count = self._by_initial.get(initial, ([], 0)), len(self._lists)
+        if read < count:
+            listed = {word for one in self._lists[read:count] for word in _starting(one, initial)}
+            new = [word for word in listed if not _is_in(words, word)] if words else listed
+            words = sorted([*words, *new]) if new else words
+            self._by_initial[initial] = words, count
+            self.nbytes += _BYTES_A_WORD * len(new)
+        return words
 
 
 def _starting(listed: str, initial: str) -> list[str]:

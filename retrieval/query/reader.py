@@ -10,12 +10,12 @@ from retrieval.query.long_turns import LONG_TURN, find_point
 from retrieval.query.messages import Conversation
 from retrieval.text.dates import find_times
 from retrieval.text.dates.periods import DAY, Mention, trailing
-from retrieval.text.speakers import Cast, Named, find_names
+from retrieval.text.speakers import Named, Speakers, find_names
 from retrieval.text.tense import tense_around
 from retrieval.text.terms import fold, terms
 
 # The embedder reads no further than about this anyway.
-_READ_CHARACTERS = 2000
+READ_CHARACTERS = 2000
 _MESSAGES_WITH_TERMS = 2
 _MAX_PERIODS = 8
 _OTHER_YEARS = range(-8, 2)
@@ -25,6 +25,8 @@ _Spans = list[tuple[int, int]]
 
 
 class Query(NamedTuple):
+    turn: str
+    """The text that was asked, or the point of a long one."""
     terms: list[str]
     """Without repeats."""
     embedded: str
@@ -49,15 +51,17 @@ class Query(NamedTuple):
 
 def literal_query(text: str) -> Query:
     """For the modes that read nothing into a query."""
-    return Query(_distinct_terms(text), text)
+    return Query(find_point(text) if len(text) > LONG_TURN else text, _distinct_terms(text), text)
 
 
-def read_query(conversation: Conversation, casts: Sequence[Cast], now: int, zone: tzinfo) -> Query:
+def read_query(
+    conversation: Conversation, known: Sequence[Speakers], now: int, zone: tzinfo
+) -> Query:
     text, earlier = conversation
     if len(text) > LONG_TURN:
         # The rest of a long turn helps in the way that an earlier message does.
         text, earlier = find_point(text), (text, *earlier)
-    names, local = find_names(text, casts), to_datetime(now, zone).replace(tzinfo=None)
+    names, local = find_names(text, known), to_datetime(now, zone).replace(tzinfo=None)
     times = find_times(text, local)[:_MAX_PERIODS]
     # A speaker may be called June. "June 5" is still a date, and "after June left" is not.
     times = [one for one in times if not any(_is_just(one, name.to, text) for name in names)]
@@ -83,15 +87,16 @@ def read_query(conversation: Conversation, casts: Sequence[Cast], now: int, zone
     if not is_topical and not can_browse:
         # "Who is Dana?" has only the name to go by.
         searched, embedded, is_topical = text, text, True
-    earlier = tuple(one[:_READ_CHARACTERS] for one in earlier)
+    earlier = tuple(one[:READ_CHARACTERS] for one in earlier)
     return Query(
+        text,
         _distinct_terms(searched),
         embedded,
         is_topical,
         frozenset().union(*(one.speakers for one in names)),
         *_periods(times, zone),
         cues,
-        [_as_own_words(one, find_names(one, casts)) for one in earlier],
+        [_as_own_words(one, find_names(one, known)) for one in earlier],
         _distinct_terms("\n".join(earlier[:_MESSAGES_WITH_TERMS])) if earlier else (),
     )
 

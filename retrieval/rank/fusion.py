@@ -13,38 +13,42 @@ RRF_OFFSET = 60
 class Scored(NamedTuple):
     rows: Array
     scores: Array
-    names: list[str]
-    shares: Array
-    """What each signal in `names` adds to each score: a row a signal, a column a candidate."""
+    weights: dict[str, float]
+    """Of the signals that were measured."""
+    signals: Array
+    """A line for each of those, and a column for each of `rows`."""
 
     def take(self, positions: Array) -> "Scored":
-        shares = self.shares.take(positions, axis=1)
-        return Scored(self.rows.take(positions), self.scores.take(positions), self.names, shares)
+        rows, scores, weights, signals = self
+        return Scored(rows[positions], scores[positions], weights, signals.take(positions, axis=1))
 
-    def with_share(self, name: str, share: Array) -> "Scored":
-        shares = self.shares.copy()
-        shares[self.names.index(name)] = share
-        return Scored(self.rows, np.add.reduce(shares), self.names, shares)
+    def with_signal(self, name: str, values: Array) -> "Scored":
+        signals, line = self.signals.copy(), list(self.weights).index(name)
+        scores = self.scores + self.weights[name] * (values - signals[line])
+        signals[line] = values
+        return Scored(self.rows, scores, self.weights, signals)
 
     def followed_by(self, other: "Scored") -> "Scored":
-        theirs, none = dict(zip(other.names, other.shares, strict=True)), np.zeros(len(other.rows))
-        added = np.array([theirs.get(name, none) for name in self.names])
-        return Scored(
-            np.concatenate([self.rows, other.rows]),
-            np.concatenate([self.scores, other.scores]),
-            self.names,
-            np.hstack([self.shares, added.reshape(len(self.names), len(other.rows))]),
-        )
+        theirs = dict(zip(other.weights, other.signals, strict=True))
+        added = [theirs.get(name, np.zeros(len(other.rows))) for name in self.weights]
+        signals = np.hstack([self.signals, np.reshape(added, (len(added), len(other.rows)))])
+        rows, scores = np.append(self.rows, other.rows), np.append(self.scores, other.scores)
+        return Scored(rows, scores, self.weights, signals)
+
+    def shares(self, position: int) -> dict[str, float]:
+        """What each signal adds to one of the scores."""
+        pairs = zip(self.weights.items(), self.signals[:, position].tolist(), strict=True)
+        return {name: weight * value for (name, weight), value in pairs}
 
 
 def fuse(
     rows: Array, signals: Mapping[str, Array], weights: Mapping[str, float] | None = None
 ) -> Scored:
     """A score is the weighted sum of the signals. Without `weights`, each weighs 1."""
-    shares = np.array(list(signals.values()), np.float64).reshape(len(signals), len(rows))
-    if weights is not None:
-        shares *= np.array([weights[name] for name in signals])[:, None]
-    return Scored(rows, np.add.reduce(shares), list(signals), shares)
+    used = {name: weights[name] if weights else 1.0 for name in signals}
+    values = np.array(list(signals.values()), np.float64).reshape(len(used), len(rows))
+    # A matrix product rounds by position, so equal candidates would not tie.
+    return Scored(rows, np.add.reduce(values * np.array([*used.values()])[:, None]), used, values)
 
 
 def reciprocal_ranks(ranking: Array, rows: Array) -> Array:

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from retrieval.arrays import Array
-from retrieval.instants import BEGINNING, NEVER
-from retrieval.kernel import compiled
 
 _VAGUEST = 8
 
 
 def within(timestamps: Array, periods: Sequence[tuple[int, int]]) -> Array:
-    limits = [(max(start - 1, BEGINNING), end, 0) for start, end in periods]
-    return overlapping(timestamps, timestamps, limits)
+    inside = np.zeros(len(timestamps), bool)
+    for start, end in periods:
+        inside |= (timestamps >= start) & (timestamps < end)
+    return inside
 
 
 def speaks_of(starts: Array, ends: Array, periods: Sequence[tuple[int, int]]) -> Array:
@@ -22,15 +22,11 @@ def speaks_of(starts: Array, ends: Array, periods: Sequence[tuple[int, int]]) ->
     A text about "last year" says little about one day of it. So the text's period counts only if
     it is at most eight times as long as the query's.
     """
-    limits = [(start, end, min(_VAGUEST * (end - start), NEVER)) for start, end in periods]
-    return overlapping(starts, ends, limits)
-
-
-@compiled
-def overlapping(starts: Array, ends: Array, limits: list[tuple[int, int, int]], /) -> Array:
-    """A mask of the spans that end after, start before and last at most what some limit says."""
-    overlaps = np.zeros(len(starts), bool)
-    for after, before, longest in limits:
-        at = ((starts < before) & (ends > after)).nonzero()[0]
-        overlaps[at[ends.take(at) - starts.take(at) <= longest]] = True
-    return overlaps
+    speaks = np.zeros(len(starts), bool)
+    if periods:
+        first, last = np.array(periods).T[:, :, None]
+        at = ((starts < last.max()) & (ends > first.min())).nonzero()[0]
+        starts, ends = starts[at], ends[at]
+        overlaps = (starts < last) & (ends > first) & (ends - starts <= _VAGUEST * (last - first))
+        speaks[at] = np.logical_or.reduce(overlaps)
+    return speaks

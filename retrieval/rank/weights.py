@@ -1,6 +1,7 @@
 """The weights of the signals and of the relevance estimate, as a small JSON file."""
 
 import json
+import logging
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +9,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from retrieval.rank.old_weights import carry_over, old_defaults
 from retrieval.validation import suggest
 
 SHIPPED = Path(__file__).with_name("weights.json")
@@ -43,12 +43,14 @@ class Weights:
         try:
             content = json.loads(text)
             if content.get("version") == 1:
-                signals, relevance = (
-                    _read(content, name, old_defaults()[name], strict) for name in _SECTIONS
+                logging.getLogger("memsift").warning(
+                    "The weights in %s are for the signals of memsift 0.1.0, so the shipped ones "
+                    "are used. Run `memsift tune` to fit new ones.",
+                    source,
                 )
-                return Weights(*carry_over(signals, relevance, shipped.signals, shipped.relevance))
+                return shipped
             if content.get("version") != _VERSION:
-                raise ValueError(f"its version must be 1 or {_VERSION}")
+                raise ValueError(f"its version must be {_VERSION}")
             if not isinstance(embedder := content.get("embedder"), str | None):
                 raise ValueError(f"embedder must be a name, not {embedder!r}")
             signals, relevance = (

@@ -4,14 +4,13 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from retrieval.arrays import Array, best_first, distinct_by
-from retrieval.embed.encoder import unrelated_cosine
+from retrieval.arrays import Array, best_first, both
+from retrieval.index.view import View
 from retrieval.instants import current_instant
-from retrieval.memory import Memory
+from retrieval.memory import Memory, Stored
 from retrieval.open_store import OpenStore
 from retrieval.store import catalog
 from retrieval.store.reader import ScopeReader
-from retrieval.store.retries import retried
 
 _RELATED = 0.45
 _LEAST, _MOST = 3, 20
@@ -21,32 +20,32 @@ _SMALL_TALK = 0.15
 _BLOCK = 4_000_000
 
 
-@retried
 def find_clusters(store: OpenStore, name: str, excluded: Collection[str]) -> list[list[Memory]]:
     """Each is one memory with its nearest others. A long memory counts by its first passage."""
-    with store.indexes.current(name) as (index, scope):
-        record = catalog.active_embedder(scope.db)
-        if record is None:
-            return []
-        if not record.dimensions:
+
+    def candidates(view: View) -> tuple[Array, Array, float, ScopeReader]:
+        [(snapshot, scope, _)], columns, skipped = view, view.columns, set(excluded)
+        if (record := catalog.active_embedder(scope.db)) and not record.dimensions:
             raise ValueError("Consolidating needs an embedder, but this is keywords only.")
-        visible, skipped = index.visible(current_instant(), None), set(excluded)
-        free = index.rows["alive"] if visible is None else visible
-        rows = np.flatnonzero(free & (index.rows["importance"] > _SMALL_TALK))
-        rows = rows.compress([name not in skipped for name in index.ids.of(rows)])
-        rows = distinct_by(rows, index.rows["serial"])
-        serials, counts = index.rows["serial"].take(rows), index.rows["passages"].take(rows)
-        vectors = scope.vectors(serials.tolist(), int(counts.sum()))[counts.cumsum() - counts]
-    # The scope is free during the comparison, so that searches go on.
-    unrelated = unrelated_cosine(record.probe_vectors)
-    groups = list(_groups(vectors.astype(np.float32), unrelated + _RELATED * (1 - unrelated)))
-    with store.database.reading() as db:
-        reader = ScopeReader(db, name)
-        # A memory that was deleted or changed meanwhile is left out.
-        stayed = reader.revisions(0, scope.next_serial) if reader.life == scope.life else {}
-        unchanged = {serial for serial, revision in stayed.items() if revision <= scope.revision}
-        members = ([n for n in serials.take(own).tolist() if n in unchanged] for own in groups)
-        found = [reader.by_serial(own) for own in members]
+        visible = view.visible(current_instant(), None)
+        rows = np.flatnonzero(both(visible, columns["importance"] > _SMALL_TALK))
+        rows = rows.compress([name not in skipped for name in view.ids(rows)])
+        rows = rows[columns["serial"][rows].argsort()]
+        vectors = view.vectors(columns["first_passage"][rows]) if len(rows) else np.empty((0, 1))
+        return columns["serial"][rows], vectors, snapshot.unrelated, scope
+
+    def members(view: View) -> list[list[Stored]]:
+        """A memory that was deleted or changed meanwhile is left out."""
+        [now] = view.scopes
+        stayed = now.revisions(0, then.next_serial) if now.life == then.life else {}
+        unchanged = {serial for serial, revision in stayed.items() if revision <= then.revision}
+        return [now.by_serial([n for n in own if n in unchanged]) for own in groups]
+
+    serials, vectors, unrelated, then = store.indexes.read([name], candidates)
+    # The comparison is long, so it runs outside any transaction.
+    least_cosine = unrelated + _RELATED * (1 - unrelated)
+    groups = [serials[own].tolist() for own in _groups(vectors, least_cosine)]
+    found = store.indexes.read([name], members)
     return [[one.to_memory(name) for one in own] for own in found if len(own) >= _LEAST]
 
 

@@ -1,4 +1,4 @@
-"""Read a query and embed it. This is the slow part of a search, and it holds no lock."""
+"""Read a query and embed it. This is the slow part of a search."""
 
 import time
 from collections.abc import Sequence
@@ -15,8 +15,9 @@ from retrieval.query.messages import Conversation
 from retrieval.query.reader import Query, literal_query, read_query
 from retrieval.search.request import Request
 from retrieval.text.scripts import is_mostly_latin
-from retrieval.text.speakers import Cast
+from retrieval.text.speakers import Speakers
 
+NO_EMBEDDER = 'mode="dense" needs an embedder, but this is keywords only.'
 # Each earlier message counts this much less than the one after it.
 _FADING = 0.8
 
@@ -29,8 +30,6 @@ class EmbeddedQuery(NamedTuple):
     """One vector for all that was said before the turn."""
     continuity: float = 0.0
     """How alike the turn and the last two messages are, from 0 to 1."""
-    unrelated: float = 0.0
-    """The cosine that the embedder gives texts with nothing in common."""
     generation: int | None = None
     """Of the store's vectors that these go with. None if no embedder was asked."""
     seconds: float = 0.0
@@ -38,9 +37,9 @@ class EmbeddedQuery(NamedTuple):
     """Why there is no vector, if the embedder failed and the search goes on by keywords."""
 
 
-def read(conversation: Conversation, casts: Sequence[Cast], request: Request) -> Query:
+def read(conversation: Conversation, known: Sequence[Speakers], request: Request) -> Query:
     if request.mode == "memory":
-        return read_query(conversation, casts, request.now, request.zone)
+        return read_query(conversation, known, request.now, request.zone)
     return literal_query(conversation.turn)
 
 
@@ -66,7 +65,7 @@ def embed(store: OpenStore, query: Query, request: Request) -> EmbeddedQuery:
 def _embed(store: OpenStore, query: Query, request: Request, started: float) -> EmbeddedQuery:
     record, encoder = store.embedder.get(store.database, for_search=True)
     if encoder is None and request.mode == "dense":
-        raise ValueError('mode="dense" needs an embedder, but this is keywords only.')
+        raise ValueError(NO_EMBEDDER)
     is_readable = encoder is not None and _can_read(store, encoder, query.embedded)
     if not (encoder and query.has_topic and (is_readable or request.mode == "dense")):
         return EmbeddedQuery(query, generation=record.generation)
@@ -83,7 +82,7 @@ def _embed(store: OpenStore, query: Query, request: Request, started: float) -> 
         continuity = (nearest - unrelated) / (1 - unrelated)
     seconds = time.perf_counter() - started
     return EmbeddedQuery(
-        query, vector, tokens, earlier_vector, continuity, unrelated, record.generation, seconds
+        query, vector, tokens, earlier_vector, continuity, record.generation, seconds
     )
 
 

@@ -1,19 +1,49 @@
 """Say at which step of a search one memory dropped out, and what each signal gave it."""
 
-from retrieval.errors import UnknownMemoryError
+from typing import NamedTuple
+
+import numpy as np
+
+from retrieval.arrays import Array
 from retrieval.instants import NEVER, to_datetime
 from retrieval.memory import Stored
+from retrieval.rank.fusion import Scored
+from retrieval.rank.weights import Weights
 from retrieval.results import Explanation, Outcome, Results
-from retrieval.search.candidates import Trace
+from retrieval.search import first_stage
+from retrieval.search.features import read_relevance
+from retrieval.search.matches import Matches
 from retrieval.search.request import Request
 
 
-def explain_outcome(
-    name: str, trace: Trace | None, results: Results, request: Request
-) -> Explanation:
-    if trace is None:
-        raise UnknownMemoryError(name, request.scopes[0])
-    scope, stored, passes_filter, rank, score, relevant, signals = trace
+class Trace(NamedTuple):
+    """What the first stage made of one memory."""
+
+    scope: str
+    stored: Stored
+    passes_filter: bool
+    rank: int | None
+    """Its place among all that were scored, from 1. None if no index proposed it."""
+    scored: Scored
+    """What it scores beside the candidates, whether or not it is one of them."""
+    relevance: float
+
+
+def trace(matches: Matches, ranking: Scored, row: Array, stored: Stored, weights: Weights) -> Trace:
+    places, beside = ranking.rows == row, first_stage.rank(matches, weights, also=row)
+    return Trace(
+        matches.view.scope_names(row)[0],
+        stored,
+        matches.eligible is None or bool(matches.eligible[row[0]]),
+        1 + int(places.argmax()) if places.any() else None,
+        beside.take(np.flatnonzero(beside.rows == row)),
+        float(read_relevance(matches, row, weights)[0]),
+    )
+
+
+def explain_outcome(traced: Trace, results: Results, request: Request) -> Explanation:
+    scope, stored, passes_filter, rank, scored, relevant = traced
+    name = stored.record.id
     returned = [hit.id if hit.memory.scope == scope else None for hit in results]
     verdict: tuple[Outcome, str]
     if name in returned:
@@ -34,7 +64,7 @@ def explain_outcome(
         verdict = "missed_pool", f"It was candidate {rank}, too low for the pool."
     else:
         verdict = "missed_pool", "No index proposed it, so it missed the pool."
-    return Explanation(name, *verdict, rank, score, relevant, signals)
+    return Explanation(name, *verdict, rank, float(scored.scores[0]), relevant, scored.shares(0))
 
 
 def _why_hidden(stored: Stored, request: Request) -> tuple[Outcome, str] | None:

@@ -5,11 +5,14 @@ import math
 import numpy as np
 
 from retrieval.arrays import Array, best_positions
-from retrieval.index.meaning import Meaning
+from retrieval.embed.tokens import Tokens
 from retrieval.instants import BEGINNING
+from retrieval.rank.browse import in_named_time
 from retrieval.rank.features import Closeness, Features
 from retrieval.rank.periods import speaks_of, within
-from retrieval.rank.tokens import expected_scores, token_scores
+from retrieval.rank.relevance import relevance
+from retrieval.rank.token_matching import expected_scores, fill_in, token_scores
+from retrieval.rank.weights import Weights
 from retrieval.search.matches import Matches
 
 # Cosines are clipped to this range of z-scores. Below it, all memories are equally unrelated.
@@ -42,19 +45,20 @@ def read_features(matches: Matches, rows: Array) -> Features:
     rough, closeness = (2 if meaning else 4) * bm25, None
     if meaning:
         cosines = meaning.cosines(window)
-        rough += 0.6 * (z := _z_scores(meaning, cosines))
+        rough += 0.6 * (z := _clipped(meaning.standardised(cosines)))
     leaders = best_positions(rough[2], _LEADERS)
     if meaning:
         similarity = meaning.similarity(cosines[2])
-        leading, earlier = meaning.vectors(rows.take(leaders)), matches.earlier_meaning
+        vectors, earlier = meaning.vectors(rows), matches.earlier_meaning
+        leading = vectors.take(leaders, axis=0)
         closeness = Closeness(
             z=z,
             similarity=similarity,
             tokens=expected_scores(similarity, keywords.coverage.take(terms[2])),
-            typicality=meaning.typicality(rows),
+            typicality=meaning.typicality(vectors),
             likeness=meaning.similarity(leading.dot(leading.T)),
-            earlier_z=_z_scores(earlier, earlier.cosines(rows)) if earlier else None,
-            continuity=matches.continuity,
+            earlier_z=_clipped(earlier.standardised(earlier.cosines(rows))) if earlier else None,
+            continuity=matches.embedded.continuity,
         )
     # Between a user and an assistant every turn follows the other's, so there it tells nothing.
     with_assistant = columns["by_assistant"] | view.columns["by_assistant"].take(before)
@@ -62,7 +66,7 @@ def read_features(matches: Matches, rows: Array) -> Features:
     earlier_keywords = matches.earlier_keywords
     return Features(
         query=query,
-        now=matches.now,
+        now=matches.request.now,
         columns=columns,
         dated=columns["timestamp"] != BEGINNING,
         in_session=before != after,
@@ -81,15 +85,38 @@ def read_features(matches: Matches, rows: Array) -> Features:
     )
 
 
-def read_token_scores(matches: Matches, rows: Array) -> Array:
-    """NaN for a memory without token data, and for all if the query has no token vectors."""
-    if matches.tokens is None:
-        return np.full(len(rows), np.nan)
-    vectors, strengths, terms = matches.tokens
+def read_token_scores(
+    matches: Matches, tokens: Tokens, rows: Array, leading: Array, expected: Array
+) -> Array:
+    """Measured for the positions in `leading` that have token data, and else as `expected`."""
+    from retrieval.index.dense import hamming_distances
+
+    data, width = (
+        matches.view.tokens(matches.best_passages(rows[leading])),
+        -(-tokens.vectors.shape[1] // 8),
+    )
+    sound = [one for one in data if one and not len(one) % width]
+    if not sound:
+        return expected
+    if len(sound) < len(data):
+        leading = leading[[bool(one and not len(one) % width) for one in data]]
     idf = matches.keywords.idf
-    rarities = [1 + max([0.0, *[idf[one] for one in own if one in idf]]) for own in terms]
-    bits = matches.view.tokens(rows, matches.passage_numbers(rows))
-    return token_scores(bits, np.ascontiguousarray(vectors, np.float32), strengths * rarities)
+    rarities = [1 + max([idf.get(one, 0) for one in own]) if own else 1 for own in tokens.terms]
+    found = token_scores(sound, tokens.vectors, tokens.strengths * rarities, hamming_distances)
+    return fill_in(expected, leading, found)
+
+
+def read_relevance(matches: Matches, rows: Array, weights: Weights) -> Array:
+    """For a query without a topic, it is 1 in the time that the query names, and 0 outside."""
+    query = matches.query
+    if query.is_blank or not len(rows):
+        return np.zeros(len(rows))
+    if query.has_topic:
+        return relevance(read_clues(matches, rows), weights.relevance)
+    if not (query.periods or query.sides):
+        return np.ones(len(rows))
+    inside, spoken_of = in_named_time(query, matches.view.columns, matches.eligible)
+    return (inside | spoken_of).take(rows).astype(np.float64)
 
 
 def read_clues(matches: Matches, rows: Array) -> dict[str, Array | float]:
@@ -97,7 +124,7 @@ def read_clues(matches: Matches, rows: Array) -> dict[str, Array | float]:
     keywords, meaning, query = matches.keywords, matches.meaning, matches.query
     columns = matches.view.columns
     # "Yes, on Thursday" is about whatever it answers. Other neighbours do not count.
-    before = matches.window(rows)[1]
+    before = matches.view.beside(rows, "previous", matches.visible)
     answered = np.where(columns["asks"].take(before), before, rows)
     terms = keywords.term_sets.take(rows) | keywords.term_sets.take(answered)
     found: dict[str, Array | float] = {
@@ -122,6 +149,6 @@ def read_clues(matches: Matches, rows: Array) -> dict[str, Array | float]:
     return found
 
 
-def _z_scores(meaning: Meaning, cosines: Array) -> Array:
-    z: Array = np.minimum(np.maximum(meaning.standardised(cosines), _LEAST_Z), _MOST_Z)
-    return z
+def _clipped(z: Array) -> Array:
+    clipped: Array = np.minimum(np.maximum(z, _LEAST_Z), _MOST_Z)
+    return clipped

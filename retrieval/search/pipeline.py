@@ -1,78 +1,150 @@
-"""A search from top to bottom: gather the candidates, rescore them, merge, and build the hits."""
+"""A search from top to bottom, in three steps.
+
+1. `with_matches` reads and embeds the query, and matches it with a snapshot of each scope.
+2. `first_stage` ranks the candidates, and gives the pool. That is the last use of the store.
+3. `finish` lets the reranker merge its opinion into the top k, if it is on.
+"""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from typing import TypeVar
+
+import numpy as np
 
 from rerank import RerankReport, RerankSettings
-from rerank.policy import Opinion
-from retrieval.embed.encoder import PROBES
+from rerank.inputs import Asked
+from rerank.policy import merge
+from retrieval.embed.base import PROBES
+from retrieval.errors import UnknownMemoryError
+from retrieval.index.view import View
+from retrieval.memory import Stored
 from retrieval.open_store import OpenStore
 from retrieval.query.messages import Conversation, QueryLike, read_conversation
+from retrieval.query.reader import READ_CHARACTERS, literal_query
 from retrieval.results import Explanation, Results
-from retrieval.search.candidates import Candidates
-from retrieval.search.explanation import explain_outcome
-from retrieval.search.gather import gather
-from retrieval.search.matches import Like
+from retrieval.search.embedded_query import EmbeddedQuery, embed, read
+from retrieval.search.explanation import Trace, explain_outcome, trace
+from retrieval.search.first_stage import rank
+from retrieval.search.matches import Matches
+from retrieval.search.pool import Pool, select
 from retrieval.search.request import Request
-from retrieval.search.rescorers import rescorers_for
 from retrieval.store.retries import retried
+from retrieval.text.speakers import Speakers
+
+T = TypeVar("T")
+
+_MOST_READINGS = 3
 
 
-def search(store: OpenStore, query: QueryLike, request: Request) -> Results:
-    return _run(store, read_conversation(query), request)[0]
-
-
-def related(store: OpenStore, memory_id: str, request: Request) -> Results:
-    return _run(store, Like(memory_id), request)[0]
-
-
-def explain(store: OpenStore, query: QueryLike, memory_id: str, request: Request) -> Explanation:
-    """The same search, which also notes what happened to one memory."""
-    results, candidates = _run(store, read_conversation(query), request, memory_id)
-    return explain_outcome(memory_id, candidates.trace, results, request)
-
-
-def _run(
-    store: OpenStore, asked: Conversation | Like, request: Request, traced: str | None = None
-) -> tuple[Results, Candidates]:
+def search(store: OpenStore, asked: Conversation, request: Request) -> Results:
     started = time.perf_counter()
+    pool = with_matches(store, asked, request, partial(first_stage, store))
+    return finish(store, pool, request, started)
 
-    # 1. Gather does all the reading. After it, the scope is free for other searches and writes.
-    candidates = gather(store, asked, request, traced)
-    seconds = {"embed": candidates.embedding_seconds}
-    seconds["first_stage"] = time.perf_counter() - started - seconds["embed"]
 
-    # 2. A rescorer gives its own scores, and merges them into the top k. If there is none, or it
-    # fails, the first stage's order stands.
-    top, report = list(range(min(request.k, len(candidates.pool)))), RerankReport()
-    opinion = Opinion([])
-    for rescorer in rescorers_for(store, request):
-        opinion = rescorer.score(candidates)
-        top, report = rescorer.merge(candidates, opinion)
+class _Misread(Exception):
+    """The query was read with other speakers or another embedder than the scopes now have."""
+
+    def __init__(self, speakers: list[Speakers]) -> None:
+        self.speakers = speakers
+
+
+def with_matches(
+    store: OpenStore, asked: Conversation, request: Request, work: Callable[[Matches], T]
+) -> T:
+    """The query is embedded first, so that a slow model keeps no transaction open.
+
+    What is embedded depends on the scopes' speakers, and on the store's embedder. Both are taken
+    from the last search. In the rare case that a writer has changed them, it is embedded again.
+    """
+
+    def match(view: View) -> T:
+        if not view.live:
+            return work(Matches(view, EmbeddedQuery(literal_query(asked.turn)), request))
+        current = [one.speakers for one in view.snapshots]
+        generation = max(one.generation for one in view.scopes)
+        if embedded is None or embedded.generation not in (None, generation):
+            raise _Misread(current)
+        # A writer may change the speakers without end, so the last reading stands.
+        may_differ = current != speakers and reading < _MOST_READINGS
+        if may_differ and read(asked, current, request) != embedded.query:
+            raise _Misread(current)
+        return work(Matches(view, embedded, request))
+
+    known = [one for name in request.scopes if (one := store.indexes.peek(name))]
+    speakers, readings = [one.speakers for one in known], count(1)
+    # An empty scope needs no model, so none is loaded before the scopes have been seen.
+    is_needed = any(one.live for one in known)
+    while True:
+        reading = next(readings)
+        embedded = embed(store, read(asked, speakers, request), request) if is_needed else None
+        try:
+            return store.indexes.read(request.scopes, match)
+        except _Misread as misread:
+            speakers, is_needed = misread.speakers, True
+        if embedded and embedded.generation is not None:
+            store.embedder.refresh(store.database, for_search=True)
+
+
+def first_stage(store: OpenStore, matches: Matches) -> Pool:
+    weights = store.weights_in_use()
+    return select(matches, rank(matches, weights), weights)
+
+
+def finish(store: OpenStore, pool: Pool, request: Request, started: float) -> Results:
+    """If the reranker is off, or fails, the first stage's order stands."""
+    hits, ids, report, embedded = pool.hits, pool.ids, RerankReport(), pool.embedded
+    seconds = {"embed": embedded.seconds}
+    seconds["first_stage"] = time.perf_counter() - started - embedded.seconds
+    if settings := request.rerank:
+        asked = Asked(embedded.query.turn, embedded.query.earlier, request.mode)
+        opinion = store.reranker.score(asked, pool.candidates, request.k, settings)
+        top, report = merge(offered := [hit.id for hit in hits], opinion, request.k, settings)
+        scores = opinion.scores
+        hits = [replace(hits[at], rerank_score=scores[at]) if scores else hits[at] for at in top]
+        ids = ids if report.status == "fallback" else offered
         seconds["rerank"] = report.latency_ms / 1000
-
-    # 3. Only the top k become hits.
-    was_rescored = report.status not in ("disabled", "fallback")
-    pool = candidates.rescored_pool if was_rescored else candidates.pool
-    hits = candidates.hits(top, opinion.scores)
-    return Results(hits, pool, report, seconds, candidates.degraded), candidates
+    return Results(hits, ids, report, seconds, embedded.degraded)
 
 
 def search_many(store: OpenStore, queries: Iterable[QueryLike], request: Request) -> list[Results]:
     if isinstance(queries, str | bytes):
         raise TypeError("queries must be a list of queries. For one query, use search().")
     conversations = [read_conversation(query) for query in queries]
-
-    def one(asked: Conversation) -> Results:
-        return _run(store, asked, request)[0]
-
+    one = partial(search, store, request=request)
     # The first search loads the model, so that the model can say whether it is safe in threads.
     results = list(map(one, conversations[:1]))
     if request.mode == "lexical" or not store.embedder.is_thread_safe:
         return results + list(map(one, conversations[1:]))
     with ThreadPoolExecutor(store.threads) as threads:
         return results + list(threads.map(one, conversations[1:]))
+
+
+def related(store: OpenStore, memory_id: str, request: Request) -> Results:
+    def work(view: View) -> Pool:
+        row, stored = _find(view, memory_id)
+        query = literal_query(stored.record.text[:READ_CHARACTERS])
+        return first_stage(store, Matches.like(view, row, query, request))
+
+    started = time.perf_counter()
+    return finish(store, store.indexes.read(request.scopes, work), request, started)
+
+
+def explain(store: OpenStore, asked: Conversation, memory_id: str, request: Request) -> Explanation:
+    """The same search, which also notes what happened to one memory."""
+
+    def work(matches: Matches) -> tuple[Pool, Trace]:
+        (row, stored), weights = _find(matches.view, memory_id), store.weights_in_use()
+        ranking = rank(matches, weights)
+        traced = trace(matches, ranking, np.array([row]), stored, weights)
+        return select(matches, ranking, weights), traced
+
+    pool, traced = with_matches(store, asked, request, work)
+    return explain_outcome(traced, finish(store, pool, request, 0), request)
 
 
 @retried
@@ -82,5 +154,13 @@ def warm_up(store: OpenStore, scope: str | None, rerank: RerankSettings | None) 
     if rerank:
         store.reranker.load(rerank)
     if scope is not None:
-        with store.indexes.current(scope) as (index, reader):
-            index.warm_up(reader)
+        store.indexes.read([scope], View.warm_up)
+
+
+def _find(view: View, memory_id: str) -> tuple[int, Stored]:
+    """The row and the memory with this id, from the first scope that has one."""
+    for snapshot, scope, start in view:
+        stored = scope.by_id([memory_id]).get(memory_id)
+        if stored and len(rows := snapshot.rows_of([stored.serial])):
+            return start + int(rows[0]), stored
+    raise UnknownMemoryError(memory_id, view.scopes[0].name)

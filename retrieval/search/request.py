@@ -1,9 +1,11 @@
 """The checked options of a search."""
 
+import os
 from datetime import tzinfo
 from typing import NamedTuple
 
 from rerank import RerankSettings
+from rerank.settings import SWITCH, VARIABLES, is_switched_on, read_settings
 from retrieval.api import MODES, Mode, SearchOptions
 from retrieval.instants import current_instant, find_zone, parse_instant, parse_period
 from retrieval.validation import check_count, check_fraction, suggest
@@ -73,3 +75,31 @@ def read_clock(options: SearchOptions, zone: tzinfo) -> tuple[tzinfo, int, int |
     if (given := options.get("now")) is not None:
         return zone, parse_instant(given, zone, "now"), as_of
     return zone, current_instant() if as_of is None else as_of, as_of
+
+
+class RerankChoice:
+    """Whether to rerank: the call decides, else the constructor, else the environment."""
+
+    def __init__(self, choice: bool | RerankSettings | None) -> None:
+        # Copied now, so that a later `rerank=True` sees the environment of construction.
+        names = (SWITCH, *VARIABLES.values())
+        self._environ = {name: os.environ[name] for name in names if name in os.environ}
+        self._settings: RerankSettings | None = None
+        self.default: RerankSettings | None = None
+        self.default = self.settle(is_switched_on(self._environ) if choice is None else choice)
+        self._settings = self.default
+
+    def settle(self, choice: bool | RerankSettings | None) -> RerankSettings | None:
+        """The settings to use, or None for off."""
+        if choice is None:
+            return self.default
+        if choice is True:
+            self._settings = self._settings or read_settings(self._environ)
+            return self._settings
+        if choice is False:
+            return None
+        if not isinstance(choice, RerankSettings):
+            raise TypeError(
+                f"rerank must be True, False, None or a RerankSettings, not {choice!r}."
+            )
+        return choice

@@ -175,6 +175,10 @@ class Search(_Ranked):
     query: _Query
 
 
+class Findings(Search):
+    blend: dict[str, float] | None = None
+
+
 class SearchMany(_Ranked):
     queries: Annotated[list[_Query], Field(fail_fast=True)] = Field(max_length=MAX_QUERIES)
 

@@ -8,14 +8,13 @@ from typing import Any
 
 from pydantic import Field
 
-from rerank.settings import DEFAULT_POOL
 from retrieval.api import MAX_PAGE, MemoryApi
 from retrieval.instants import current_instant, parse_instant, to_datetime
 from retrieval.memory import Memory
 from retrieval.query.messages import read_conversation
 from retrieval.query.reader import Query, literal_query, read_query
 from retrieval.rank.relevance import THRESHOLD
-from retrieval.results import Hit
+from retrieval.results import POOL, Hit
 from retrieval.serve import bodies
 from retrieval.serve.matched_words import split_at_matches
 
@@ -26,7 +25,7 @@ _UNDATED = datetime.min.replace(tzinfo=UTC)
 
 
 class Listing(bodies.View):
-    limit: int = Field(DEFAULT_POOL, ge=0, le=MAX_PAGE)
+    limit: int = Field(POOL, ge=0, le=MAX_PAGE)
     offset: int = Field(0, ge=0)
 
 
@@ -46,7 +45,7 @@ def search(api: MemoryApi, body: bodies.Search) -> Json:
     now = _now(api, body.now)
     options: Json = body.given() | {"now": to_datetime(now)}
     top = api.search(**options)
-    options |= {"k": max(body.k, DEFAULT_POOL), "rerank": False}
+    options |= {"k": max(body.k, POOL), "rerank": False}
     pool = api.search(**options)
     returned, unreranked = set(map(_key, top)), set(map(_key, pool[: body.k]))
     query = _read_keywords(api, body, now)

@@ -18,10 +18,10 @@ from retrieval.agent.recent import recent_memories
 from retrieval.agent.subjects import find_subject
 from retrieval.api import MemoryApi, SearchOptions, choose_scope, choose_scopes
 from retrieval.context.builder import build_context
-from retrieval.context.prompt import Excerpt, Prompt
+from retrieval.context.prompt import Prompt
 from retrieval.errors import RetrievalError
 from retrieval.memory import Memory
-from retrieval.results import Results
+from retrieval.results import Excerpt
 from retrieval.validation import suggest
 
 _LONGEST_ERROR = 500
@@ -161,19 +161,11 @@ def build_server(
         if where := _filter(tags, since, until):
             # The filter has said what is wanted, so what passes it is shown however it matches.
             options |= {"where": where, "min_relevance": 0}
-        searches: list[Results] = []
-
-        def search(*arguments: Any, **named: Any) -> Results:
-            searches.append(retriever.search(*arguments, **named))
-            return searches[-1]
-
         with _told_to_the_model():
             # No access is counted, because hosts are told that this tool changes nothing.
-            found = build_context(
-                retriever, query, budget, len, options, limit=limit, search=search
-            )
-        answer = found.text or "Nothing relevant is remembered."
-        return f"{answer}\n{_BY_KEYWORDS}" if any(one.degraded for one in searches) else answer
+            text, _, search = build_context(retriever, query, budget, len, options, limit=limit)
+        answer = text or "Nothing relevant is remembered."
+        return f"{answer}\n{_BY_KEYWORDS}" if search is not None and search.degraded else answer
 
     @tool()
     def recent(limit: Annotated[int, _Limit] = 10, tags: _WithTags = None) -> str:

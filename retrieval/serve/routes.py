@@ -12,7 +12,8 @@ from retrieval.context.builder import build_context
 from retrieval.errors import UnknownMemoryError
 from retrieval.memory import Memory
 from retrieval.query.messages import read_conversation
-from retrieval.results import Explanation, Results
+from retrieval.rank.classic import ClassicBlend
+from retrieval.results import Explanation
 from retrieval.serve import bodies, inspection
 from retrieval.serve.answers import as_json
 from retrieval.serve.lanes import Lane
@@ -42,13 +43,10 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
     router = APIRouter(prefix="/v1", responses=_REFUSALS, dependencies=[bearer])
     reading, writing = Lane(_THREADS), Lane(_THREADS)
 
-    def counted(*arguments: Any, **options: Any) -> Results:
-        return metrics.searched(retriever.search(*arguments, **options))
-
     def route(answer: type | None, *, writes: bool = False) -> Callable[[_Call], None]:
         """Every route with a scope goes through here, so that none can forget to check it.
 
-        One without an `answer` serves only the inspector. It may change, so OpenAPI omits it.
+        One without an `answer` is for the inspector or our client alone, so OpenAPI omits it.
         """
 
         def register(call: _Call) -> None:
@@ -196,12 +194,25 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
         """Dated lines for a prompt, within a budget of characters."""
         options: Any = body.given()
         query, budget = options.pop("query"), options.pop("budget", body.budget)
-        return {"text": build_context(retriever, query, budget, len, options, search=counted).text}
+        text, _, search = build_context(retriever, query, budget, len, options)
+        if search is not None:
+            metrics.searched(search)
+        return {"text": text}
+
+    @route(None)
+    def findings(body: bodies.Findings) -> object:
+        """For a client that lays a prompt out itself."""
+        options: Any = body.given()
+        query, k, blend = options.pop("query"), options.pop("k", body.k), options.pop("blend", None)
+        found = retriever._findings(query, k, blend and ClassicBlend(**blend), options)
+        if found.search is not None:
+            metrics.searched(found.search)
+        return found._asdict()
 
     @route(bodies.Found)
     def search(body: bodies.Search) -> object:
         """The k best memories. The order of the hits is the ranking."""
-        return counted(**body.given())
+        return metrics.searched(retriever.search(**body.given()))
 
     @route(bodies.ManyFound)
     def search_many(body: bodies.SearchMany) -> object:

@@ -40,6 +40,8 @@ class ScopeReader:
         self.next_serial: int = row[3] if row else 0
         self.generation: int = row[5] if row else 0
         self.dimensions: int | None = row[6] if row else None
+        self.accesses: int | None = row[7] if row else 0
+        """It changes whenever an access count does. None in a format that does not say."""
         self.is_sound = not row or db.format < 3 or checksum_of(*row[:4]) == row[4]
         if not self.is_sound:
             self._recover(row)
@@ -283,5 +285,6 @@ def select_state(format: int) -> str:
     return (
         f"SELECT scope, {instance}, revision, next_serial, {checksum}, "
         "(SELECT generation FROM embedders WHERE active = 1), "
-        "(SELECT dimensions FROM embedders WHERE active = 1), name FROM scopes WHERE scope = ?"
+        "(SELECT dimensions FROM embedders WHERE active = 1), "
+        f"{column_in(format, 'accesses')}, name FROM scopes WHERE scope = ?"
     )

@@ -60,6 +60,8 @@ TABLES = {
             "revision": _NUMBER,
             "next_serial": _NUMBER,
             "checksum": _NUMBER,
+            # Counting an access makes no revision. It raises this instead.
+            "accesses": f"{_NUMBER} DEFAULT 0",
         },
         "scope",
     ),
@@ -199,6 +201,7 @@ _IN_FORMAT_2 = {
     "id_key": "id",
     "supersedes_key": "supersedes",
     "scopes.checksum": "NULL",
+    "accesses": "NULL",
     "snapshots.checksum": "NULL",
 }
 

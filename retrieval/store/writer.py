@@ -132,6 +132,7 @@ class ScopeWriter(ScopeReader):
                     "WHERE scope = ? AND serial = ?",
                     [max(count, stored.access_count), last, self.key, stored.serial],
                 )
+        _note_accesses(self)
         times = ((name, one.superseded_at) for name, one in histories.items())
         self._restate((), [(name, since) for name, since in times if since is not None])
 
@@ -234,12 +235,19 @@ class ScopeWriter(ScopeReader):
 
 
 def count_access(scope: ScopeReader, ids: Iterable[str], now: int) -> None:
-    """No index holds these columns, so the scope's revision stays as it is."""
+    """No ranking reads these columns, so the scope's revision stays as it is."""
+    _note_accesses(scope)
     scope.db.executemany(
         "UPDATE memories SET access_count = access_count + 1, last_accessed = ? "
         f"WHERE scope = ? AND serial = (SELECT serial FROM {scope.db.whole('memories')} "
         "WHERE scope = ? AND id_key = ? AND id = ? LIMIT 1)",
         ((now, scope.key, scope.key, rows.name_key(name), name) for name in ids),
+    )
+
+
+def _note_accesses(scope: ScopeReader) -> None:
+    scope.db.executemany(
+        "UPDATE scopes SET accesses = accesses + 1 WHERE scope = ?", [(scope.key,)]
     )
 
 

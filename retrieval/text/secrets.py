@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-_MASK = "[secret]"
+MASK = "[secret]"
 _MOST_PASSES = 4
 
 # The patterns are compiled on first use, because most texts need few of them.
@@ -96,7 +96,7 @@ def _masked_once(text: str) -> str:
             for found in filter(is_secret, _compiled(pattern).finditer(text)):
                 edges += found.span("value")
             kept = zip(edges[::2], [*edges[1::2], len(text)], strict=True)
-            text = _MASK.join(text[start:end] for start, end in kept)
+            text = MASK.join(text[start:end] for start, end in kept)
     return text
 
 

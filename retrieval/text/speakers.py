@@ -1,8 +1,8 @@
 """Who is in a scope, who a query asks about, and who a memory speaks of."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
@@ -53,39 +53,24 @@ def subject_bits(text: str) -> int:
     return bits
 
 
-class Cast:
-    """A scope's speakers, ready to be looked for in queries.
+class Speakers:
+    """A scope's speakers, ready to be looked for in queries. It never changes."""
 
-    One thread may look while another changes it, and at worst sees it as it was a moment ago.
-    """
-
-    def __init__(self) -> None:
-        self.version = 0
-        """Rises whenever a speaker comes or goes."""
-        self._memories: Counter[str] = Counter()
-        self._by_opening: dict[str, frozenset[str]] = {}
+    def __init__(self, by_opening: Mapping[str, frozenset[str]] | None = None) -> None:
+        self.by_opening = by_opening or {}
         """The speakers whose names start with each word, or with each pair of ideographs."""
 
     @property
     def nbytes(self) -> int:
-        return _BYTES_A_SPEAKER * len(self._memories)
+        return _BYTES_A_SPEAKER * len(self.by_opening)
 
-    def count(self, changes: Iterable[tuple[str, int]]) -> None:
-        """Each speaker has gained this many memories, or lost them if it is negative."""
-        for name, change in changes:
-            was_present = name in self._memories
-            self._memories[name] += change
-            if not self._memories[name]:
-                del self._memories[name]
-            if was_present != (name in self._memories) and (opening := _opening(name)):
-                self._by_opening[opening] = self._by_opening.get(opening, frozenset()) ^ {name}
-                self.version += 1
-
-    def opening_with(self, opening: str) -> frozenset[str]:
-        return self._by_opening.get(opening, frozenset())
-
-    def opens_any(self, openings: Iterable[str]) -> bool:
-        return any(map(self._by_opening.get, openings))
+    def toggling(self, names: Iterable[str]) -> "Speakers":
+        """With those of the names that it lacks, and without those that it has."""
+        by_opening = dict(self.by_opening)
+        for name in names:
+            if opening := _opening(name):
+                by_opening[opening] = by_opening.get(opening, frozenset()) ^ {name}
+        return Speakers(by_opening)
 
 
 def _opening(name: str) -> str | None:
@@ -98,27 +83,27 @@ def _opening(name: str) -> str | None:
     return words[0] if words and words[0] not in ("i", "a") else None
 
 
-def find_names(text: str, casts: Sequence[Cast]) -> list[Named]:
+def find_names(text: str, known: Sequence[Speakers]) -> list[Named]:
     """The speakers of any of these scopes that `text` names, in its order."""
     if text.isascii():
-        return _find_spaced(text, _WORD.findall(text.lower()), casts)
+        return _find_spaced(text, _WORD.findall(text.lower()), known)
     found = [
         Named(at, at + len(name), frozenset([name]), False)
         for run in _IDEOGRAPHS.finditer(text)
         for at in range(run.start(), run.end() - 1)
-        for name in _speakers(text[at : at + 2], casts)
+        for name in _speakers(text[at : at + 2], known)
         if text.startswith(name, at)
     ]
     words = ["" if _IDEOGRAPHS.fullmatch(word) else fold(word) for word in _WORD.findall(text)]
-    return sorted([*found, *_find_spaced(text, words, casts)], key=lambda one: (one.at, one.to))
+    return sorted([*found, *_find_spaced(text, words, known)], key=lambda one: (one.at, one.to))
 
 
-def _speakers(opening: str, casts: Sequence[Cast]) -> set[str]:
-    return {name for cast in casts for name in cast.opening_with(opening)}
+def _speakers(opening: str, known: Sequence[Speakers]) -> set[str]:
+    return {name for one in known for name in one.by_opening.get(opening, ())}
 
 
-def _find_spaced(text: str, words: list[str], casts: Sequence[Cast]) -> list[Named]:
-    if not any(cast.opens_any(words) for cast in casts):
+def _find_spaced(text: str, words: list[str], known: Sequence[Speakers]) -> list[Named]:
+    if not any(any(map(one.by_opening.get, words)) for one in known):
         return []
     matches = list(_WORD.finditer(text))
     found: list[Named] = []
@@ -128,7 +113,7 @@ def _find_spaced(text: str, words: list[str], casts: Sequence[Cast]) -> list[Nam
             continue
         # By how many of the query's words they match. The longest match wins.
         fitting: dict[int, set[str]] = defaultdict(set)
-        for name in _speakers(word, casts):
+        for name in _speakers(word, known):
             own = _WORD.findall(fold(name))
             if words[at : at + len(own)] == own:
                 fitting[len(own)].add(name)

@@ -69,9 +69,13 @@ def read_traits(text: str) -> Traits:
     present = set(_WORD.findall(fold(text[:READ_CHARACTERS])))
     return Traits(
         first_person=not present.isdisjoint(_FIRST_PERSON),
-        asks="?" in fold(text[-120:]),
+        asks=asks(text),
         has_time=not present.isdisjoint(_TIME_WORDS),
     )
+
+
+def asks(text: str) -> bool:
+    return "?" in fold(text[-120:])
 
 
 def is_small_talk(text: str) -> bool:

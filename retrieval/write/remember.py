@@ -7,11 +7,11 @@ from datetime import tzinfo
 from typing import Any
 
 from retrieval.index.filters import may_say
+from retrieval.index.view import View
 from retrieval.instants import BEGINNING, current_instant, parse_period
 from retrieval.memory import Record
 from retrieval.open_store import OpenStore
 from retrieval.store.reader import ScopeReader
-from retrieval.store.retries import retried
 from retrieval.text.sameness import plain_text
 from retrieval.validation import check_fields
 from retrieval.write.entries import Entry, new_entry, new_id
@@ -50,13 +50,12 @@ class Known:
     ) -> None:
         """`period` is what the caller meant by the entries' timestamp, such as a whole day."""
 
-        @retried
-        def look() -> tuple[list[str], object, int, int]:
-            with store.indexes.current(name) as (index, scope):
-                rows = index.matching(may_say(one.record.text for one in entries), scope)
-                return index.ids.of(rows.nonzero()[0]), scope.lineage, scope.revision, index.span[1]
+        def look(view: View) -> tuple[list[str], object, int, int]:
+            [index] = view.snapshots
+            rows = view.matching(may_say(one.record.text for one in entries)).nonzero()[0]
+            return view.ids(rows), index.lineage, index.revision, index.span[1]
 
-        self._ids, self._lineage, self._revision, self._latest = look()
+        self._ids, self._lineage, self._revision, self._latest = store.indexes.read([name], look)
         self._zone, self._period = store.zone, period
 
     def merge(

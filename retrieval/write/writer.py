@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from retrieval.errors import EmbedderError, StoreError, UnknownMemoryError
-from retrieval.index import snapshots
+from retrieval.index import saved
 from retrieval.instants import current_instant
 from retrieval.memory import Stored
 from retrieval.open_store import OpenStore
@@ -113,8 +113,8 @@ class Writer:
         """Save the snapshots that are missing, as after an upgrade or a crash."""
         with self._database.reading() as db:
             scope = ScopeReader(db, name)
-            due = snapshots.due(scope, self._zone, snapshots.blocks_of(range(scope.next_serial)))
-        snapshots.save(self._database, name, self._zone, due)
+            due = saved.due(scope, self._zone, saved.blocks_of(range(scope.next_serial)))
+        saved.save(self._database, name, self._zone, due)
 
     @retried
     def save_weights(self, weights: str) -> None:
@@ -171,19 +171,21 @@ class Writer:
             writer.has_long_text
             or new.start % _CHECK_SNAPSHOTS_EVERY + len(new) >= _CHECK_SNAPSHOTS_EVERY
         ):
-            blocks.update(snapshots.blocks_of(new))
-        return snapshots.due(writer, self._zone, sorted(blocks))
+            blocks.update(saved.blocks_of(new))
+        return saved.due(writer, self._zone, sorted(blocks))
 
     def _tidy(self, due: Mapping[ScopeWriter, list[int]]) -> None:
         """After a commit: leave nothing of what it erased, and save the snapshots that are due.
 
         The write has been made, so neither step raises if the store fails.
         """
-        if any(writer.erased_something for writer in due):
+        if erased := [writer.name for writer in due if writer.erased_something]:
+            for name in erased:
+                self._indexes.forget_texts(name)
             self._database.scrub()
             self._embedder.forget_queries()
         for writer, blocks in due.items():
-            snapshots.save(self._database, writer.name, self._zone, blocks, writer.dropped)
+            saved.save(self._database, writer.name, self._zone, blocks, writer.dropped)
 
 
 def _changes(scope: ScopeReader, entries: Sequence[Entry]) -> tuple[list[Entry], dict[str, Stored]]:

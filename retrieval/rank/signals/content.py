@@ -6,14 +6,14 @@ from retrieval.memory import MEMORY_TYPES
 from retrieval.rank.features import Features, Signals
 
 # A long memory has more chances to match. Uncapped, the correction would bury a book.
-_MOST_PASSAGES = 4
+_BY_PASSAGES = np.log([1, 1, 2, 3, 4])
 # A type that was only estimated from cue words counts for this share of a given one.
 _ESTIMATED = 0.3
 
 
 def signals(features: Features) -> Signals:
     cues, columns, settled = features.query.cues, features.columns, features.settled
-    yield "passages", np.log(np.minimum(columns["passages"], _MOST_PASSAGES)) * settled
+    yield "passages", _BY_PASSAGES.take(columns["passages"], mode="clip") * settled
     # In a conversation, facts are told in the first person, and seldom in a question.
     tells = columns["first_person"] - 0.8 * columns["asks"]
     yield "statement", tells * features.in_session * settled

@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from retrieval.arrays import Array, pooled
+from retrieval.arrays import Array
 from retrieval.rank.features import Features, Signals
 from retrieval.text.speakers import name_bits
 
@@ -23,9 +23,8 @@ def signals(features: Features) -> Signals:
     # A reply is about whatever it replies to, so that turn counts a second time.
     yield "nearby", nearby + features.replies * np.maximum(match[1] - match[2], 0)
 
-    # What is said on one day tends to be about the same things, in one session or in many. The
-    # undated have day 0, which is no group.
-    best, day_terms = pooled(features.columns["day"], match[2], terms[2])
+    # What is said on one day tends to be about the same things, in one session or in many.
+    best, day_terms = _by_day(features.columns["day"], match[2], terms[2])
     yield "same_day", best - match[2] + 4 * (features.coverage.take(day_terms) - own_coverage)
 
     if features.by_named_speaker is not None:
@@ -33,6 +32,17 @@ def signals(features: Features) -> Signals:
     if np.count_nonzero(by_assistant := features.columns["by_assistant"]):
         yield "assistant_wanted", by_assistant * _assistant_wanted(features, by_assistant)
         yield "by_assistant", by_assistant * features.settled
+
+
+def _by_day(days: Array, match: Array, terms: Array) -> tuple[Array, Array]:
+    """For each candidate, the best match of its day, and all the terms that its day has."""
+    # Days become numbers below twice the count. The undated have day 0, and are each alone.
+    own = np.arange(len(days), 2 * len(days))
+    groups = np.where(days, np.sort(days).searchsorted(days), own)
+    best, union = np.full(2 * len(days), -np.inf, match.dtype), np.zeros(2 * len(days), terms.dtype)
+    np.maximum.at(best, groups, match)
+    np.bitwise_or.at(union, groups, terms)
+    return best[groups], union[groups]
 
 
 def _about_named(features: Features, by_named: Array) -> Array:

@@ -43,7 +43,7 @@ def migrate(db: SqliteConnection, format: int) -> None:
     for name in TABLES:
         if not db.rows("SELECT 1 FROM sqlite_master WHERE name = ?", [name]):
             _create_table(db, name)
-    db.execute("INSERT INTO scopes SELECT *, 0 FROM old_scopes")
+    db.execute("INSERT INTO scopes SELECT *, 0, 0 FROM old_scopes")
     source = "old_memories"
     if format == 1:
         first = f"SELECT rowid FROM old_vectors ORDER BY rowid LIMIT {_MOVED_AT_ONCE}"

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 
 from retrieval.context.thresholds import SHORT_TURN_CHARACTERS
-from retrieval.memory import Memory
-from retrieval.query.messages import Message, QueryLike
+from retrieval.memory import Memory, Record
+from retrieval.query.messages import Conversation, Message
 from retrieval.text.terms import terms
-from retrieval.text.traits import is_small_talk, read_traits
+from retrieval.text.traits import asks, is_small_talk, read_traits
 
 _ASSENT = re.compile(
     r"\W*(yes|yeah|yep|yup|sure|ok|okay|alright|please|go ahead|do it|sounds (good|great))\b",
@@ -18,26 +18,23 @@ _LONGEST_BARE_TURN = 100
 _FAREWELL = re.compile(r"\b(bye|goodbye|later|night)\b|^\W*ok(ay)?\W+thank", re.IGNORECASE)
 
 
-def what_to_search(query: QueryLike, turn: str, recent: Sequence[Message]) -> QueryLike | None:
+def what_to_search(asked: Conversation, recent: Sequence[Message]) -> Conversation | None:
     """None for small talk. A turn with no subject of its own takes that of the one before it."""
+    turn = asked.turn
     if len(recent) < 2 or _has_subject(turn):
-        return None if is_small_talk(turn) else query
-    accepts = _ASSENT.match(turn) and not _FAREWELL.search(turn) and _asks(recent[1].text)
+        return None if is_small_talk(turn) else asked
+    accepts = _ASSENT.match(turn) and not _FAREWELL.search(turn) and asks(recent[1].text)
     if is_small_talk(turn) and not accepts:
         return None
-    return [{"role": role, "content": text} for role, text in reversed(recent[1:])]
+    return Conversation(asked.earlier[0], asked.earlier[1:])
 
 
-def belong_together(first: Memory, second: Memory) -> bool:
+def belong_together(first: Memory | Record, second: Memory | Record) -> bool:
     """Whether `second`, the next turn in a session, is a reply that needs `first` beside it."""
     if first.speaker and first.speaker == second.speaker:
         return False
     is_brief = len(second.text) <= SHORT_TURN_CHARACTERS and not is_small_talk(second.text)
-    return _asks(first.text) or bool(is_brief and second.speaker and not _asks(second.text))
-
-
-def _asks(text: str) -> bool:
-    return read_traits(text[-200:]).asks
+    return asks(first.text) or bool(is_brief and second.speaker and not asks(second.text))
 
 
 def _has_subject(turn: str) -> bool:

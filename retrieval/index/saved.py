@@ -1,6 +1,6 @@
 """Save and load a scope's analysis, so that opening the scope need not analyse it again.
 
-There is one snapshot for each block of 4,096 serials.
+It is saved in blocks of 4,096 serials. The store calls each a snapshot of its block.
 """
 
 import logging
