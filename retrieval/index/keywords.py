@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -87,8 +88,8 @@ class Keywords:
         if view.live < view.size:
             live = view.columns["alive"][rows].nonzero()[0]
             terms, rows, frequencies = terms[live], rows[live], frequencies[live]
-        ends = terms.searchsorted(np.arange(len(words) + 1))
-        return Found(terms, rows, frequencies), (ends[1:] - ends[:-1]).tolist()
+        ends = terms.searchsorted(np.arange(len(words) + 1)).tolist()
+        return Found(terms, rows, frequencies), [end - start for start, end in pairwise(ends)]
 
     def _suggestions(self, terms: Sequence[str], counts: list[int]) -> dict[str, dict[str, int]]:
         """For each term that may be a slip, the words that resemble it, with their edits."""

@@ -19,6 +19,7 @@ from retrieval.index.saved import load_segments
 from retrieval.index.segment import Segment
 from retrieval.index.vocabulary import Vocabulary
 from retrieval.instants import BEGINNING, NEVER
+from retrieval.memory import Record
 from retrieval.store.reader import ScopeReader
 from retrieval.text.speakers import Speakers
 
@@ -59,7 +60,7 @@ class Snapshot:
         self.span = (NEVER, BEGINNING)
         """No memory's timestamp is earlier than the first of these, or later than the second."""
         self.speaker, self._session = CodedColumn(), CodedColumn()
-        self.speakers, self._spoken = Speakers(), np.zeros(0, np.intp)
+        self.speakers, self._spoken = Speakers(), np.zeros(0)
         self.postings, self.vocabulary = Postings(), Vocabulary()
         self.tokens, self.memories = KeptTokens(room), KeptMemories(room)
         self.vectors: SmallVectors | LargeVectors | None = None
@@ -111,16 +112,16 @@ class Snapshot:
             return None
         new, outdated = copy(self), scope.deleted_since(self.revision)
         new.revision, new._next_serial = scope.revision, scope.next_serial
-        filters = self.filters
+        records: list[Record] = []
         for page in scope.written_since(self.revision):
             new._append(Segment.of(page, self._zone))
-            filters = filters.extended(new.columns, new._resident(), [one.record for one in page])
+            records += [stored.record for stored in page]
             outdated += [stored.serial for stored in page if stored.serial < self._next_serial]
         added, dead = np.arange(self.size, new.size), self.rows_of(outdated)
         new._settle(added, dead)
         if new.is_large != self.is_large or new.size > 64 + 1.5 * new.live:
             return None
-        new.filters = filters.extended(new.columns, new._resident(), [])
+        new.filters = self.filters.extended(new.columns, new._resident(), records)
         new.vectors = self.vectors and self.vectors.changed(scope, new.columns, added, dead)
         return None if self.vectors and not new.vectors else new
 
@@ -186,18 +187,17 @@ class Snapshot:
             columns["alive"] = copied(columns["alive"])
             columns["alive"][dead] = False
             self.memories.drop()
-        spoken = np.zeros(len(self.speaker.values), np.intp)
-        spoken[: len(self._spoken)] = self._spoken
-        had_spoken = spoken > 0
-        for rows, sign in ((added, 1), (dead, -1)):
-            self.live += sign * len(rows)
-            self.live_passages += sign * int(columns["passages"][rows].sum())
-            self.live_length += sign * int(columns["length"][rows].sum(dtype=np.int64))
-            np.add.at(spoken, self.speaker.codes[rows], sign)
-        self._spoken = spoken
-        if changed := [at for at in (had_spoken != (spoken > 0)).nonzero()[0] if at != MISSING]:
-            self.speakers = self.speakers.toggling(self.speaker.values[at] for at in changed)
-        sessions = distinct(self._session.codes[np.concatenate([added, dead])])
+        rows, signs = np.concatenate([added, dead]), np.repeat([1, -1], [len(added), len(dead)])
+        self.live += len(added) - len(dead)
+        self.live_passages += int(signs @ columns["passages"][rows])
+        self.live_length += int(signs @ columns["length"][rows])
+        spoken = np.bincount(self.speaker.codes[rows], signs, len(self.speaker.values))
+        before = np.append(self._spoken, np.zeros(len(spoken) - len(self._spoken)))
+        self._spoken = before + spoken
+        changed = ((before > 0) != (self._spoken > 0)).nonzero()[0].tolist()
+        if names := [self.speaker.values[code] for code in changed if code != MISSING]:
+            self.speakers = self.speakers.toggling(names)
+        sessions = distinct(self._session.codes[rows])
         if len(sessions := sessions[sessions != MISSING]):
             self._link(self._session.having(sessions), self.size - len(added))
 
