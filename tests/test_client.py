@@ -14,7 +14,15 @@ from stores import overwrite
 from support import NOW, UNRELATED, WordEmbedder, chat, free_port, ids, served, texts, utc
 
 from rerank import RerankSettings
-from retrieval import AgentMemory, EmbedderError, Memory, Retriever, StoreError, connect
+from retrieval import (
+    AgentMemory,
+    ClassicBlend,
+    EmbedderError,
+    Memory,
+    Retriever,
+    StoreError,
+    connect,
+)
 from retrieval.client.connection import Connection
 from retrieval.integrations.langchain import MemsiftVectorStore
 from retrieval.integrations.langgraph import MemsiftStore
@@ -327,3 +335,19 @@ def test_a_write_whose_answer_is_lost_is_not_sent_again(failure):
 def test_a_read_whose_connection_breaks_is_sent_again():
     with unreliable("hang-up") as (client, taken):
         assert texts(client.visible("a")) == [] and len(taken) == 2
+
+
+@pytest.mark.parametrize("blend", [None, ClassicBlend(recency=5)])
+async def test_a_prompt_that_is_laid_out_here_takes_one_read(server, monkeypatch, blend):
+    local, client, _ = server
+    query, routes, read = chat("hello", "Hi!", "which kettle is red?"), [], Connection.read
+    monkeypatch.setattr(Connection, "read", lambda *given: routes.append(given[1]) or read(*given))
+    here, there = [
+        await AgentMemory(api, blend=blend).context(
+            query, 99, measure=lambda t: t.count(" "), now=NOW
+        )
+        for api in (local, client)
+    ]
+    assert "kettle" in here and there == here
+    # The second read is that of working memory.
+    assert routes == ["findings", "visible"]
