@@ -1,8 +1,9 @@
-"""What every caller agrees on: the calls on memories, and the options of a search."""
+"""What every caller agrees on: the options of the calls on memories, and how they are read."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, Protocol, TypedDict, Unpack, cast, get_args, runtime_checkable
+from typing import Any, Literal, Self, TypedDict, cast, get_args
 from zoneinfo import ZoneInfo
 
 from rerank import RerankSettings
@@ -10,7 +11,7 @@ from retrieval.instants import TimeLike
 from retrieval.memory import Memory
 from retrieval.query.messages import QueryLike
 from retrieval.rank.classic import ClassicBlend
-from retrieval.results import Explanation, Findings, Neighbours, Remembered, Results
+from retrieval.results import Findings
 from retrieval.validation import check_name, suggest
 
 Mode = Literal["memory", "rrf", "dense", "lexical"]
@@ -52,111 +53,51 @@ class TurnFields(TypedDict, total=False):
     expires_at: TimeLike | None
 
 
-@runtime_checkable
-class MemoryApi(Protocol):
-    """All that a caller may do with memories. `Retriever` implements and documents each call.
+class Handle(ABC):
+    """What a Retriever and a client have in common, besides the calls that both offer."""
 
-    The agent layer, the servers and the integrations use nothing else, so another implementation
-    can stand in for a Retriever.
-    """
+    _scope: str | None
+    _zone: ZoneInfo
+    _read_only: bool
+    _mask_secrets: bool
 
     @property
-    def scope(self) -> str | None: ...
+    def scope(self) -> str | None:
+        """The scope of calls that name none."""
+        return self._scope
+
     @property
-    def timezone(self) -> ZoneInfo: ...
+    def timezone(self) -> ZoneInfo:
+        """The zone of naive times and of "yesterday"."""
+        return self._zone
+
     @property
-    def read_only(self) -> bool: ...
+    def read_only(self) -> bool:
+        """Whether every write is refused."""
+        return self._read_only
+
     @property
-    def mask_secrets(self) -> bool: ...
+    def mask_secrets(self) -> bool:
+        """Whether credentials in turns are replaced with "[secret]"."""
+        return self._mask_secrets
 
-    def add(self, text: str, *, scope: str | None = None, **fields: Any) -> str: ...
-    def add_many(self, items: Iterable[Item], *, scope: str | None = None) -> list[str]: ...
-    def update(self, id: str, *, scope: str | None = None, **fields: Any) -> Memory: ...
-    def record_access(self, ids: str | Iterable[str], *, scope: str | None = None) -> None: ...
-    def delete(
-        self,
-        ids: str | Iterable[str],
-        *,
-        scope: str | None = None,
-        exchange: bool = False,
-        keep_derived: bool = False,
-    ) -> int: ...
-    def delete_where(
-        self,
-        where: Where,
-        *,
-        scope: str | None = None,
-        exchange: bool = False,
-        keep_derived: bool = False,
-    ) -> int: ...
-    def erase(self, scope: str) -> int: ...
-    def remember(self, text: str, *, scope: str | None = None, **fields: Any) -> Remembered: ...
-    def observe(
-        self,
-        messages: Sequence[Any],
-        *,
-        session: str,
-        scope: str | None = None,
-        facts: Iterable[Item] = (),
-        **fields: Unpack[TurnFields],
-    ) -> list[str]: ...
-    def new_turns(
-        self,
-        messages: Sequence[Any],
-        *,
-        session: str,
-        scope: str | None = None,
-        **fields: Unpack[TurnFields],
-    ) -> list[Memory]: ...
-
-    def get(self, id: str, *, scope: str | None = None) -> Memory | None: ...
-    def visible(self, ids: str | Iterable[str], *, scope: str | None = None) -> list[Memory]: ...
-    def history(self, id: str, *, scope: str | None = None) -> list[Memory]: ...
-    def exchanges(self, ids: str | Iterable[str], *, scope: str | None = None) -> list[Memory]: ...
-    def count(self, where: Where = None, *, scope: str | None = None) -> int: ...
-    def scopes(self, *, prefix: str = "") -> list[str]: ...
-    def pins(self, **options: Unpack[ViewOptions]) -> list[Memory]: ...
-    def neighbours(
-        self, ids: str | Iterable[str], **options: Unpack[ViewOptions]
-    ) -> dict[str, Neighbours]: ...
-    def memories(
-        self,
-        where: Where = None,
-        limit: int | None = None,
-        offset: int = 0,
-        *,
-        scope: str | None = None,
-        newest_first: bool = False,
-    ) -> list[Memory]: ...
-
-    def search(
-        self, query: QueryLike, k: int = 10, **options: Unpack[SearchOptions]
-    ) -> Results: ...
-    def search_many(
-        self, queries: Iterable[QueryLike], k: int = 10, **options: Unpack[SearchOptions]
-    ) -> list[Results]: ...
-    def explain(
-        self, query: QueryLike, id: str, k: int = 10, **options: Unpack[SearchOptions]
-    ) -> Explanation: ...
-    def context(
-        self,
-        query: QueryLike,
-        budget: int = 2000,
-        measure: Callable[[str], int] = len,
-        **options: Unpack[SearchOptions],
-    ) -> str: ...
-    def related(self, id: str, k: int = 5, **options: Unpack[SearchOptions]) -> Results: ...
-    def clusters(
-        self, *, exclude: Iterable[str] = (), scope: str | None = None
-    ) -> list[list[Memory]]: ...
-
-    def warmup(self, *, scope: str | None = None) -> None: ...
+    @abstractmethod
     def close(self) -> None: ...
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @abstractmethod
     def _findings(
         self, query: QueryLike, k: int, blend: ClassicBlend | None, options: SearchOptions
     ) -> Findings:
-        """What `build_context` lays out. It is no part of the public API, and may change."""
+        """What `build_context` lays out."""
+
+    def _in(self, scope: str | None) -> str:
+        return choose_scope(scope, self._scope)
 
 
 def check_options(options: Mapping[str, object], known: type, call: str) -> None:

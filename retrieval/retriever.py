@@ -3,12 +3,12 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, Self, Unpack, cast
-from zoneinfo import ZoneInfo
+from typing import Any, Unpack, cast
 
 from rerank import RerankSettings
 from retrieval import read
 from retrieval.api import (
+    Handle,
     Item,
     Mode,
     SearchOptions,
@@ -16,7 +16,6 @@ from retrieval.api import (
     ViewOptions,
     Where,
     check_view,
-    choose_scope,
     choose_scopes,
 )
 from retrieval.context.builder import build_context
@@ -51,7 +50,7 @@ from retrieval.write.remember import remember
 from retrieval.write.writer import Writer
 
 
-class Retriever:
+class Retriever(Handle):
     """Stores memories and finds the ones that answer a query. Safe to share between threads.
 
     memories: a corpus to load. Loading it again adds nothing, and a missing time stays unknown.
@@ -88,7 +87,7 @@ class Retriever:
         on_embedder_error: OnError = "raise",
         mask_secrets: bool = True,
     ) -> None:
-        self._masks = check_flag(mask_secrets, "mask_secrets")
+        self._mask_secrets = check_flag(mask_secrets, "mask_secrets")
         self._scope = None if scope is None else check_name(scope, "scope")
         self._rerank = RerankChoice(rerank)
         self._store = OpenStore(
@@ -102,6 +101,7 @@ class Retriever:
             threads=threads,
             on_embedder_error=on_embedder_error,
         )
+        self._zone, self._read_only = self._store.zone, self._store.read_only
         try:
             if memories is not None:
                 entries = read_items(memories, None, self._scope, self.timezone, now=None)
@@ -109,26 +109,6 @@ class Retriever:
         except BaseException:
             self.close()
             raise
-
-    @property
-    def scope(self) -> str | None:
-        """The scope of calls that name none."""
-        return self._scope
-
-    @property
-    def timezone(self) -> ZoneInfo:
-        """The zone of naive times and of "yesterday"."""
-        return self._store.zone
-
-    @property
-    def read_only(self) -> bool:
-        """Whether every write is refused."""
-        return self._store.read_only
-
-    @property
-    def mask_secrets(self) -> bool:
-        """Whether credentials in turns are replaced with "[secret]"."""
-        return self._masks
 
     def add(self, text: str, *, scope: str | None = None, **fields: Any) -> str:
         """Store one memory with any of Memory's fields, durably, and return its id.
@@ -159,7 +139,7 @@ class Retriever:
         """
         own = self._in(scope)
         name, is_new = remember(self._store, own, fields | {"text": text})
-        return Remembered(name, is_new, hints_for(self, name, own))
+        return Remembered(name, is_new, hints_for(partial(self.related, name, scope=own)))
 
     def observe(
         self,
@@ -400,24 +380,17 @@ class Retriever:
         """Release the store. Closing twice is harmless."""
         self._store.close()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def _findings(
         self, query: QueryLike, k: int, blend: ClassicBlend | None, options: SearchOptions
     ) -> Findings:
-        return find(self._store, query, self._request(k, options), self._masks, blend)
-
-    def _in(self, scope: str | None) -> str:
-        return choose_scope(scope, self._scope)
+        return find(self._store, query, self._request(k, options), self._mask_secrets, blend)
 
     def _observation(
         self, messages: Sequence[Any], session: str, scope: str | None, fields: TurnFields
     ) -> Observation:
-        return Observation(self._store, self._in(scope), messages, session, fields, self._masks)
+        return Observation(
+            self._store, self._in(scope), messages, session, fields, self._mask_secrets
+        )
 
     def _request(self, k: int, options: SearchOptions) -> Request:
         scopes = choose_scopes(options.get("scope"), self._scope)
@@ -428,7 +401,7 @@ class Retriever:
 def store_of(retriever: Retriever) -> OpenStore:
     """The store under a Retriever, for import, export and the benchmark.
 
-    They work on whole stores, below the calls of `MemoryApi`.
+    They work on whole stores, below the calls on memories.
     """
     if not isinstance(retriever, Retriever):
         raise TypeError(f"This needs a Retriever, not {type(retriever).__name__}.")

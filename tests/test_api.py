@@ -6,7 +6,7 @@ import re
 import pytest
 
 from retrieval import Retriever
-from retrieval.api import MemoryApi, SearchOptions
+from retrieval.api import SearchOptions
 from retrieval.cli.search import context_command, explain_command, search_command
 from retrieval.client.client import Client
 from retrieval.serve import bodies
@@ -40,20 +40,26 @@ def test_commands_have_a_flag_for_each_declared_option(command):
     assert {one.name for one in command.params} - others == OPTIONS
 
 
-def test_a_retriever_adds_only_whole_store_work_to_the_protocol():
-    def public(kind):
-        return {name for name in vars(kind) if not name.startswith("_")}
+def calls(kind):
+    return {name: one for name, one in vars(kind).items() if not name.startswith("_")}
 
-    assert isinstance(Retriever(embedder=False), MemoryApi)
-    assert public(Retriever) - public(MemoryApi) == {"reembed"}
-    assert public(Client) == public(MemoryApi)
+
+def test_the_client_has_the_retrievers_calls_but_for_whole_store_work():
+    assert calls(Retriever).keys() - calls(Client).keys() == {"reembed"}
+    for name, call in calls(Client).items():
+        # The Retriever spells out the options of a search, for editors to show.
+        assert name == "search" or inspect.signature(call) == inspect.signature(
+            calls(Retriever)[name]
+        )
 
 
 def test_every_call_has_a_route():
     paths = build_app(Retriever(embedder=False), {}, 1).openapi()["paths"]
-    calls = {name for name, one in vars(MemoryApi).items() if inspect.isfunction(one)}
-    without = {name for name in calls if f"/v1/{name}" not in paths and not name.startswith("_")}
-    assert without == {"add_many", "warmup", "close"}
+    assert {one for one in calls(Client) if f"/v1/{one}" not in paths} == {
+        "add_many",
+        "warmup",
+        "close",
+    }
 
 
 def test_visible_leaves_out_what_is_hidden_or_gone(store):

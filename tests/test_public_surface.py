@@ -17,7 +17,7 @@ from support import ROOT
 from rerank.report import Status
 from rerank.settings import SWITCH, VARIABLES
 from retrieval import Retriever
-from retrieval.api import MODES, SearchOptions
+from retrieval.api import MODES, Handle, SearchOptions
 from retrieval.cli import memsift
 from retrieval.memory import MEMORY_TYPES
 from retrieval.rank.weights import Weights
@@ -48,13 +48,16 @@ def arguments(name, function):
 
 
 def members(name, kind):
-    yield from (f"{name} is a {base.__name__}" for base in kind.__bases__ if base is not object)
+    bases = (base for base in kind.__bases__ if base not in (object, Handle))
+    yield from (f"{name} is a {base.__name__}" for base in bases)
     if dataclasses.is_dataclass(kind):
         yield from (f"{name}.{field.name}" for field in dataclasses.fields(kind))
     made_by_us = {"Hit", "Results", "Explanation", "ImportSummary", "RerankReport"}
     if kind.__name__ not in made_by_us and not issubclass(kind, Exception):
         yield from arguments(name, kind)
-    for member, value in vars(kind).items():
+    for member, value in (
+        vars(Handle) | vars(kind) if Handle in kind.__bases__ else vars(kind)
+    ).items():
         if isinstance(value, property):
             yield f"{name}.{member}"
         elif inspect.isroutine(value) and not member.startswith("_"):

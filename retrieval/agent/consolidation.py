@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from xxhash import xxh3_64_hexdigest
 
-from retrieval.api import MemoryApi
+from retrieval.agent import MemoryApi
 from retrieval.errors import UnknownMemoryError
 from retrieval.memory import Memory
 from retrieval.text.passages import split_passages, with_speaker

@@ -3,7 +3,8 @@
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from retrieval.api import Item, MemoryApi
+from retrieval.agent import MemoryApi
+from retrieval.api import Item
 from retrieval.context.cleaning import all_cleaned
 from retrieval.memory import Memory
 from retrieval.validation import item_fields

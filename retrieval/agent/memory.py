@@ -9,9 +9,10 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Unpack
 
+from retrieval.agent import MemoryApi
 from retrieval.agent.consolidation import extract, save_summary, unsummarised_clusters
 from retrieval.agent.extraction import Extractor, memories_near, read_facts
-from retrieval.api import MemoryApi, SearchOptions, TurnFields, choose_scope, choose_scopes
+from retrieval.api import SearchOptions, TurnFields, choose_scope, choose_scopes
 from retrieval.context.builder import build_context
 from retrieval.context.cleaning import all_cleaned
 from retrieval.instants import to_datetime

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
 
-from retrieval.api import MemoryApi, Where, pages
+from retrieval.agent import MemoryApi
+from retrieval.api import Where, pages
 from retrieval.memory import Memory
 
 

@@ -7,7 +7,8 @@ from functools import partial
 from heapq import nlargest
 from typing import NamedTuple
 
-from retrieval.api import MemoryApi, SearchOptions, pages
+from retrieval.agent import MemoryApi
+from retrieval.api import SearchOptions, pages
 from retrieval.errors import EmbedderError, UnknownMemoryError
 from retrieval.memory import Memory
 from retrieval.query.cues import has_topic

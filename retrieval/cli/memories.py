@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
+from retrieval.agent import MemoryApi
 from retrieval.agent.subjects import find_subject
-from retrieval.api import MemoryApi
 from retrieval.cli import options
 from retrieval.cli.output import counted, note, print_json, print_memories, printable
 from retrieval.cli.stores import open_existing, open_memories

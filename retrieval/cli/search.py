@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from retrieval.api import MemoryApi
+from retrieval.agent import MemoryApi
 from retrieval.cli import options
 from retrieval.cli.output import (
     counted,

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
-from typing import Any, Self, Unpack, cast
-from zoneinfo import ZoneInfo
+from typing import Any, Unpack, cast
 
 from retrieval.api import (
     MAX_QUERIES,
+    Handle,
     Item,
     SearchOptions,
     TurnFields,
     ViewOptions,
     Where,
     check_view,
-    choose_scope,
     pages,
 )
 from retrieval.client import wire
@@ -43,7 +42,7 @@ def connect(
     return Client(url, token, scope, timeout)
 
 
-class Client:
+class Client(Handle):
     """`Retriever` documents each call. Safe to share between threads."""
 
     def __init__(self, url: str, token: str | None, scope: str | None, timeout: float) -> None:
@@ -62,22 +61,6 @@ class Client:
         except BaseException:
             self.close()
             raise
-
-    @property
-    def scope(self) -> str | None:
-        return self._scope
-
-    @property
-    def timezone(self) -> ZoneInfo:
-        return self._zone
-
-    @property
-    def read_only(self) -> bool:
-        return self._read_only
-
-    @property
-    def mask_secrets(self) -> bool:
-        return self._mask_secrets
 
     def add(self, text: str, *, scope: str | None = None, **fields: Any) -> str:
         name, memory = self._in(scope), wire.send_fields(fields | {"text": text}, self._zone)
@@ -276,12 +259,6 @@ class Client:
     def close(self) -> None:
         self._server.close()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def _findings(
         self, query: QueryLike, k: int, blend: ClassicBlend | None, options: SearchOptions
     ) -> Findings:
@@ -289,9 +266,6 @@ class Client:
         return wire.read_findings(
             self._server.read("findings", body | {"blend": blend and vars(blend)})
         )
-
-    def _in(self, scope: str | None) -> str:
-        return choose_scope(scope, self._scope)
 
     def _options(self, k: int | None, options: SearchOptions) -> wire.Json:
         return wire.send_options(k, options, self._scope, self._zone)

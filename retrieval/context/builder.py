@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from retrieval.api import MemoryApi, SearchOptions, choose_scopes
+from retrieval.api import Handle, SearchOptions, choose_scopes
 from retrieval.context import thresholds
 from retrieval.context.prompt import Measure, Prompt
 from retrieval.instants import find_zone
@@ -25,7 +25,7 @@ class Context(NamedTuple):
 
 
 def build_context(
-    api: MemoryApi,
+    api: Handle,
     query: QueryLike,
     budget: int = 2000,
     measure: Measure = len,

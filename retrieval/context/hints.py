@@ -1,6 +1,7 @@
 """The memories that a new one may repeat or replace."""
 
-from retrieval.api import MemoryApi
+from collections.abc import Callable, Sequence
+
 from retrieval.context import thresholds
 from retrieval.errors import UnknownMemoryError
 from retrieval.results import Hit
@@ -9,16 +10,14 @@ _HINTS = 3
 _CANDIDATES = 10
 
 
-def hints_for(api: MemoryApi, memory_id: str, scope: str) -> list[Hit]:
+def hints_for(related: Callable[..., Sequence[Hit]]) -> list[Hit]:
     """The nearest, with events held back a little.
 
     News of a change ("traded the car in") is worded like other events ("sold the sofa"). But what
     it makes outdated is usually a state ("drives a Honda"), and an event stays true.
     """
     try:
-        near = api.related(
-            memory_id, _CANDIDATES, scope=scope, min_relevance=thresholds.WORTH_A_HINT
-        )
+        near = related(_CANDIDATES, min_relevance=thresholds.WORTH_A_HINT)
     except UnknownMemoryError:  # Another writer has deleted it already.
         return []
 

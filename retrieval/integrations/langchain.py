@@ -11,7 +11,8 @@ from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
 from langchain_core.vectorstores import VectorStore
 
-from retrieval.api import MemoryApi, choose_scope
+from retrieval.agent import MemoryApi
+from retrieval.api import choose_scope
 from retrieval.memory import Memory
 from retrieval.retriever import Retriever
 from retrieval.validation import MAX_NESTING

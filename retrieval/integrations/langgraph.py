@@ -22,7 +22,7 @@ from langgraph.store.base import (
     get_text_at_path,
 )
 
-from retrieval.api import MemoryApi
+from retrieval.agent import MemoryApi
 from retrieval.memory import Memory
 from retrieval.validation import MAX_NAME_CHARACTERS, check_name
 

@@ -23,7 +23,7 @@ from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST
 from uvicorn.supervisors import Multiprocess
 
-from retrieval.api import MemoryApi
+from retrieval.agent import MemoryApi
 from retrieval.errors import EmbedderError, RetrievalError, StoreError, UnknownMemoryError
 from retrieval.retriever import Retriever
 from retrieval.serve.access import Scopes

@@ -8,7 +8,8 @@ from typing import Any
 
 from pydantic import Field
 
-from retrieval.api import MAX_PAGE, MemoryApi
+from retrieval.agent import MemoryApi
+from retrieval.api import MAX_PAGE
 from retrieval.instants import current_instant, parse_instant, to_datetime
 from retrieval.memory import Memory
 from retrieval.query.messages import read_conversation

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from retrieval.api import MemoryApi
+from retrieval.agent import MemoryApi
 from retrieval.errors import RetrievalError
 
 CLOSING_SECONDS = 5.0

@@ -14,9 +14,10 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import Tool, ToolAnnotations
 from pydantic import Field
 
+from retrieval.agent import MemoryApi
 from retrieval.agent.recent import recent_memories
 from retrieval.agent.subjects import find_subject
-from retrieval.api import MemoryApi, SearchOptions, choose_scope, choose_scopes
+from retrieval.api import SearchOptions, choose_scope, choose_scopes
 from retrieval.context.builder import build_context
 from retrieval.context.prompt import Prompt
 from retrieval.errors import RetrievalError

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
+from inspect import getdoc
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response, Security
 from fastapi.security import HTTPBearer
 
-from retrieval.api import MemoryApi
+from retrieval.agent import MemoryApi
 from retrieval.context.builder import build_context
 from retrieval.errors import UnknownMemoryError
 from retrieval.memory import Memory
@@ -32,6 +33,24 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
         503: "The store or the embedder failed, or the server is too busy",
     }.items()
 }
+_PLAIN: dict[str, tuple[type, type]] = {
+    "new_turns": (bodies.Transcript, bodies.Memories),
+    "update": (bodies.Update, Memory),
+    "delete": (bodies.Delete, bodies.Counted),
+    "delete_where": (bodies.DeleteWhere, bodies.Counted),
+    "erase": (bodies.Erase, bodies.Counted),
+    "visible": (bodies.ByIds, bodies.Memories),
+    "history": (bodies.ById, bodies.Memories),
+    "exchanges": (bodies.ByIds, bodies.Memories),
+    "pins": (bodies.View, bodies.Memories),
+    "neighbours": (bodies.Beside, bodies.Neighbours),
+    "count": (bodies.Count, bodies.Counted),
+    "explain": (bodies.Explain, Explanation),
+    "related": (bodies.Related, bodies.Found),
+    "clusters": (bodies.Clusters, bodies.Groups),
+}
+"""The calls that take a body's fields as they are, each with its body and its answer."""
+_WRITING = {"update", "delete", "delete_where", "erase"}
 _THREADS = 40
 _HITS_A_BATCH = 100
 _Call = Callable[[Any], object]
@@ -75,6 +94,23 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
 
         return register
 
+    def pass_on(name: str, takes: type, answer: type) -> None:
+        keys = list(getattr(answer, "model_fields", ()))
+
+        def call(body: Any) -> object:
+            result = getattr(retriever, name)(**body.given())
+            return {keys[0]: result} if len(keys) == 1 else result
+
+        call.__name__, call.__doc__, call.__annotations__["body"] = (
+            name,
+            getdoc(getattr(retriever, name)),
+            takes,
+        )
+        route(answer, writes=name in _WRITING)(call)
+
+    for name, (takes, answer) in _PLAIN.items():
+        pass_on(name, takes, answer)
+
     @router.get("/scopes", operation_id="scopes", response_model=bodies.Scopes)
     async def scopes(request: Request, prefix: str = "") -> Response:
         """The scopes that hold a memory, among those that the token is for."""
@@ -109,36 +145,11 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
         given: dict[str, Any] = body.given() | {"facts": facts}
         return {"ids": retriever.observe(**given)}
 
-    @route(bodies.Memories)
-    def new_turns(body: bodies.Transcript) -> object:
-        """The turns that observe would store."""
-        return {"memories": retriever.new_turns(**body.given())}
-
-    @route(Memory, writes=True)
-    def update(body: bodies.Update) -> object:
-        """Correct a memory in place. An omitted field is unchanged, and null clears one."""
-        return retriever.update(**body.given())
-
     @route(bodies.Status, writes=True)
     def record_access(body: bodies.ByIds) -> object:
         """Count these memories as used once more."""
         retriever.record_access(**body.given())
         return {"detail": "recorded"}
-
-    @route(bodies.Counted, writes=True)
-    def delete(body: bodies.Delete) -> object:
-        """Erase memories, and unless keep_derived is set, all that is derived from them."""
-        return {"count": retriever.delete(**body.given())}
-
-    @route(bodies.Counted, writes=True)
-    def delete_where(body: bodies.DeleteWhere) -> object:
-        """Erase all that pass a filter, which must not be empty."""
-        return {"count": retriever.delete_where(**body.given())}
-
-    @route(bodies.Counted, writes=True)
-    def erase(body: bodies.Erase) -> object:
-        """Erase a whole scope."""
-        return {"count": retriever.erase(body.scope)}
 
     @route(Memory)
     def get(body: bodies.ById) -> object:
@@ -146,21 +157,6 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
         if (memory := retriever.get(**body.given())) is None:
             raise UnknownMemoryError(body.id, body.scope)
         return memory
-
-    @route(bodies.Memories)
-    def visible(body: bodies.ByIds) -> object:
-        """Those of these memories that exist and are neither superseded nor expired."""
-        return {"memories": retriever.visible(**body.given())}
-
-    @route(bodies.Memories)
-    def history(body: bodies.ById) -> object:
-        """A memory's chain of supersession, oldest first."""
-        return {"memories": retriever.history(**body.given())}
-
-    @route(bodies.Memories)
-    def exchanges(body: bodies.ByIds) -> object:
-        """All that delete would erase with exchange set."""
-        return {"memories": retriever.exchanges(**body.given())}
 
     @route(bodies.Memories)
     def memories(body: bodies.Listing) -> object:
@@ -173,21 +169,6 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
             newest_first=body.order == "newest",
         )
         return {"memories": found}
-
-    @route(bodies.Memories)
-    def pins(body: bodies.View) -> object:
-        """The pinned memories that a search could see."""
-        return {"memories": retriever.pins(**body.given())}
-
-    @route(bodies.Neighbours)
-    def neighbours(body: bodies.Beside) -> object:
-        """The turns before and after each of these memories in its session."""
-        return {"neighbours": retriever.neighbours(**body.given())}
-
-    @route(bodies.Counted)
-    def count(body: bodies.Count) -> object:
-        """How many memories pass a filter."""
-        return {"count": retriever.count(**body.given())}
 
     @route(bodies.Prompt)
     def context(body: bodies.Context) -> object:
@@ -227,21 +208,6 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
         batches = (queries[at : at + step] for at in range(0, len(queries) or 1, step))
         found = (one for batch in batches for one in retriever.search_many(batch, **options))
         return {"results": map(metrics.searched, found)}
-
-    @route(Explanation)
-    def explain(body: bodies.Explain) -> object:
-        """Why a search does or does not return one memory."""
-        return retriever.explain(**body.given())
-
-    @route(bodies.Found)
-    def related(body: bodies.Related) -> object:
-        """The memories nearest to a stored one."""
-        return retriever.related(**body.given())
-
-    @route(bodies.Groups)
-    def clusters(body: bodies.Clusters) -> object:
-        """Groups of memories that are close in meaning."""
-        return {"clusters": retriever.clusters(**body.given())}
 
     @router.get("/inspect_server", include_in_schema=False)
     async def inspect_server() -> Response:
