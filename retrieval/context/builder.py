@@ -1,6 +1,7 @@
 """Lay a turn's findings out as a prompt: what goes in first when not everything fits."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from retrieval.api import Handle, SearchOptions, choose_scopes
@@ -97,11 +98,12 @@ def _add_findings(prompt: Prompt, findings: Sequence[Finding], limit: int | None
                 add(finding.exchange)
 
     sure = findings[: thresholds.SURE_HITS][:limit]
+    least_size = cache(prompt.least_size)
     for at, finding in enumerate(sure):
         # A good hit is not cut for the sake of one that is most likely unrelated.
         worthy = [one.hit for one in sure[at + 1 :] if one.relevance >= thresholds.WORTH_A_LINE]
         waiting = [one for one in (finding.question, finding.reply, *worthy) if one]
-        add([finding.hit], prompt.least_size(waiting))
+        add([finding.hit], sum(least_size(one) for one in waiting if one not in prompt))
     add_exchanges(sure)
     if sure and sure[0].hit in prompt:
         add(sure[0].later)

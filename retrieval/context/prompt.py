@@ -70,9 +70,9 @@ class Prompt:
         sizes = (self._added(one, self._enough_of(one)) for one in map(self._shown, excerpts))
         return all(total <= within * self._budget for total in accumulate(sizes))
 
-    def least_size(self, excerpts: Iterable[Excerpt]) -> int:
-        """What these would add, each cut as far as it stays useful."""
-        return sum(self._added(one, _opening(one)) for one in map(self._shown, excerpts))
+    def least_size(self, excerpt: Excerpt) -> int:
+        """What it would add, cut as far as it stays useful."""
+        return self._added(shown := self._shown(excerpt), _opening(shown))
 
     def add(self, excerpt: Excerpt, *, within: float = 1, sparing: float = 0) -> bool:
         """Write as much of a memory as fits. Returns whether it is now in the prompt.
@@ -82,7 +82,7 @@ class Prompt:
         """
         limit = within * self._budget
         # Cleaning is slow, so first see if there is room for as many words of one letter.
-        least = self._heading(excerpt) + " a" * len(_opening(excerpt).split())
+        least = self._heading(excerpt) + " a" * len(excerpt.passage.split(None, USEFUL_WORDS - 1))
         if self._lines and not self._fits(excerpt, least, limit):
             return excerpt in self
         if not (excerpt := self._shown(excerpt)).memory.text:
@@ -114,9 +114,8 @@ class Prompt:
         """As much of the passage as fits, around its word that best matches the query."""
         must_be_useful = self._lines or limit < self._budget
         # Finding that word is slow, and most often there is no room for any part.
-        if must_be_useful and not self._fits(
-            excerpt, self._line(excerpt, _opening(excerpt)), limit
-        ):
+        opening = self._line(excerpt, _opening(excerpt))
+        if must_be_useful and not self._fits(excerpt, opening, limit):
             return None
         words = _WORD.findall(excerpt.passage)
         centre = self._centre(words)

@@ -20,6 +20,7 @@ _RESEMBLING = 0.5
 _MOST_CORRECTED = 12
 # A long word that only a memory or two have may be a slip that they share with the query.
 _RARE, _LONG_WORD = 2, 8
+_NOTHING = find([], [])
 
 
 class Keywords:
@@ -27,11 +28,35 @@ class Keywords:
 
     def __init__(self, view: View, terms: Sequence[str], *, corrects: bool = True) -> None:
         self._view = view
+        self.scores = np.zeros(view.size, np.float32)
+        """BM25 of every row."""
+        self.term_sets = np.zeros(view.size, np.uint16)
+        """Which terms every row has. Sets combine with `|`."""
+        self.coverage: Array = np.zeros(1)
+        """For each possible set of terms, its share of the query's IDF."""
+        self.idf: dict[str, float] = {}
+        self.norm = 1.0
+        """Divides scores into a scale that holds for any query and any size of scope."""
+        self._rows, self._weights, self._in_passages = _NOTHING.places, np.zeros(0), _NOTHING
+        if terms:
+            self._score(terms, corrects)
+
+    def best(self, among: Array | None, count: int) -> Array:
+        """The best rows in the mask `among` that have a term of the query, best first."""
+        rows = self._rows if among is None else self._rows[among[self._rows]]
+        return best_first(self.scores, self._view.columns["serial"], count, rows)
+
+    def in_passages(self, passages: Array) -> Array:
+        """The IDF of the terms in each of these passages, on the scale of `norm`."""
+        terms, places, _ = self._in_passages
+        return np.bincount(places, self._weights[terms], passages.max() + 1)[passages] / self.norm
+
+    def _score(self, terms: Sequence[str], corrects: bool) -> None:
+        view = self._view
         found, counts = self._look_up(terms)
         self.idf = {term: idf(count, view.live) for term, count in zip(terms, counts, strict=True)}
         weights = list(self.idf.values())
         self.norm = math.hypot(*weights) or 1.0
-        """Divides scores into a scale that holds for any query and any size of scope."""
         total = sum(weights) or 1
         if corrects and (suggested := self._suggestions(terms, counts)):
             others = [*dict.fromkeys(word for words in suggested.values() for word in words)]
@@ -44,32 +69,15 @@ class Keywords:
         for bit, at in enumerate(tracked):
             bits[at] = 1 << bit
         shares = [weights[at] / total for at in tracked]
-        self.coverage: Array = np.minimum(
-            _MEMBERS[: 1 << len(shares), : len(shares)].dot(shares), 1
-        )
-        """For each possible set of terms, its share of the query's IDF."""
+        self.coverage = np.minimum(_MEMBERS[: 1 << len(shares), : len(shares)].dot(shares), 1)
 
         self._weights = np.array(weights, np.float32)
         average = max(sum([one.live_length for one in view.snapshots]), 1) / max(view.live, 1)
         earned = saturated(found.frequencies, view.columns["length"][found.places], average)
-        self.scores = np.zeros(view.size, np.float32)
-        """BM25 of every row."""
         np.add.at(self.scores, found.places, weighed := earned * self._weights[found.terms])
-        self.term_sets = np.zeros(view.size, np.uint16)
-        """Which terms every row has. Sets combine with `|`."""
         # No two terms share a bit, so adding them is the same as `|`, and NumPy does it faster.
         np.add.at(self.term_sets, found.places, np.array(bits, np.uint16)[found.terms])
         self._rows = distinct(found.places if all(weights) else found.places[weighed > 0])
-
-    def best(self, among: Array | None, count: int) -> Array:
-        """The best rows in the mask `among` that have a term of the query, best first."""
-        rows = self._rows if among is None else self._rows[among[self._rows]]
-        return best_first(self.scores, self._view.columns["serial"], count, rows)
-
-    def in_passages(self, passages: Array) -> Array:
-        """The IDF of the terms in each of these passages, on the scale of `norm`."""
-        terms, places, _ = self._in_passages
-        return np.bincount(places, self._weights[terms], passages.max() + 1)[passages] / self.norm
 
     def _look_up(self, words: Sequence[str]) -> tuple[Found, list[int]]:
         """The live rows that have each word, and how many those are."""

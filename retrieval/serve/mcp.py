@@ -117,7 +117,7 @@ def build_server(
             mask_secrets=retriever.mask_secrets,
         )
         for at, excerpt in enumerate(excerpts):
-            prompt.add(excerpt, sparing=prompt.least_size(excerpts[at + 1 :]))
+            prompt.add(excerpt, sparing=sum(map(prompt.least_size, excerpts[at + 1 :])))
         return prompt.text
 
     def openings(memories: Sequence[Memory], room: int) -> str:
