@@ -6,7 +6,7 @@ import pytest
 from support import NOW, WordEmbedder, ids, texts, utc, write_lines
 
 from retrieval import Retriever
-from retrieval.formats import import_file, importer, json_stream, sources
+from retrieval.formats import import_file, importer, input_files, json_stream
 
 
 def test_a_csv_as_a_spreadsheet_saves_it(load):
@@ -251,7 +251,7 @@ def test_a_damaged_file_is_named(load, content, message):
 
 
 def test_an_archive_past_the_limit_is_refused(load, store, tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "MAX_UNPACKED_BYTES", 10_000)
+    monkeypatch.setattr(input_files, "MAX_UNPACKED_BYTES", 10_000)
     with zipfile.ZipFile(tmp_path / "big.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("a.txt", "a" * 20_000)
     with pytest.raises(ValueError, match="the limit is 10,000"):

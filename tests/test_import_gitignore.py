@@ -10,8 +10,8 @@ from support import texts
 
 from retrieval import Retriever
 from retrieval.formats import import_file
-from retrieval.formats.archives import find_sources
-from retrieval.formats.sources import Source
+from retrieval.formats.archives import find_files
+from retrieval.formats.input_files import InputFile
 
 PATTERNS = [
     *"* ** */ **/ / *.md x.md /x.md a a/ /a a/* a/** a/**/ a/b a/b/ **/b a/**/x.md */x.md".split(),
@@ -57,7 +57,7 @@ def test_random_rules_leave_out_what_git_does(tmp_path):
         listing = subprocess.check_output(
             ["git", *command], cwd=tmp_path, env={"PATH": os.environ["PATH"]}, text=True
         )
-    found = (one for case in cases for one in find_sources(tmp_path / case))
-    assert {one.name for one in found if isinstance(one, Source)} == {
+    found = (one for case in cases for one in find_files(tmp_path / case))
+    assert {one.name for one in found if isinstance(one, InputFile)} == {
         name for name in listing.split() if name.endswith(".md")
     }

@@ -13,9 +13,9 @@ from langchain_core.messages import AIMessageChunk, ChatMessage, HumanMessage, m
 from support import ROOT, texts, utc, write_lines
 
 from retrieval import Retriever
-from retrieval.formats import archives, import_file, importer, json_stream, sources
-from retrieval.formats.items import Found, Options
+from retrieval.formats import archives, import_file, importer, input_files, json_stream
 from retrieval.formats.layouts import read_memories
+from retrieval.formats.parsed import Found, Options
 
 SAMPLES = ROOT / "tests" / "fixtures" / "samples"
 
@@ -461,7 +461,7 @@ def test_inner_zips_share_the_limits_and_a_damaged_one_costs_only_itself(load, m
     for depth in range(2, archives.MAX_DEPTH + 2):
         memories, summary = load(deep := zipped({"inner.zip": deep}))
         assert len(memories) == (depth <= archives.MAX_DEPTH) != ("limit" in str(summary.skipped))
-    monkeypatch.setattr(sources, "MAX_UNPACKED_BYTES", 6000)
+    monkeypatch.setattr(input_files, "MAX_UNPACKED_BYTES", 6000)
     with pytest.raises(ValueError, match="the limit is 6,000"):
         load(zipped(inner))
 
@@ -484,7 +484,8 @@ def test_a_telegram_account_is_streamed(tmp_path, monkeypatch):
     monkeypatch.setattr(json_stream, "_PART_CHARACTERS", 50_000)
     tracemalloc.start()
     found = sum(
-        isinstance(one, Found) for _, one in read_memories(sources.file_source(path), Options())
+        isinstance(one, Found)
+        for _, one in read_memories(input_files.file_on_disk(path), Options())
     )
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

@@ -9,8 +9,8 @@ from retrieval.eval.datasets.files import convert_all
 from retrieval.eval.datasets.model import Dataset, Question
 
 from retrieval.formats.archives import open_zip
+from retrieval.formats.input_files import InputFile
 from retrieval.formats.json_stream import read_json
-from retrieval.formats.sources import Source
 
 _Folder = Path | zipfile.Path
 
@@ -32,11 +32,11 @@ def read_beir(path: Path, split: str, scope: str) -> Dataset:
 
 
 def _read(root: _Folder, name: str, split: str, scope: str) -> Dataset:
-    def source(*parts: str) -> Source:
+    def source(*parts: str) -> InputFile:
         file = root.joinpath(*parts)
         if not file.is_file():
             raise ValueError(f"{file} is missing.")
-        return Source(str(file), lambda: file.open("rb"))
+        return InputFile(str(file), lambda: file.open("rb"))
 
     def document(fields: dict[str, Any], _: int) -> dict[str, Any]:
         text = f"{fields.get('title') or ''}\n{fields['text']}".strip()
@@ -62,7 +62,7 @@ def _read(root: _Folder, name: str, split: str, scope: str) -> Dataset:
     return Dataset(name, [one for one in documents if one["text"]], questions, notes)
 
 
-def _judgements(source: Source) -> dict[str, dict[str, float]]:
+def _judgements(source: InputFile) -> dict[str, dict[str, float]]:
     judged: dict[str, dict[str, float]] = defaultdict(dict)
     with source.text() as text:
         lines = text.read().splitlines()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from retrieval.formats.items import UNREAD, Found, Skipped
+from retrieval.formats.parsed import UNREAD, Found, Skipped
 
 T = TypeVar("T")
 

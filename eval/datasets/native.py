@@ -11,9 +11,9 @@ from retrieval.eval.datasets.files import convert_all
 from retrieval.eval.datasets.model import Dataset, Question
 
 from retrieval.formats.columns import match_columns
-from retrieval.formats.items import AmbiguousError, Found, Options
+from retrieval.formats.input_files import file_on_disk
 from retrieval.formats.layouts import find_rows, read_memories
-from retrieval.formats.sources import file_source
+from retrieval.formats.parsed import AmbiguousError, Found, Options
 from retrieval.formats.times import TimeReader
 from retrieval.query.messages import newest_first
 
@@ -45,7 +45,7 @@ def read_folder(folder: Path, scope: str) -> Dataset:
 
     try:
         items = convert_all(
-            (row for _, row in read_memories(file_source(memories), Options())), memory
+            (row for _, row in read_memories(file_on_disk(memories), Options())), memory
         )
     except AmbiguousError as error:
         raise _without_options(error) from None
@@ -77,7 +77,8 @@ def read_questions(path: Path, scope: str, known: Collection[str] = ()) -> list[
         )
 
     try:
-        if not (found := find_rows(file_source(path), _ALIASES, Options())):
+        file = file_on_disk(path)
+        if not (found := find_rows(file, file.head(), _ALIASES, Options())):
             raise ValueError(f"{path} is neither JSON nor a table with question and evidence.")
         _, rows = found
         times = TimeReader(

@@ -9,8 +9,8 @@ from typing import Any
 from retrieval.eval.datasets.files import convert_all
 from retrieval.eval.datasets.model import Dataset, Question
 
+from retrieval.formats.input_files import file_on_disk
 from retrieval.formats.json_stream import read_json
-from retrieval.formats.sources import file_source
 
 _Sample = tuple[list[dict[str, Any]], list[Question]]
 _ADVERSARIAL = "5"
@@ -19,7 +19,7 @@ _ADVERSARIAL = "5"
 def read_published(path: Path) -> Dataset:
     if path.suffix.lower() in (".csv", ".tsv"):
         raise ValueError(f"{path} can hold questions only; give their folder, or add --store.")
-    samples = convert_all(read_json(file_source(path), None), _sample)
+    samples = convert_all(read_json(file_on_disk(path), None), _sample)
     questions = [question for _, asked in samples for question in asked]
     usable = [question for question in questions if question.evidence]
     notes = []

@@ -12,10 +12,10 @@ from functools import partial
 from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any
 
-from retrieval.formats import sources
+from retrieval.formats import input_files
 from retrieval.formats.gitignore import GitIgnore
-from retrieval.formats.items import Skipped, UnreadableError
-from retrieval.formats.sources import DAMAGE, NOTE_SUFFIXES, Source, disk_listing, file_source
+from retrieval.formats.input_files import DAMAGE, NOTE_SUFFIXES, InputFile
+from retrieval.formats.parsed import Skipped, UnreadableError
 
 MAX_DEPTH = 4
 """How many zips may lie one inside the other."""
@@ -30,7 +30,7 @@ _AT_ONCE, _MOST_AT_ONCE = (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA), 200_000_000
 _UNPACK = "Unpack it, and import the folder."
 _ZIP_FAULTS = (*DAMAGE, NotImplementedError, ValueError, OSError, MemoryError)
 
-_Sources = Iterator[Source | Skipped]
+_Files = Iterator[InputFile | Skipped]
 
 
 class _TooLargeError(UnreadableError):
@@ -46,19 +46,19 @@ class _Allowance:
 
     def take(self, size: int) -> None:
         self._used += size
-        if self._used > sources.MAX_UNPACKED_BYTES:
+        if self._used > input_files.MAX_UNPACKED_BYTES:
             raise _TooLargeError(
                 f"{self._name} unpacks to at least {self._used:,} bytes; "
-                f"the limit is {sources.MAX_UNPACKED_BYTES:,}."
+                f"the limit is {input_files.MAX_UNPACKED_BYTES:,}."
             )
 
 
-def find_sources(path: Path) -> _Sources:
-    """A source can be read only until the next one is asked for."""
+def find_files(path: Path) -> _Files:
+    """A file can be read only until the next one is asked for."""
     if path.is_dir():
         found = list(_in_folder(path))
         yield from (one for one in found if isinstance(one, Skipped))
-        yield from _members([one for one in found if isinstance(one, Source)], "", None, 0)
+        yield from _members([one for one in found if isinstance(one, InputFile)], "", None, 0)
     elif not path.is_file():
         raise ValueError(
             f"{path} {'is not a file or folder' if path.exists() else 'does not exist'}."
@@ -67,7 +67,7 @@ def find_sources(path: Path) -> _Sources:
         with _open(path, str(path), allowance := _Allowance(path)) as archive:
             yield from _members(_in_zip(archive, path.stem), "", allowance, 1)
     else:
-        yield file_source(path)
+        yield input_files.file_on_disk(path)
 
 
 def open_zip(path: Path) -> zipfile.ZipFile:
@@ -120,8 +120,8 @@ def _is_zip(path: Path) -> bool:
         return file.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
 
 
-def _in_folder(root: Path) -> _Sources:
-    root, files_in = root.resolve(), disk_listing()
+def _in_folder(root: Path) -> _Files:
+    root, files_in = root.resolve(), input_files.disk_listing()
     ignore = GitIgnore(root)
     for folder, inner, names in os.walk(root):
         shown = PurePosixPath(root.name, *Path(folder).relative_to(root).parts)
@@ -136,10 +136,10 @@ def _in_folder(root: Path) -> _Sources:
             if ignore.matches(path, is_folder=False):
                 yield Skipped(str(shown / name), "a file that a .gitignore lists")
             else:
-                yield Source(str(shown / name), partial(path.open, "rb"), True, path, files_in)
+                yield InputFile(str(shown / name), partial(path.open, "rb"), True, path, files_in)
 
 
-def _in_zip(archive: zipfile.ZipFile, stem: str) -> list[Source]:
+def _in_zip(archive: zipfile.ZipFile, stem: str) -> list[InputFile]:
     # Some Windows programs write the paths with backslashes.
     paths = {
         PurePosixPath(one.filename.replace("\\", "/")): one
@@ -151,9 +151,9 @@ def _in_zip(archive: zipfile.ZipFile, stem: str) -> list[Source]:
     # A zipped folder gives the names, and so the ids, of the folder itself.
     stated = [PurePosixPath(paths[path].filename) for path in shown]
     has_root = len({path.parts[0] for path in stated}) == 1 and len(stated[0].parts) > 1
-    folders: dict[PurePath, dict[str, Source]] = defaultdict(dict)
+    folders: dict[PurePath, dict[str, InputFile]] = defaultdict(dict)
     for path, name in zip(shown, stated, strict=True):
-        folders[path.parent][path.name] = Source(
+        folders[path.parent][path.name] = InputFile(
             str(name) if has_root else f"{stem}/{name}",
             partial(archive.open, paths[path]),
             True,
@@ -174,9 +174,9 @@ def _is_hidden(name: str) -> bool:
 
 
 def _members(
-    found: list[Source], prefix: str, allowance: _Allowance | None, depth: int
-) -> _Sources:
-    def is_chats(source: Source) -> bool:
+    found: list[InputFile], prefix: str, allowance: _Allowance | None, depth: int
+) -> _Files:
+    def is_chats(source: InputFile) -> bool:
         return bool(_CONVERSATIONS.fullmatch(source.path.name))
 
     is_export = any(is_chats(source) and source.name.count("/") == 1 for source in found)
@@ -193,7 +193,7 @@ def _members(
             yield from _inner_zip(source, allowance or _Allowance(source.name), depth)
 
 
-def _inner_zip(source: Source, allowance: _Allowance, depth: int) -> _Sources:
+def _inner_zip(source: InputFile, allowance: _Allowance, depth: int) -> _Files:
     with ExitStack() as stack:
         try:
             file = stack.enter_context(source.open())

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from retrieval.formats.items import UNREAD, AmbiguousError, Found, Object, Remark, Skipped
+from retrieval.formats.parsed import UNREAD, AmbiguousError, Found, Object, Remark, Skipped
 from retrieval.formats.times import TimeReader
 from retrieval.formats.values import as_list, as_object, fingerprint, first_text, paragraphs
 from retrieval.write.offers import Identity

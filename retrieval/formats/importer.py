@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from retrieval.errors import UnknownMemoryError
 from retrieval.formats.columns import check_choice
-from retrieval.formats.items import Options, UnreadableError
+from retrieval.formats.parsed import Options, UnreadableError
 from retrieval.formats.records import ALIASES, LABELS
 from retrieval.formats.spool import Spool
 from retrieval.formats.summary import ImportSummary, note_skip

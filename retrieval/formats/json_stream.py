@@ -3,12 +3,11 @@
 import json
 import re
 from collections.abc import Callable, Generator, Iterator
-from functools import partial
 from itertools import islice
 from typing import Any, TextIO
 
-from retrieval.formats.items import Found, Items, Object, Skipped, UnreadableError
-from retrieval.formats.sources import Source, read_line, too_long
+from retrieval.formats.input_files import HEAD_CHARACTERS, InputFile, read_lines, too_long
+from retrieval.formats.parsed import Found, Items, Object, Skipped, UnreadableError
 from retrieval.formats.wrappers import LISTS, has_own_text, wrapped_list
 
 CHAT_SECTIONS = ("chats", "left_chats")
@@ -19,7 +18,7 @@ MAX_CHARACTERS, MAX_VALUES = 64_000_000, 5_000_000
 """For one item, such as a conversation. Short values take up to 45 times their size in memory, so
 they are counted too, keys included."""
 
-_CHUNK = 1 << 16
+_CHUNK = HEAD_CHARACTERS
 _PART_CHARACTERS = 1 << 20
 _LONGEST_STEP = 1 << 22
 """What is read beyond a long string is parsed before it is counted, so it must be little."""
@@ -37,21 +36,20 @@ _DECODER = json.JSONDecoder(
 
 
 def read_json(
-    source: Source, encoding: str | None, is_divisible: Callable[[Object], bool] = lambda _: False
+    file: InputFile, encoding: str | None, is_divisible: Callable[[Object], bool] = lambda _: False
 ) -> Items:
     """A list, an object that holds a list such as "results", or one object after another.
 
     A long chat that `is_divisible` comes as several objects, each with some of its "messages".
     """
-    with source.text(encoding) as text:
-        head = text.read(_CHUNK).lstrip()
+    head = file.head(encoding).lstrip()
     # Where every line stands alone, a bad one costs only itself.
     lines = [line for line in head.split("\n") if line.strip() and not line.startswith(_REMARKS)]
     is_lines = len(lines) > 1 and all(line.startswith("{") for line in lines[:2])
     is_lines |= head.startswith(_REMARKS) and bool(lines) and lines[0].rstrip().endswith("}")
-    is_lines |= source.suffix == ".jsonl" and head.startswith("{") and len(lines[0]) >= _CHUNK
-    with source.text(encoding) as text:
-        name = source.name
+    is_lines |= file.suffix == ".jsonl" and head.startswith("{") and len(lines[0]) >= _CHUNK
+    with file.text(encoding) as text:
+        name = file.name
         values = _lines(text, name) if is_lines else _Stream(text, name, is_divisible).values()
         for place, value in values:
             if isinstance(value, Skipped):
@@ -98,7 +96,7 @@ def _found(place: str, value: Any) -> Found | Skipped:
 
 
 def _lines(text: TextIO, name: str) -> Iterator[tuple[str, Any]]:
-    for number, line in enumerate(iter(partial(read_line, text, name, MAX_CHARACTERS), ""), 1):
+    for number, line in enumerate(read_lines(text, name, MAX_CHARACTERS), 1):
         # Files that were joined end to end have a byte order mark in the middle.
         if line := line.strip().lstrip("\ufeff"):
             place = f"{name}, line {number}"
@@ -111,11 +109,9 @@ def _lines(text: TextIO, name: str) -> Iterator[tuple[str, Any]]:
 
 
 def _cause(error: Exception) -> str:
-    return (
-        "nested too deeply"
-        if isinstance(error, RecursionError)
-        else getattr(error, "msg", str(error))
-    )
+    if isinstance(error, RecursionError):
+        return "nested too deeply"
+    return getattr(error, "msg", str(error))
 
 
 class _Stream:

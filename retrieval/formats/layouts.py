@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from retrieval.formats import tables
 from retrieval.formats.columns import Aliases, match_columns
-from retrieval.formats.items import (
+from retrieval.formats.input_files import HEAD_CHARACTERS, NOTE_SUFFIXES, InputFile
+from retrieval.formats.json_stream import NOT_JSON, looks_like_json, read_json
+from retrieval.formats.parsed import (
     AmbiguousError,
     Found,
     Items,
@@ -16,8 +17,7 @@ from retrieval.formats.items import (
     Skipped,
     UnreadableError,
 )
-from retrieval.formats.json_stream import NOT_JSON, looks_like_json, read_json
-from retrieval.formats.reader import File, Reader
+from retrieval.formats.reader import File, Memo, Reader
 from retrieval.formats.readers.chatgpt import ChatGpt
 from retrieval.formats.readers.claude import Claude
 from retrieval.formats.readers.claude_code import ClaudeCode
@@ -36,7 +36,6 @@ from retrieval.formats.readers.slack import Slack
 from retrieval.formats.readers.telegram import Telegram
 from retrieval.formats.readers.whatsapp import WhatsApp, looks_like_whatsapp
 from retrieval.formats.records import ALIASES, TIMES, raw_fields
-from retrieval.formats.sources import NOTE_SUFFIXES, Source
 from retrieval.formats.times import TimeReader
 
 READERS: dict[str, tuple[type[Reader], ...]] = {
@@ -63,7 +62,6 @@ READERS: dict[str, tuple[type[Reader], ...]] = {
 }
 """By the file's syntax. An item goes to the first that recognises it; the last takes any."""
 
-_HEAD_CHARACTERS = 1 << 16
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _TABLE_SUFFIXES = (".csv", ".tsv")
 
@@ -71,17 +69,17 @@ Rows = Callable[..., Items]
 
 
 def read_memories(
-    source: Source, options: Options, memo: dict[Source, Any] | None = None
+    source: InputFile, options: Options, memo: Memo | None = None
 ) -> Iterator[tuple[str, Found | Skipped]]:
     """Each with the name of its layout."""
     if source.is_member and any(one.is_companion(source) for one in READERS["JSON"]):
         yield "", Skipped(source.name, "a file of the export that holds no memories")
         return
-    head = _head(source, options)
+    head = source.head(options.encoding)
     whole: tuple[str, Rows] = "text", lambda: iter([Found(source.name, {})])
-    syntax, rows = _find_rows(source, head, ALIASES, options) or whole
+    syntax, rows = find_rows(source, head, ALIASES, options) or whole
     read = partial(_read, source, options, head, {} if memo is None else memo)
-    is_short_text = source.suffix == ".txt" and len(head) < _HEAD_CHARACTERS
+    is_short_text = source.suffix == ".txt" and len(head) < HEAD_CHARACTERS
     if syntax == "JSON" and is_short_text and not _are_memories(read(syntax, rows)):
         syntax, rows = whole
     with suppress(MemoryError):
@@ -100,7 +98,7 @@ def _are_memories(items: Iterator[tuple[str, Found | Skipped]]) -> bool:
 
 
 def _read(
-    source: Source, options: Options, head: str, memo: dict[Source, Any], syntax: str, rows: Rows
+    source: InputFile, options: Options, head: str, memo: Memo, syntax: str, rows: Rows
 ) -> Iterator[tuple[str, Found | Skipped]]:
     def survey() -> Iterator[object]:
         for row in rows():
@@ -128,19 +126,10 @@ def _read(
             yield from ((reader.name, one) for one in reader.read(row.place, row.fields))
 
 
-def find_rows(source: Source, aliases: Aliases, options: Options) -> tuple[str, Rows] | None:
-    """The syntax and the rows of a JSON file or a table. None for any other text."""
-    return _find_rows(source, _head(source, options), aliases, options)
-
-
-def _head(source: Source, options: Options) -> str:
-    with source.text(options.encoding) as text:
-        return text.read(_HEAD_CHARACTERS)
-
-
-def _find_rows(
-    source: Source, head: str, aliases: Aliases, options: Options
+def find_rows(
+    source: InputFile, head: str, aliases: Aliases, options: Options
 ) -> tuple[str, Rows] | None:
+    """The syntax and the rows of a JSON file or a table. None for any other text."""
     if source.suffix in NOTE_SUFFIXES:
         return None
     if source.suffix in _JSON_SUFFIXES or looks_like_json(head):
@@ -160,7 +149,7 @@ def _find_rows(
     return None
 
 
-def _table_rows(source: Source, header: tables.Header, options: Options, is_ours: bool) -> Items:
+def _table_rows(source: InputFile, header: tables.Header, options: Options, is_ours: bool) -> Items:
     for row in tables.read_table(source, header, options.encoding):
         if isinstance(row, Found):
             cells = {

@@ -2,23 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
-from retrieval.formats.items import Items, Object, Options
-from retrieval.formats.sources import Source
+from retrieval.formats.input_files import InputFile
+from retrieval.formats.parsed import Items, Object, Options
 from retrieval.formats.times import TimeReader
+
+Memo = dict[InputFile, dict[str, str]]
+"""The names that have been read from other files. It lasts for the whole import."""
 
 
 class File(NamedTuple):
-    source: Source
+    source: InputFile
     options: Options
     head: str
     """Its first 65,536 characters."""
     rows: Callable[[], Items]
     """Its objects or rows from the start, for a reader that must look ahead."""
     times: TimeReader
-    memo: dict[Source, Any]
-    """What has been read from other files. It lasts for the whole import."""
+    memo: Memo
 
 
 class Reader(ABC):
@@ -36,13 +38,13 @@ class Reader(ABC):
     def __init__(self, file: File) -> None:
         self.file = file
 
-    @abstractmethod
-    def recognises(self, item: Object) -> bool: ...
+    def recognises(self, item: Object) -> bool:
+        return True
 
     @abstractmethod
     def read(self, place: str, item: Object) -> Items: ...
 
     @staticmethod
-    def is_companion(source: Source) -> bool:
+    def is_companion(source: InputFile) -> bool:
         """Whether a file comes with this layout's exports, and holds no memories itself."""
         return False

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from retrieval.formats.columns import match_columns, plain
-from retrieval.formats.items import UNREAD, AmbiguousError, Found, Object, Remark, Skipped
+from retrieval.formats.parsed import UNREAD, AmbiguousError, Found, Object, Remark, Skipped
 from retrieval.formats.times import TimeReader, is_missing
 from retrieval.formats.unused import unused_fields
 from retrieval.formats.values import first_text

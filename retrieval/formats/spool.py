@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import IO, Any
 
 from retrieval.api import choose_scope
-from retrieval.formats.archives import find_sources
+from retrieval.formats.archives import find_files
 from retrieval.formats.chats import NOT_SPOKEN
-from retrieval.formats.items import EMPTY_NOTE, Found, Options, Skipped, UnreadableError
 from retrieval.formats.layouts import read_memories
+from retrieval.formats.parsed import EMPTY_NOTE, Found, Options, Skipped, UnreadableError
+from retrieval.formats.reader import Memo
 from retrieval.formats.records import ALWAYS, OWN_RECORD
-from retrieval.formats.sources import Source
 from retrieval.formats.summary import ImportSummary, note_skip, note_warning, tally
 from retrieval.instants import BEGINNING, parse_instant
 from retrieval.memory import History
@@ -35,7 +35,7 @@ _MAX_COUNT = 2**62
 
 
 @dataclass
-class File:
+class SpooledFile:
     path: str
     """Inside a zip, it goes on from the zip's own."""
     offsets: list[int] = field(default_factory=list)
@@ -47,19 +47,19 @@ class File:
 class Spool:
     def __init__(self, file: IO[bytes], retriever: Retriever, scope: str | None) -> None:
         self.summary = ImportSummary()
-        self.files: list[File] = []
+        self.files: list[SpooledFile] = []
         self.emptied: set[str] = set()
         self.clashes: list[Entry] = []
         """Rows whose ids an earlier table of this import uses for different texts."""
         self._file, self._retriever, self._scope = file, retriever, scope
         self._repeats: Counter[bytes] = Counter()
-        self._ids: dict[int, tuple[File, int]] = {}
+        self._ids: dict[int, tuple[SpooledFile, int]] = {}
         self._previous: dict[object, int] = {}
 
     def fill(self, path: Path, options: Options, advance: Callable[[], object]) -> None:
-        memo: dict[Source, Any] = {}
+        memo: Memo = {}
         root = path.resolve()
-        for source in find_sources(path):
+        for source in find_files(path):
             if isinstance(source, Skipped):
                 note_skip(self.summary, *source)
                 continue
@@ -67,7 +67,7 @@ class Spool:
             own = (
                 (root.parent if root.is_dir() else root) / source.name if source.is_member else root
             )
-            self.files.append(file := File(os.fsencode(own).decode(errors="replace")))
+            self.files.append(file := SpooledFile(os.fsencode(own).decode(errors="replace")))
             try:
                 self._read(file, read_memories(source, options, memo), advance)
             except UnreadableError as error:
@@ -76,14 +76,14 @@ class Spool:
                 reason = "a file, or the rest of one, that cannot be read"
                 note_skip(self.summary, source.name, reason, str(error))
 
-    def pages(self, file: File) -> Iterator[list[Offered]]:
+    def pages(self, file: SpooledFile) -> Iterator[list[Offered]]:
         for offset in file.offsets:
             self._file.seek(offset)
             yield pickle.load(self._file)
 
     def _read(
         self,
-        file: File,
+        file: SpooledFile,
         items: Iterator[tuple[str, Found | Skipped]],
         advance: Callable[[], object],
     ) -> None:
@@ -110,12 +110,12 @@ class Spool:
             # What came before any damage is still of use.
             self._save(file, page)
 
-    def _save(self, file: File, page: list[Offered]) -> None:
+    def _save(self, file: SpooledFile, page: list[Offered]) -> None:
         if page:
             file.offsets.append(self._file.tell())
             pickle.dump(page, self._file)
 
-    def _offer(self, file: File, item: Found) -> Offered | Skipped:
+    def _offer(self, file: SpooledFile, item: Found) -> Offered | Skipped:
         fields, zone = item.fields, self._retriever.timezone
         named, raw = fields.pop("scope", None), fields["text"]
         scope = self._scope or (

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from retrieval.formats.items import UNREAD
+from retrieval.formats.parsed import UNREAD
 
 _EXAMPLES = 5
 _REASONS = 100

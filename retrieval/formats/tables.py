@@ -8,8 +8,8 @@ from itertools import islice
 from typing import NamedTuple, TextIO
 
 from retrieval.formats.columns import Aliases, match_columns
-from retrieval.formats.items import AmbiguousError, Found, Options, Skipped, UnreadableError
-from retrieval.formats.sources import MAX_LINE_CHARACTERS, Source, too_long
+from retrieval.formats.input_files import MAX_LINE_CHARACTERS, InputFile, too_long
+from retrieval.formats.parsed import AmbiguousError, Found, Items, Options, Skipped, UnreadableError
 
 _DELIMITERS = ",;\t|"
 # With one column, a comma is part of the text.
@@ -55,7 +55,7 @@ def find_header(head: str, aliases: Aliases, options: Options) -> Header | None:
     return max(found, key=lambda one: one[0])[1] if found else None
 
 
-def no_header(source: Source, required: str) -> ValueError:
+def no_header(source: InputFile, required: str) -> ValueError:
     """It quotes nothing, since the first line may be private text and errors end up in logs."""
     # Exports come with tables of invoices and the like, which must not stop the rest.
     return (UnreadableError if source.is_member else AmbiguousError)(
@@ -64,7 +64,7 @@ def no_header(source: Source, required: str) -> ValueError:
     )
 
 
-def read_table(source: Source, header: Header, encoding: str | None) -> Iterator[Found | Skipped]:
+def read_table(source: InputFile, header: Header, encoding: str | None) -> Items:
     """Each row's cells that are not empty, by the name of their column."""
     names: list[str] = []
     for at, cell in enumerate(header.names, 1):

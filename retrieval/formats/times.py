@@ -9,7 +9,7 @@ from typing import Any
 
 from dateutil import parser
 
-from retrieval.formats.items import AmbiguousError, DateOrder
+from retrieval.formats.parsed import AmbiguousError, DateOrder
 from retrieval.instants import parse_instant
 
 _NUMBER = re.compile(r"-?[0-9]+(?:[.,][0-9]+)?")
@@ -46,6 +46,14 @@ class TimeReader:
         except (TypeError, OverflowError) as error:
             raise ValueError(str(error)) from None
         return read
+
+    def read_or_none(self, value: Any, place: str) -> Any:
+        try:
+            return self.read(value, place)
+        except AmbiguousError:
+            raise
+        except ValueError:
+            return None
 
     def _read(self, value: Any, place: str) -> Any:
         if not isinstance(value, str):

@@ -5,7 +5,7 @@ from collections.abc import Container, Mapping
 from functools import lru_cache
 from typing import Any
 
-from retrieval.formats.items import Remark
+from retrieval.formats.parsed import Remark
 
 _SPEAKER_WORDS = set(
     "author by from nick nickname participant person poster sender speaker user username who "

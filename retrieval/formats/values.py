@@ -5,7 +5,7 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
-from retrieval.formats.items import Object
+from retrieval.formats.parsed import Object
 
 
 def as_object(value: object) -> Object:

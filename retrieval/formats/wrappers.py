@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from retrieval.formats.items import Object
+from retrieval.formats.parsed import Object
 from retrieval.formats.values import as_list, first_object, objects
 
 LISTS = ("results", "memories", "conversations", "data", "items", "questions")

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 
 from retrieval.formats.chats import message_text
-from retrieval.formats.items import Items, Object, Skipped
+from retrieval.formats.parsed import Items, Object, Skipped
 from retrieval.formats.readers.messages import Conversation
 from retrieval.formats.values import as_list, as_object, first_text
 

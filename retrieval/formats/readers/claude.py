@@ -1,7 +1,7 @@
 """Claude's export. Attachments and artifacts are joined to their message."""
 
 from retrieval.formats.chats import message_text
-from retrieval.formats.items import Items, Object
+from retrieval.formats.parsed import Items, Object
 from retrieval.formats.readers.messages import Conversation
 from retrieval.formats.values import first_text, objects, paragraphs
 

@@ -5,9 +5,9 @@ from functools import cached_property
 from itertools import islice
 
 from retrieval.formats.chats import NOT_SPOKEN, Chat, text_blocks
-from retrieval.formats.items import Found, Items, Object, Skipped, UnreadableError
+from retrieval.formats.input_files import InputFile
+from retrieval.formats.parsed import Found, Items, Object, Skipped, UnreadableError
 from retrieval.formats.reader import Reader
-from retrieval.formats.sources import Source
 from retrieval.formats.values import as_object, fingerprint, first_text, paragraphs
 from retrieval.text.capture import spoken
 
@@ -21,7 +21,7 @@ class ClaudeCode(Reader):
     _is_transcript = False
 
     @staticmethod
-    def is_companion(source: Source) -> bool:
+    def is_companion(source: InputFile) -> bool:
         """A tool's long output is kept in SESSION/tool-results/, beside SESSION.jsonl."""
         folder = source.path.parent
         return folder.name == "tool-results" and (

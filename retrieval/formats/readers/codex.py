@@ -1,7 +1,7 @@
 """Codex CLI's rollouts: a line about the session, and then an event on each line."""
 
 from retrieval.formats.chats import NOT_SPOKEN, Chat, text_blocks
-from retrieval.formats.items import Items, Object, Skipped
+from retrieval.formats.parsed import Items, Object, Skipped
 from retrieval.formats.reader import Reader
 from retrieval.formats.values import as_object, first_text, paragraphs
 from retrieval.text.capture import spoken

@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 
-from retrieval.formats.items import Found, Items, Object, Skipped
+from retrieval.formats.input_files import InputFile
+from retrieval.formats.parsed import Found, Items, Object, Skipped
 from retrieval.formats.reader import Reader
 from retrieval.formats.records import read_record
-from retrieval.formats.sources import Source
 from retrieval.formats.values import fingerprint, first_text, objects, paragraphs
 
 _TIMES = ("createdTimestampUsec", "userEditedTimestampUsec")
@@ -15,13 +15,13 @@ class Keep(Reader):
     name = "Google Keep"
 
     @staticmethod
-    def is_companion(source: Source) -> bool:
+    def is_companion(source: InputFile) -> bool:
         """The folder's name depends on the language, so the notes beside the file decide."""
         if source.path.name == "Labels.txt":
             for other in source.files_in(source.path.parent).values():
                 if other.suffix == ".json":
-                    with suppress(ValueError), other.text() as text:
-                        if "TimestampUsec" in text.read(1 << 16):
+                    with suppress(ValueError):
+                        if "TimestampUsec" in other.head():
                             return True
         return False
 

@@ -3,7 +3,7 @@
 from itertools import islice
 
 from retrieval.formats.chats import NOT_SPOKEN, SILENT_ROLES, Chat, message_text, speaker_of
-from retrieval.formats.items import Found, Items, Object, Skipped
+from retrieval.formats.parsed import Found, Items, Object, Skipped
 from retrieval.formats.reader import Reader
 from retrieval.formats.values import as_object, fingerprint, first_text
 

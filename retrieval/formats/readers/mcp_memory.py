@@ -2,7 +2,7 @@
 
 import re
 
-from retrieval.formats.items import Found, Items, Object, Skipped
+from retrieval.formats.parsed import Found, Items, Object, Skipped
 from retrieval.formats.reader import Reader
 from retrieval.formats.values import as_list, fingerprint, first_object, first_text, objects
 

@@ -1,7 +1,7 @@
 """The memories of mem0 and OpenMemory, as JSON or as a table."""
 
 from retrieval.formats.columns import plain
-from retrieval.formats.items import AmbiguousError, Found, Items, Object, Skipped
+from retrieval.formats.parsed import Found, Items, Object, Skipped
 from retrieval.formats.reader import Reader
 from retrieval.formats.records import raw_fields, read_record
 from retrieval.formats.values import as_name
@@ -40,9 +40,4 @@ class Mem0(Reader):
         # OpenMemory also sets that time when it pauses or archives a fact.
         if updated == created or item.get("state") in ("paused", "archived"):
             return {}
-        try:
-            return {"timestamp": updated} if self.file.times.read(updated, place) else {}
-        except AmbiguousError:
-            raise
-        except ValueError:
-            return {}
+        return {"timestamp": updated} if self.file.times.read_or_none(updated, place) else {}

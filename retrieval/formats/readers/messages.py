@@ -8,7 +8,7 @@ from retrieval.formats.chats import (
     Chat,
     message_text,
 )
-from retrieval.formats.items import Found, Items, Object, Remark, Skipped
+from retrieval.formats.parsed import Found, Items, Object, Remark, Skipped
 from retrieval.formats.reader import Reader
 from retrieval.formats.records import name_of, raw_fields, read_record
 from retrieval.formats.unused import unused_fields

@@ -3,7 +3,7 @@
 import re
 
 from retrieval.formats.chats import NOTICE, Chat
-from retrieval.formats.items import Items, Object, Skipped
+from retrieval.formats.parsed import Items, Object, Skipped
 from retrieval.formats.reader import Reader
 from retrieval.formats.values import as_list, fingerprint, first_object, first_text, objects
 

@@ -10,10 +10,10 @@ from typing import Any
 import yaml
 
 from retrieval.formats.columns import plain
-from retrieval.formats.items import EMPTY_NOTE, UNREAD, Found, Items, Object, Skipped
+from retrieval.formats.input_files import NOTE_SUFFIXES
+from retrieval.formats.parsed import EMPTY_NOTE, UNREAD, Found, Items, Object, Skipped
 from retrieval.formats.reader import Reader
 from retrieval.formats.records import TIMES, raw_fields, read_record
-from retrieval.formats.sources import NOTE_SUFFIXES
 from retrieval.formats.times import TimeReader
 from retrieval.formats.values import paragraphs
 from retrieval.validation import (

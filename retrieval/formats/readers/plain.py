@@ -2,21 +2,16 @@
 
 import io
 from collections.abc import Iterator
-from functools import partial
-from itertools import groupby
-from typing import TextIO
+from itertools import groupby, islice
 
-from retrieval.formats.items import Found, Items, Object
+from retrieval.formats.input_files import MAX_LINE_CHARACTERS, too_long
+from retrieval.formats.parsed import Found, Items, Object
 from retrieval.formats.reader import Reader
 from retrieval.formats.records import read_record
-from retrieval.formats.sources import MAX_LINE_CHARACTERS, read_line, too_long
 
 
 class JsonRecords(Reader):
     name = "JSON"
-
-    def recognises(self, item: Object) -> bool:
-        return True
 
     def read(self, place: str, item: Object) -> Items:
         yield read_record(place, item, self.file.options.columns, self.file.times)
@@ -31,26 +26,21 @@ class Paragraphs(Reader):
 
     name = "text"
 
-    def recognises(self, item: Object) -> bool:
-        return True
-
     def read(self, place: str, item: Object) -> Items:
         source, encoding = self.file.source, self.file.options.encoding
-        with source.text(encoding) as text:
-            blocks = groupby(iter(partial(read_line, text, place), ""), str.isspace)
-            filled = (None for is_blank, _ in blocks if not is_blank)
-            by_paragraph = sum(1 for _ in zip(range(2), filled, strict=False)) > 1
-        with source.text(encoding) as text:
-            for start, paragraph in _paragraphs(text, place, by_paragraph):
-                if paragraph := paragraph.strip():
-                    yield Found(f"{place}, line {start}", {"text": paragraph})
+        blocks = groupby(source.lines(encoding), str.isspace)
+        filled = (None for is_blank, _ in blocks if not is_blank)
+        by_paragraph = len([*islice(filled, 2)]) > 1
+        for start, paragraph in _paragraphs(source.lines(encoding), place, by_paragraph):
+            if paragraph := paragraph.strip():
+                yield Found(f"{place}, line {start}", {"text": paragraph})
 
 
-def _paragraphs(text: TextIO, name: str, by_paragraph: bool) -> Iterator[tuple[int, str]]:
+def _paragraphs(lines: Iterator[str], name: str, by_paragraph: bool) -> Iterator[tuple[int, str]]:
     """With the line on which each begins."""
     # A list of short lines would take many times their size.
     start, held = 1, io.StringIO()
-    for number, line in enumerate(iter(partial(read_line, text, name), ""), 1):
+    for number, line in enumerate(lines, 1):
         held.write(line.rstrip() + "\n")
         if line.isspace() or not by_paragraph:
             yield start, held.getvalue()

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from retrieval.formats.chats import NOT_SPOKEN, SILENT_ROLES, Chat, speaker_of, text_blocks
-from retrieval.formats.items import Items, Object, Skipped
+from retrieval.formats.parsed import Items, Object, Skipped
 from retrieval.formats.reader import File, Reader
 from retrieval.formats.values import (
     as_name,

@@ -5,10 +5,10 @@ from contextlib import suppress
 from functools import cached_property
 
 from retrieval.formats.chats import NOTICE, Chat
-from retrieval.formats.items import Found, Items, Object, Remark, Skipped, UnreadableError
+from retrieval.formats.input_files import InputFile
 from retrieval.formats.json_stream import read_json
+from retrieval.formats.parsed import Found, Items, Object, Remark, Skipped, UnreadableError
 from retrieval.formats.reader import Reader
-from retrieval.formats.sources import Source
 from retrieval.formats.values import as_name, as_object, first_text, objects, paragraphs
 
 _CHANNELS = ("channels.json", "groups.json", "mpims.json", "dms.json")
@@ -33,7 +33,7 @@ class Slack(Reader):
     name = "Slack export"
 
     @staticmethod
-    def is_companion(source: Source) -> bool:
+    def is_companion(source: InputFile) -> bool:
         return source.path.name in (*_CHANNELS, *_USERS, *_LOGS) and (
             source.files_in(source.path.parent).keys() >= {"users.json", "channels.json"}
         )
@@ -102,8 +102,7 @@ class Slack(Reader):
                         if isinstance(row, Found) and (name := _name(row.fields)):
                             own_id = as_name(row.fields.get("id"))
                             names |= {own_id: name, f"#{name}": own_id} if own_id else {}
-        known: dict[str, str] = self.file.memo[found[0]]
-        return known
+        return self.file.memo[found[0]]
 
 
 def _name(value: Object) -> str:

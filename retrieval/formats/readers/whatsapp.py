@@ -6,14 +6,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from datetime import date, datetime, time
-from functools import lru_cache, partial
+from datetime import datetime, time
+from functools import lru_cache
 from typing import NamedTuple
 
 from retrieval.formats.chats import NOTICE, Chat
-from retrieval.formats.items import AmbiguousError, Items, Object, Skipped
+from retrieval.formats.input_files import NOTE_SUFFIXES, InputFile
+from retrieval.formats.parsed import AmbiguousError, Items, Object, Skipped
 from retrieval.formats.reader import Reader
-from retrieval.formats.sources import NOTE_SUFFIXES, Source, read_line
 from retrieval.formats.times import TimeReader
 from retrieval.formats.values import fingerprint
 from retrieval.validation import MAX_TEXT_CHARACTERS
@@ -77,20 +77,22 @@ class WhatsApp(Reader):
         return looks_like_whatsapp(self.file.source, self.file.head)
 
     def read(self, place: str, item: Object) -> Items:
+        source, options = self.file.source, self.file.options
         days = TimeReader(
-            self.file.options.date_order, lambda: (one.day for _, one, _ in self._entries() if one)
+            options.date_order,
+            lambda: (one.day for _, one, _ in _entries(source.lines(options.encoding)) if one),
         )
-        read_day, path = lru_cache(1)(partial(_read_day, days)), self.file.source.name
+        read_day, path = lru_cache(1)(days.read_or_none), source.name
         titles = filter(None, map(_TITLE.search, path.removesuffix(".txt").split("/")[:-3:-1]))
         title = next((one[1].removesuffix(".zip") for one in titles), "")
         chat, before = None, None
-        for number, head, lines in self._entries():
+        for number, head, lines in _entries(source.lines(options.encoding)):
             own_place = f"{place}, line {number}"
             if head is None:
                 yield Skipped(own_place, "text above the first message")
                 continue
             try:
-                day = read_day(head.day)
+                day = read_day(head.day, "")
             except AmbiguousError as error:
                 raise AmbiguousError(f"{own_place}{error}") from None
             # An impossible date is handed on as it is, so that the summary names it.
@@ -109,13 +111,8 @@ class WhatsApp(Reader):
                 yield chat.message(own_place, head.speaker, text, said, id=name)
             before = str(said)
 
-    def _entries(self) -> Iterator[tuple[int, _Head | None, list[str]]]:
-        source = self.file.source
-        with source.text(self.file.options.encoding) as text:
-            yield from _entries(iter(partial(read_line, text, source.name), ""))
 
-
-def looks_like_whatsapp(source: Source, start: str) -> bool:
+def looks_like_whatsapp(source: InputFile, start: str) -> bool:
     """Prose that quotes a message, a diary with times and a program's log are no chats."""
     if source.suffix in (*NOTE_SUFFIXES, ".csv", ".tsv"):
         return False
@@ -189,16 +186,6 @@ def _plain_day(spelt: str) -> str:
         return f"{first}-{second}-{third}"
     parts = (first, third, second) if len(second) == 4 else (first, second, third)
     return ("." if "." in spelt else "/").join(parts)
-
-
-def _read_day(days: TimeReader, day: str) -> date | None:
-    try:
-        read: date = days.read(day, "")
-    except AmbiguousError:
-        raise
-    except ValueError:
-        return None
-    return read
 
 
 def _typed(head: _Head, lines: list[str]) -> str:

@@ -12,19 +12,20 @@ from functools import cache, partial
 from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any, NamedTuple, TextIO
 
-from retrieval.formats.items import AmbiguousError, UnreadableError
+from retrieval.formats.parsed import AmbiguousError, UnreadableError
 from retrieval.validation import MAX_TEXT_CHARACTERS
 
 MAX_UNPACKED_BYTES = 20 * 10**9
 MAX_LINE_CHARACTERS = 2 * MAX_TEXT_CHARACTERS
 """For a line or paragraph of text, or a row of a table. A shorter one costs only itself."""
 
+HEAD_CHARACTERS = 1 << 16
 NOTE_SUFFIXES = (".md", ".markdown")
 DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, EOFError, zlib.error, lzma.LZMAError)
 _BINARY = (b"%PDF", b"\x89PNG", b"\xff\xd8\xff", b"SQLite format")
 
 
-class Source(NamedTuple):
+class InputFile(NamedTuple):
     name: str
     """Its path from the folder that was imported, that folder's name included."""
     open: Callable[[], IO[Any]]
@@ -46,9 +47,7 @@ class Source(NamedTuple):
             with ExitStack() as stack:
                 raw: Any = stack.enter_context(self.open())
                 if raw.peek(2).startswith(b"\x1f\x8b"):
-                    raw = io.BufferedReader(
-                        _Bounded(stack.enter_context(gzip.open(raw)), self.name)
-                    )
+                    raw = stack.enter_context(_BoundedGzip(self.name, "rb", fileobj=raw))
                 chosen = _encoding(raw.peek(512)[:512], self.name, encoding)
                 yield stack.enter_context(io.TextIOWrapper(raw, chosen))
         except UnicodeError as error:
@@ -63,31 +62,40 @@ class Source(NamedTuple):
                 f"{self.name} cannot be read: {error.strerror or error}."
             ) from None
 
+    def head(self, encoding: str | None = None) -> str:
+        with self.text(encoding) as text:
+            return text.read(HEAD_CHARACTERS)
 
-Listing = Callable[[PurePath], Mapping[str, Source]]
+    def lines(self, encoding: str | None) -> Iterator[str]:
+        with self.text(encoding) as text:
+            yield from read_lines(text, self.name, MAX_LINE_CHARACTERS)
 
 
-def file_source(path: Path) -> Source:
-    return Source(path.name, partial(path.open, "rb"), False, path.resolve(), disk_listing())
+Listing = Callable[[PurePath], Mapping[str, InputFile]]
+
+
+def file_on_disk(path: Path) -> InputFile:
+    return InputFile(path.name, partial(path.open, "rb"), False, path.resolve(), disk_listing())
 
 
 def disk_listing() -> Listing:
     """Each folder is listed only once, however many files ask for it."""
 
     @cache
-    def files_in(folder: PurePath) -> dict[str, Source]:
+    def files_in(folder: PurePath) -> dict[str, InputFile]:
         with suppress(OSError):
             paths = filter(Path.is_file, Path(folder).iterdir())
-            return {one.name: Source(one.name, partial(one.open, "rb")) for one in paths}
+            return {one.name: InputFile(one.name, partial(one.open, "rb")) for one in paths}
         return {}
 
     return files_in
 
 
-def read_line(text: TextIO, name: str, most: int = MAX_LINE_CHARACTERS) -> str:
-    if len(line := text.readline(most + 1)) > most:
-        raise too_long(name, "a line", most)
-    return line
+def read_lines(text: TextIO, name: str, most: int) -> Iterator[str]:
+    while line := text.readline(most + 1):
+        if len(line) > most:
+            raise too_long(name, "a line", most)
+        yield line
 
 
 def too_long(place: str, what: str, most: int = MAX_LINE_CHARACTERS) -> UnreadableError:
@@ -103,19 +111,10 @@ def _encoding(head: bytes, name: str, given: str | None) -> str:
     return found
 
 
-class _Bounded(io.RawIOBase):
-    """A gzip file does not state its size, so it is counted."""
+class _BoundedGzip(gzip.GzipFile):
+    """A gzip file does not state its size, so it is counted. Text is read through `read1`."""
 
-    def __init__(self, stream: Any, name: str) -> None:
-        self._stream = stream
-        self._name = name
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        if self._stream.tell() > MAX_UNPACKED_BYTES:
-            raise UnreadableError(
-                f"{self._name} unpacks to more than {MAX_UNPACKED_BYTES:,} bytes."
-            )
-        return int(self._stream.readinto(buffer))
+    def read1(self, size: int = -1) -> bytes:
+        if self.tell() > MAX_UNPACKED_BYTES:
+            raise UnreadableError(f"{self.name} unpacks to more than {MAX_UNPACKED_BYTES:,} bytes.")
+        return super().read1(size)
