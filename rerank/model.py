@@ -1,13 +1,14 @@
 """Load a checkpoint, on the fastest runtime that it has files for."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from rerank.checkpoint import CheckpointError, read_verified
+from rerank.inputs import Asked, Candidate, model_input
 from rerank.recipe import Floats, Recipe
 
 
@@ -30,19 +31,22 @@ class Model(NamedTuple):
         logits: Floats = raw[:, 0] if raw.shape[1] == 1 else raw[:, 1] - raw[:, 0]
         return logits
 
+    def scores(self, asked: Asked, pool: Sequence[Candidate], k: int) -> list[float]:
+        logits = self.logits(*model_input(self.recipe.text, asked, pool))
+        scores = self.recipe.scores(logits, [one.score for one in pool], asked.mode, k)
+        if not np.isfinite(scores).all():
+            raise CheckpointError("The recipe gave a non-finite score.")
+        return [float(score) for score in scores]
+
 
 def load_model(path: str | os.PathLike[str] | None, pin: str | None, threads: int) -> Model:
     files = read_verified(path, pin)
     recipe = Recipe.from_files(files)
-    return Model(_load_scorer(files, threads, recipe.marks_matches), recipe)
-
-
-def _load_scorer(files: Mapping[str, bytes], threads: int, marks_matches: bool) -> Scorer:
     if "model.onnx" in files:
         from rerank.onnx_scorer import OnnxScorer
 
         if OnnxScorer.can_tokenize(files):
-            return OnnxScorer(files, threads, marks_matches)
+            return Model(OnnxScorer(files, threads, recipe.marks_matches), recipe)
     if not (find_spec("torch") and find_spec("transformers")):
         raise ImportError(
             "A checkpoint without model.onnx needs the `rerank` extra. "
@@ -50,4 +54,4 @@ def _load_scorer(files: Mapping[str, bytes], threads: int, marks_matches: bool) 
         )
     from rerank.torch_scorer import TorchScorer
 
-    return TorchScorer(files, marks_matches)
+    return Model(TorchScorer(files, recipe.marks_matches), recipe)

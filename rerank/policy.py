@@ -26,7 +26,8 @@ def merge(
         return unchanged, RerankReport("kept", "The pool has no challenger.")
     status: Status
     if settings.reorder:
-        top, status = reorder(scores, k), "reordered"
+        # Ties keep the first stage's order.
+        top, status = sorted(range(len(scores)), key=lambda at: -scores[at])[:k], "reordered"
     else:
         top = swap(scores, k, settings.merge_margin, settings.max_replacements)
         status = "kept" if top == unchanged else "swapped"
@@ -50,8 +51,3 @@ def swap(scores: Sequence[float], k: int, margin: float, max_replacements: int) 
         top[top.index(incumbent)] = challenger
         outside.remove(challenger)
     return top
-
-
-def reorder(scores: Sequence[float], k: int) -> list[int]:
-    """The top k by score alone. Ties keep the first stage's order."""
-    return sorted(range(len(scores)), key=lambda at: -scores[at])[:k]

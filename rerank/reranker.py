@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from rerank.checkpoint import CheckpointError, first_line
-from rerank.inputs import Asked, Candidate, model_input
+from rerank.inputs import Asked, Candidate
 from rerank.policy import Opinion
 from rerank.settings import RerankSettings
 
@@ -45,28 +45,15 @@ class Reranker:
         if len(pool) <= (1 if settings.reorder else k):
             return Opinion([])
         started = time.perf_counter()
-        scores = self._score(asked, pool, k, settings)
-        latency_ms = 1000 * (time.perf_counter() - started)
-        if isinstance(scores, str):
-            return Opinion([], latency_ms, failure=scores)
-        return Opinion(scores, latency_ms)
-
-    def _score(
-        self, asked: Asked, pool: Sequence[Candidate], k: int, settings: RerankSettings
-    ) -> list[float] | str:
-        model = self.load(settings)
-        if isinstance(model, str):
-            return model
-        try:
-            logits = model.logits(*model_input(model.recipe.text, asked, pool))
-            scores: list[float] = model.recipe.scores(
-                logits, [one.score for one in pool], asked.mode, k
-            ).tolist()
-            if not all(0 <= score <= 1 for score in scores):
-                raise CheckpointError("The recipe gave a non-finite score.")
-            return scores
-        except Exception as error:
-            return self._give_up(error)
+        scores, failure = [], None
+        if isinstance(model := self.load(settings), str):
+            failure = model
+        else:
+            try:
+                scores = model.scores(asked, pool, k)
+            except Exception as error:
+                failure = self._give_up(error)
+        return Opinion(scores, 1000 * (time.perf_counter() - started), failure)
 
     def _give_up(self, error: Exception) -> str:
         reason = first_line(error)

@@ -118,10 +118,8 @@ class _Graph:
         return self._norm(name, self.linear(f"{name}.dense", values), residual)
 
     def _norm(self, name: str, values: str, residual: str) -> str:
-        scale, bias = (
-            self.constant(self._weights[f"{name}.LayerNorm.weight"]),
-            self.bias(f"{name}.LayerNorm"),
-        )
+        scale = self.constant(self._weights[f"{name}.LayerNorm.weight"])
+        bias = self.bias(f"{name}.LayerNorm")
         # onnxruntime would fuse an Add here into SkipLayerNormalization, which is far slower.
         summed = self.op("Sum", values, residual)
         return self.op(

@@ -98,10 +98,8 @@ class Network:
         states = bert.embeddings(input_ids=input_ids, token_type_ids=token_type_ids)
         heads = (self.model.config.num_attention_heads, -1)
         for layer in bert.encoder.layer:
-            own, parts = (
-                states[:, :1] if layer is bert.encoder.layer[-1] else states,
-                layer.attention.self,
-            )
+            own = states[:, :1] if layer is bert.encoder.layer[-1] else states
+            parts = layer.attention.self
             projected = (parts.query(own), parts.key(states), parts.value(states))
             query, key, value = (one.unflatten(-1, heads).transpose(1, 2) for one in projected)
             # torch's fused attention is slower than this to train on a CPU.

@@ -70,7 +70,11 @@ def train(
         "held_out_note": "The network never saw these questions. The blends were chosen on them.",
         "held_out": outcomes(scored, recipe),
     }
-    _write(network, meta, folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    network.write(folder)
+    write_json(folder / "run_meta.json", meta)
+    # The manifest goes last, so a folder that is cut short never verifies.
+    write_manifest(folder)
     return meta
 
 
@@ -113,11 +117,3 @@ def score_pools(network: Network, pools: Sequence[LabelledPool]) -> list[Scored]
 def _public_name(model: str) -> str:
     """A checkpoint may be shared, so it names no path of this machine."""
     return Path(model).resolve().name if Path(model).is_dir() else model
-
-
-def _write(network: Network, meta: Mapping[str, Any], folder: Path) -> None:
-    """The manifest goes last, so a folder that is cut short never verifies."""
-    folder.mkdir(parents=True, exist_ok=True)
-    network.write(folder)
-    write_json(folder / "run_meta.json", meta)
-    write_manifest(folder)
