@@ -4,7 +4,7 @@ import os
 import platform
 from collections.abc import Callable
 from dataclasses import asdict
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import distributions
 
 import click
 
@@ -64,10 +64,7 @@ def doctor_command(store: str | None, embedder: str, fetch: bool, as_json: bool)
 def _versions(facts: Facts) -> None:
     facts |= {"python": platform.python_version(), "sqlite": SQLITE_VERSION}
     for package in _PACKAGES:
-        try:
-            facts[package] = version(package)
-        except PackageNotFoundError:
-            facts[package] = "not installed"
+        facts[package] = next((one.version for one in distributions(name=package)), "not installed")
 
 
 def _embedder(facts: Facts, name: str, fetch: bool) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args
 
@@ -14,20 +15,16 @@ from retrieval.store_embedder import OnError
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class _JsonObject(click.ParamType):  # type: ignore[type-arg,unused-ignore]
-    name = "json"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        try:
-            parsed = json.loads(value)
-        except (ValueError, RecursionError) as error:
-            self.fail(f"it is not JSON ({error}).", param, ctx)
-        if not isinstance(parsed, dict):
-            self.fail('it must be a JSON object, such as {"key": "value"}.', param, ctx)
-        return parsed
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        parsed = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"it is not JSON ({error}).") from None
+    if not isinstance(parsed, dict):
+        raise click.BadParameter('it must be a JSON object, such as {"key": "value"}.')
+    return parsed
 
 
-JSON_OBJECT = _JsonObject()
 PATH = click.Path(path_type=Path)
 
 
@@ -82,30 +79,18 @@ def embedder_choice(name: str | None) -> str | Literal[False] | None:
     return False if name == "none" else name
 
 
+_json_option = partial(click.option, cls=Once, type=_json_object, metavar="JSON")
+_scope_option = partial(click.option, "--scope", default="default", show_default=True)
+_store_option = partial(
+    click.option, "--store", envvar="MEMSIFT_STORE", show_envvar=True, required=True
+)
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
-scope = click.option(
-    "--scope", cls=Once, default="default", show_default=True, help="Whose memories."
-)
-scopes = click.option(
-    "--scope",
-    cls=Repeatable,
-    default="default",
-    show_default=True,
-    help="Whose memories. Repeat it to read several.",
-)
-store = click.option(
-    "--store",
-    envvar="MEMSIFT_STORE",
-    show_envvar=True,
-    required=True,
-    help="A file or a postgresql:// URL.",
-)
-store_or_server = click.option(
-    "--store",
-    envvar="MEMSIFT_STORE",
-    show_envvar=True,
-    required=True,
-    help="A file, a postgresql:// URL, or the http:// address of `memsift serve`.",
+scope = _scope_option(cls=Once, help="Whose memories.")
+scopes = _scope_option(cls=Repeatable, help="Whose memories. Repeat it to read several.")
+store = _store_option(help="A file or a postgresql:// URL.")
+store_or_server = _store_option(
+    help="A file, a postgresql:// URL, or the http:// address of `memsift serve`."
 )
 embedder = click.option(
     "--embedder", help="A hub id, a folder, openai:MODEL, or 'none' for keywords only."
@@ -128,10 +113,9 @@ yes = click.option("--yes", is_flag=True, help="Do not ask.")
 timezone = click.option("--timezone", help="The IANA zone of naive times. A new store saves it.")
 top_k = click.option("-k", "--k", type=int, default=10, show_default=True, help="How many results.")
 seed = click.option("--seed", type=int, default=0, show_default=True, help="For splits and order.")
+serving = _together(embedder, on_embedder_error, timezone, keep_secrets)
 filters = _together(
-    click.option(
-        "--where", cls=Once, type=JSON_OBJECT, help='A filter, such as {"type": "semantic"}.'
-    ),
+    _json_option("--where", help='A filter, such as {"type": "semantic"}.'),
     click.option(
         "--tag", multiple=True, help="Only memories with this tag. Repeat it to ask for several."
     ),
@@ -147,7 +131,7 @@ memory_fields = _together(
     click.option("--session", help="Its conversation or document."),
     click.option("--type", type=click.Choice(MEMORY_TYPES)),
     click.option("--importance", type=float, help="From 0 to 1."),
-    click.option("--metadata", cls=Once, type=JSON_OBJECT),
+    _json_option("--metadata"),
     click.option("--expires-at", metavar="TIME"),
     click.option(
         "--supersedes", cls=Once, metavar="ID", help="The memory that this one makes outdated."

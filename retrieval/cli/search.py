@@ -19,34 +19,29 @@ from retrieval.cli.output import (
     without_controls,
 )
 from retrieval.cli.stores import open_memories
-from retrieval.client.client import Client
 from retrieval.instants import find_zone
 from retrieval.query.messages import QueryLike
 from retrieval.rank.relevance import THRESHOLD
-from retrieval.retriever import Retriever
 
+_FOR_OPENING = ("store", "embedder", "on_embedder_error", "mask_secrets")
 _MAX_INPUT_MB = 64
 _LOOKS_LIKE_MESSAGES = re.compile(r'\s*\[\s*\{\s*"(role|content)"')
 
 
-def _reader(
-    store: str, embedder: str | None, search: dict[str, Any], **opening: Any
-) -> Retriever | Client:
+def _reader(search: dict[str, Any]) -> MemoryApi:
     """Leaves only the options of a search in `search`."""
     search["where"] = options.take_filter(search)
-    opening |= {"rerank": search["rerank"], "on_embedder_error": search.pop("on_embedder_error")}
-    return open_memories(store, embedder=embedder, read_only=True, **opening)
+    opening = {name: search.pop(name) for name in _FOR_OPENING if name in search}
+    return open_memories(read_only=True, rerank=search["rerank"], **opening)
 
 
 @click.command("search")
 @click.argument("query")
 @options.top_k
 @options.searching
-def search_command(
-    query: str, store: str, embedder: str | None, as_json: bool, **search: Any
-) -> None:
+def search_command(query: str, as_json: bool, **search: Any) -> None:
     """Print the memories that best answer QUERY."""
-    with _reader(store, embedder, search) as retriever:
+    with _reader(search) as retriever:
         results = retriever.search(query, **search)
         if as_json:
             print_json(results)
@@ -68,22 +63,14 @@ def search_command(
 )
 @options.searching
 @options.keep_secrets
-def context_command(
-    query: str,
-    budget: int,
-    store: str,
-    embedder: str | None,
-    as_json: bool,
-    mask_secrets: bool,
-    **search: Any,
-) -> None:
+def context_command(query: str, budget: int, as_json: bool, **search: Any) -> None:
     """Print dated lines for a prompt, or nothing if no memory bears on QUERY.
 
     Without QUERY, read standard input: a text, a JSON list of messages, or a JSON object with
     "messages" or "prompt", as a coding agent's hook is given.
     """
     asked = _read_query() if query == "-" else query
-    with _reader(store, embedder, search, mask_secrets=mask_secrets) as retriever:
+    with _reader(search) as retriever:
         text = retriever.context(asked, budget, **search)
     if as_json:
         print_json({"text": text})
@@ -120,11 +107,9 @@ def _read_query() -> QueryLike:
 @click.argument("memory_id", metavar="ID")
 @options.top_k
 @options.searching
-def explain_command(
-    query: str, memory_id: str, store: str, embedder: str | None, as_json: bool, **search: Any
-) -> None:
+def explain_command(query: str, memory_id: str, as_json: bool, **search: Any) -> None:
     """Say why QUERY does or does not find the memory ID."""
-    with _reader(store, embedder, search) as retriever:
+    with _reader(search) as retriever:
         explanation = retriever.explain(query, memory_id, **search)
     if as_json:
         print_json(explanation)
@@ -140,26 +125,18 @@ def explain_command(
 @click.option("--offset", type=click.IntRange(0), default=0, help="Skip the first so many.")
 @click.option("--newest-first", is_flag=True, help="Order by timestamp, with the undated last.")
 @options.as_json
-def list_command(
-    store: str,
-    scope: str,
-    limit: int,
-    offset: int,
-    newest_first: bool,
-    as_json: bool,
-    **filters: Any,
-) -> None:
+def list_command(store: str, scope: str, as_json: bool, **listing: Any) -> None:
     """Print what is stored, hidden memories too, oldest write first."""
-    where = options.take_filter(filters)
+    where, offset = options.take_filter(listing), listing["offset"]
     with open_memories(store, scope, read_only=True, rerank=False) as retriever:
-        memories = retriever.memories(where, limit, offset, newest_first=newest_first)
+        memories = retriever.memories(where, **listing)
         if as_json:
             print_json({"memories": memories})
             return
         print_memories(memories, offset + 1, retriever.timezone)
         if not memories:
             _note_nothing(retriever, [scope], "Nothing to list")
-        elif (left := retriever.count(where) - (end := offset + limit)) > 0:
+        elif (left := retriever.count(where) - (end := offset + listing["limit"])) > 0:
             note(f"{left:,} more, from --offset {end}.")
 
 

@@ -31,10 +31,7 @@ from retrieval.store.location import is_path
     help="For the indexes of each worker.",
 )
 @click.option("--read-only", is_flag=True, help="Refuse every write.")
-@options.embedder
-@options.on_embedder_error
-@options.timezone
-@options.keep_secrets
+@options.serving
 def serve_command(
     host: str, port: int, workers: int, tokens: Path | None, max_request_mb: int, **opening: Any
 ) -> None:
@@ -68,10 +65,7 @@ def serve_command(
     show_default=True,
     help="The most characters that a recall returns.",
 )
-@options.embedder
-@options.on_embedder_error
-@options.timezone
-@options.keep_secrets
+@options.serving
 def mcp_command(budget: int, also_read: tuple[str, ...], **opening: Any) -> None:
     """Give an MCP host one scope, over stdio.
 
