@@ -117,6 +117,7 @@ def test_a_large_or_broken_body_is_refused(open_server):
             "/v1/add", content=body, headers={"Content-Type": "application/json"}
         )
         assert (response.status_code, "detail" in response.json()) == (status, True)
+        assert ("at most 1,048,576 bytes" in response.text) == (status == 413)
 
 
 def test_another_address_needs_a_token(memsift, path, monkeypatch):

@@ -17,19 +17,9 @@ _TOKEN = re.compile("[!-~]{16,512}")
 
 def read_tokens(token: str | None, file: Path | None) -> dict[str, Scopes]:
     """By digest: a lookup's timing then tells nothing, and workers never hold a token."""
-    listed: object = {}
-    if file:
-        try:
-            listed = json.loads(file.read_bytes())
-        except ValueError:
-            listed = None
-        if not isinstance(listed, dict) or not listed or not all(map(_is_grant, listed.values())):
-            raise ValueError(
-                f'{file} must map tokens to scopes, as in {{"TOKEN": ["ann"], "OTHER": "*"}}.'
-            )
-    grants: dict[str, Any] = (listed if isinstance(listed, dict) else {}) | (
-        {} if token is None else {token: "*"}
-    )
+    grants = _read_grants(file) if file else {}
+    if token is not None:
+        grants[token] = "*"
     if not all(map(_TOKEN.fullmatch, grants)):
         raise ValueError("A token must be 16 to 512 ASCII characters, without spaces.")
     return {digest(name): None if scopes == "*" else scopes for name, scopes in grants.items()}
@@ -50,7 +40,16 @@ def why_foreign(headers: Mapping[str, str], *, has_tokens: bool) -> str | None:
     return None
 
 
+def _read_grants(file: Path) -> dict[str, Any]:
+    try:
+        listed = json.loads(file.read_bytes())
+    except ValueError:
+        listed = None
+    if isinstance(listed, dict) and listed and all(map(_is_grant, listed.values())):
+        return listed
+    raise ValueError(f'{file} must map tokens to scopes, as in {{"TOKEN": ["ann"], "OTHER": "*"}}.')
+
+
 def _is_grant(scopes: object) -> bool:
-    return scopes == "*" or (
-        isinstance(scopes, list) and all(isinstance(one, str) for one in scopes)
-    )
+    is_list = isinstance(scopes, list) and all(isinstance(one, str) for one in scopes)
+    return is_list or scopes == "*"

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
 from rerank import RerankReport
 from retrieval.api import MAX_PAGE, MAX_QUERIES, Mode, choose_scopes
@@ -197,16 +197,13 @@ class Context(_Options):
     budget: int = Field(2000, ge=0)
 
 
-class Ids(BaseModel):
-    ids: list[str]
-
-
-class Counted(BaseModel):
-    count: int
-
-
-class Scopes(BaseModel):
-    scopes: list[str]
+Ids = create_model("Ids", ids=list[str])
+Counted = create_model("Counted", count=int)
+Scopes = create_model("Scopes", scopes=list[str])
+Memories = create_model("Memories", memories=list[Memory])
+Neighbours = create_model("Neighbours", neighbours=dict[str, list[Memory | None]])
+Groups = create_model("Groups", clusters=list[list[Memory]])
+Prompt = create_model("Prompt", text=str)
 
 
 class Settings(BaseModel):
@@ -215,26 +212,10 @@ class Settings(BaseModel):
     mask_secrets: bool
 
 
-class Memories(BaseModel):
-    memories: list[Memory]
-
-
-class Neighbours(BaseModel):
-    neighbours: dict[str, list[Memory | None]]
-
-
-class Groups(BaseModel):
-    clusters: list[list[Memory]]
-
-
 class Remembered(BaseModel):
     id: str
     is_new: bool
     related: list[Hit]
-
-
-class Prompt(BaseModel):
-    text: str
 
 
 class Found(BaseModel):

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Mapping
 
 from starlette.datastructures import Headers
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -24,7 +25,8 @@ class Guard:
     """Leaves the caller's scopes in the request's state, as `allowed`."""
 
     def __init__(self, app: ASGIApp, tokens: Mapping[str, Scopes], max_bytes: int) -> None:
-        self._app = app
+        # A chunked body does not state its size beforehand, so it is counted as it is read.
+        self._app = RequestBodyLimitMiddleware(app, max_bytes)
         self._tokens = tokens
         self._max_bytes = max_bytes
 
@@ -42,7 +44,7 @@ class Guard:
             await send(message)
 
         try:
-            await self._pass_on(scope, receive, send_safely)
+            await (self._refuse(scope) or self._app)(scope, receive, send_safely)
         except ClientDisconnect:
             pass
         except asyncio.CancelledError:
@@ -50,18 +52,6 @@ class Guard:
             if not has_answered:
                 stopping = refusal(503, "The server stopped before it had finished this request.")
                 await stopping(scope, receive, send_safely)
-
-    async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answer: ASGIApp | None = self._refuse(scope)
-        body = b"" if answer else await self._read(receive)
-        if body is None:
-            answer = self._too_large()
-        unread = [{"type": "http.request", "body": body}]
-
-        async def receive_again() -> Message:
-            return unread.pop() if unread else await receive()
-
-        await (answer or self._app)(scope, receive_again, send)
 
     def _refuse(self, scope: Scope) -> Response | None:
         headers = Headers(scope=scope)
@@ -80,21 +70,9 @@ class Guard:
         media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
         if scope["method"] == "POST" and media_type != "application/json":
             return refusal(415, "Send JSON, with Content-Type: application/json.")
-        return (
-            self._too_large() if int(headers.get("content-length", 0)) > self._max_bytes else None
-        )
+        is_too_large = int(headers.get("content-length", 0)) > self._max_bytes
+        return too_large(self._max_bytes) if is_too_large else None
 
-    async def _read(self, receive: Receive) -> bytes | None:
-        """None if it is too large. A chunked body does not say so beforehand."""
-        body = bytearray()
-        while len(body) <= self._max_bytes:
-            message = await receive()
-            if message["type"] == "http.disconnect":
-                raise ClientDisconnect
-            body += message.get("body", b"")
-            if not message.get("more_body") and len(body) <= self._max_bytes:
-                return bytes(body)
-        return None
 
-    def _too_large(self) -> Response:
-        return refusal(413, f"A request may have at most {self._max_bytes:,} bytes.")
+def too_large(max_bytes: int) -> Response:
+    return refusal(413, f"A request may have at most {max_bytes:,} bytes.")

@@ -29,7 +29,7 @@ from retrieval.retriever import Retriever
 from retrieval.serve.access import Scopes
 from retrieval.serve.answers import as_json, refusal
 from retrieval.serve.bodies import Status
-from retrieval.serve.guard import Guard
+from retrieval.serve.guard import Guard, too_large
 from retrieval.serve.lanes import Lane
 from retrieval.serve.lifetime import Lifetime, hang_up_signals, leave_despite_threads
 from retrieval.serve.metrics import FOLDER_VARIABLE, Metrics, Timed
@@ -107,6 +107,7 @@ def build_app(retriever: MemoryApi, tokens: Mapping[str, Scopes], max_bytes: int
     app.add_middleware(Timed, metrics=metrics)
     for kind in (RetrievalError, ValueError, TypeError, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
+    app.add_exception_handler(413, lambda *_: too_large(max_bytes))
 
     @app.get("/health", response_model=Status)
     async def health() -> Response:

@@ -103,7 +103,8 @@ def build_server(
                 open_world_hint=False,
             )
             if not (writes and (read_only or retriever.read_only)):
-                server.add_tool(call, annotations=hints, structured_output=False)
+                telling = _told_to_the_model()(call)
+                server.add_tool(telling, annotations=hints, structured_output=False)
 
         return register
 
@@ -140,8 +141,7 @@ def build_server(
             tags=tags,
             pinned=pinned,
         )
-        with _told_to_the_model():
-            name, is_new, related = retriever.remember(text, **fields)
+        name, is_new, related = retriever.remember(text, **fields)
         answer = f"{'Remembered' if is_new else 'Already remembered'} as id {name}."
         hints = [Excerpt(hit.memory, hit.passage[:_HINT_CHARACTERS]) for hit in related]
         if supersedes or not hints:
@@ -162,17 +162,15 @@ def build_server(
         if where := _filter(tags, since, until):
             # The filter has said what is wanted, so what passes it is shown however it matches.
             options |= {"where": where, "min_relevance": 0}
-        with _told_to_the_model():
-            # No access is counted, because hosts are told that this tool changes nothing.
-            text, _, search = build_context(retriever, query, budget, len, options, limit=limit)
+        # No access is counted, because hosts are told that this tool changes nothing.
+        text, _, search = build_context(retriever, query, budget, len, options, limit=limit)
         answer = text or "Nothing relevant is remembered."
         return f"{answer}\n{_BY_KEYWORDS}" if search is not None and search.degraded else answer
 
     @tool()
     def recent(limit: Annotated[int, _Limit] = 10, tags: _WithTags = None) -> str:
         """List the latest memories, newest first."""
-        with _told_to_the_model():
-            memories = recent_memories(retriever, scopes, limit, _filter(tags))
+        memories = recent_memories(retriever, scopes, limit, _filter(tags))
         return openings(memories, budget) or "Nothing is remembered."
 
     @tool(writes=True, destroys=True)
@@ -196,8 +194,7 @@ def build_server(
         )
         if not changes:
             raise ToolError("Give text, importance, timestamp, supersedes, tags or pinned.")
-        with _told_to_the_model():
-            retriever.update(id, **changes)
+        retriever.update(id, **changes)
         return "Updated."
 
     @tool(writes=True, destroys=True)
@@ -211,11 +208,10 @@ def build_server(
         names = [name for name in (id, *(ids or ())) if name]
         if bool(names) == bool(query):
             raise ToolError("Give either a query, to list what would be erased, or id or ids.")
-        with _told_to_the_model():
-            if query:
-                return proposal(*find_subject(retriever, query))
-            unknown = [name for name in names if not retriever.get(name)]
-            count = retriever.delete(names, exchange=exchange)
+        if query:
+            return proposal(*find_subject(retriever, query))
+        unknown = [name for name in names if not retriever.get(name)]
+        count = retriever.delete(names, exchange=exchange)
         others = " Memories from other scopes can only be read." * (len(scopes) > 1)
         missing = f"There is no memory with the id {', '.join(map(repr, unknown))}.{others}"
         if not count:

@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, multiprocess
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -15,20 +16,9 @@ _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 class Metrics:
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
-        self.requests = Histogram(
-            "memsift_request_seconds",
-            "HTTP requests.",
-            ["route", "status"],
-            buckets=_BUCKETS,
-            registry=registry,
-        )
-        self._stages = Histogram(
-            "memsift_search_stage_seconds",
-            "The stages of a search.",
-            ["stage"],
-            buckets=_BUCKETS,
-            registry=registry,
-        )
+        timing = partial(Histogram, buckets=_BUCKETS, registry=registry)
+        self.requests = timing("memsift_request_seconds", "HTTP requests.", ["route", "status"])
+        self._stages = timing("memsift_search_stage_seconds", "The stages of a search.", ["stage"])
         self._reranks = Counter(
             "memsift_rerank", "Searches by what the reranker did.", ["status"], registry=registry
         )

@@ -71,11 +71,9 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
         def register(call: _Call) -> None:
             async def endpoint(body: Any, request: Request) -> Response:
                 scopes, allowed = body.scopes(), request.state.allowed
-                for scope in scopes if allowed is not None else ():
-                    if scope not in allowed:
-                        raise HTTPException(
-                            403, f"This token is not for the scope {scope[:512]!r}."
-                        )
+                if denied := [one for one in scopes if allowed is not None and one not in allowed]:
+                    name = denied[0][:512]
+                    raise HTTPException(403, f"This token is not for the scope {name!r}.")
                 if not writes:
                     return await reading.run(lambda: as_json(call(body)))
                 if retriever.read_only:
@@ -101,11 +99,8 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
             result = getattr(retriever, name)(**body.given())
             return {keys[0]: result} if len(keys) == 1 else result
 
-        call.__name__, call.__doc__, call.__annotations__["body"] = (
-            name,
-            getdoc(getattr(retriever, name)),
-            takes,
-        )
+        call.__name__, call.__doc__ = name, getdoc(getattr(retriever, name))
+        call.__annotations__["body"] = takes
         route(answer, writes=name in _WRITING)(call)
 
     for name, (takes, answer) in _PLAIN.items():
@@ -161,14 +156,8 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
     @route(bodies.Memories)
     def memories(body: bodies.Listing) -> object:
         """A page of what is stored, hidden memories too. A damaged one leaves the page short."""
-        found = retriever.memories(
-            body.where,
-            body.limit,
-            body.offset,
-            scope=body.scope,
-            newest_first=body.order == "newest",
-        )
-        return {"memories": found}
+        page, is_newest = (body.where, body.limit, body.offset), body.order == "newest"
+        return {"memories": retriever.memories(*page, scope=body.scope, newest_first=is_newest)}
 
     @route(bodies.Prompt)
     def context(body: bodies.Context) -> object:
