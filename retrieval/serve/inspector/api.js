@@ -4,12 +4,7 @@ import { parseJson } from "./json.js";
 
 const TOKEN = "memsift.token";
 
-export class Refusal extends Error {
-  constructor(status, message) {
-    super(message);
-    this.status = status;
-  }
-}
+const refusal = (status, message) => Object.assign(new Error(message), { status });
 
 export const token = () => sessionStorage.getItem(TOKEN) ?? "";
 export const useToken = (given) => sessionStorage.setItem(TOKEN, given.trim());
@@ -24,12 +19,9 @@ export async function call(route, body) {
   if (response.ok) return parseJson(await response.text());
   if (response.status === 401) {
     const problem = token() ? "The server does not know this token." : "This server needs a token.";
-    throw new Refusal(401, `${problem} Enter the one from MEMSIFT_TOKEN or the tokens file.`);
+    throw refusal(401, `${problem} Enter the one from MEMSIFT_TOKEN or the tokens file.`);
   }
   // A proxy's error page is not JSON.
   const { detail } = await response.json().catch(() => ({}));
-  throw new Refusal(
-    response.status,
-    detail ?? `The server failed, with status ${response.status}.`,
-  );
+  throw refusal(response.status, detail ?? `The server failed, with status ${response.status}.`);
 }

@@ -3,10 +3,9 @@
 import { call } from "./api.js";
 import { whyEmpty } from "./causes.js";
 import { button, byId, element } from "./dom.js";
-import { Marking } from "./marking.js";
 import { go } from "./place.js";
 import { viewOf } from "./request.js";
-import { row } from "./rows.js";
+import { listOf } from "./rows.js";
 import { memories } from "./wording.js";
 
 const PAGE = 50;
@@ -16,21 +15,17 @@ export async function browseView(shown) {
   const page = Math.max(parseInt(place.page) || 1, 1);
   const offset = PAGE * (page - 1);
   const listing = await call("inspect_list", { ...viewOf(place), offset, limit: PAGE });
-  const marking = new Marking(place, listing.clock);
-  const rows = listing.rows.map((one, at) =>
-    row(one, shown, { rank: offset + at + 1, tick: marking.tick(one.memory) }),
-  );
   const turnTo = (wanted) => () => {
     go({ ...place, page: String(wanted) });
     byId("status").focus();
   };
   const pages = [
     page > 1 && button("Newer", turnTo(page - 1)),
-    offset + rows.length < listing.passing && button("Older", turnTo(page + 1)),
+    offset + listing.rows.length < listing.passing && button("Older", turnTo(page + 1)),
   ];
   return {
-    status: rows.length ? describe(listing, offset) : whyEmpty(place, listing),
-    content: [marking.toolbar(), element("ol", null, rows), element("div.line", null, pages)],
+    status: listing.rows.length ? describe(listing, offset) : whyEmpty(place, listing),
+    content: [listOf(listing, shown, offset), element("div.line", null, pages)],
   };
 }
 

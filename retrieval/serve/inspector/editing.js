@@ -21,7 +21,7 @@ async function pin(memory) {
   refresh();
 }
 
-/** Each field has a label, a control, and a function that reads the new value from its text. */
+/** `read` gives a field's new value from the text of its control. */
 function fieldsOf(memory) {
   const lines = (value, rows) => element("textarea", { value, rows });
   // The time is shown and sent without its offset, so both are in the store's zone.
@@ -29,23 +29,20 @@ function fieldsOf(memory) {
     element("input", { type: "datetime-local", value: value?.slice(0, 16) ?? "" });
   const orNone = (text) => text.trim() || null;
   const eachLine = (text) => text.split("\n").map(orNone).filter(Boolean);
-  return {
-    text: ["Text", lines(memory.text, 5), String],
-    tags: ["Tags, one on each line", lines(memory.tags.join("\n"), 2), eachLine],
-    speaker: ["Speaker", element("input", { value: memory.speaker ?? "" }), orNone],
-    timestamp: ["Date", time(memory.timestamp), orNone],
-    expires_at: ["Expires", time(memory.expires_at), orNone],
+  const field = (name, label, control, read = orNone) => {
+    return { name, label, control, read, before: control.value };
   };
+  return [
+    field("text", "Text", lines(memory.text, 5), String),
+    field("tags", "Tags, one on each line", lines(memory.tags.join("\n"), 2), eachLine),
+    field("speaker", "Speaker", element("input", { value: memory.speaker ?? "" })),
+    field("timestamp", "Date", time(memory.timestamp)),
+    field("expires_at", "Expires", time(memory.expires_at)),
+  ];
 }
 
 function edit(memory) {
-  const fields = Object.entries(fieldsOf(memory)).map(([name, [label, control, read]]) => ({
-    name,
-    label,
-    control,
-    read,
-    before: control.value,
-  }));
+  const fields = fieldsOf(memory);
   const content = fields.map(({ label, control }) => element("label", null, label, control));
   ask("Edit this memory", element("div.fields", null, content), "Save", () => {
     // A control rounds times and changes line endings, so only what was edited is sent.

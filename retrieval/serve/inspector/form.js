@@ -3,7 +3,7 @@
 import { button, byId, element, holdFocus } from "./dom.js";
 import { describeFilters } from "./filter.js";
 import { FIELDS, current, go } from "./place.js";
-import { shortened } from "./wording.js";
+import { dotted, shortened } from "./wording.js";
 
 /** The place that the form was last filled from, and the scopes that were offered. */
 let filled = null;
@@ -64,7 +64,7 @@ function summarise(place) {
     place.mode && `mode ${place.mode}`,
     place.rerank && `reranker ${place.rerank}`,
   ];
-  byId("options-summary").textContent = shortened(options.filter(Boolean).join(" · "), 100);
+  byId("options-summary").textContent = shortened(dotted(options), 100);
   byId("conversation-summary").textContent = shortened(place.earlier, 50);
 }
 

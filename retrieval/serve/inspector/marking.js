@@ -5,20 +5,18 @@ import { button, byId, element } from "./dom.js";
 import { describeFilters } from "./filter.js";
 import * as labels from "./labels.js";
 import { decode, encode, go, linkTo } from "./place.js";
-import { counted, dayOf, listed, quoted, shortened } from "./wording.js";
+import { counted, dayOf, dotted, listed, quoted, shortened } from "./wording.js";
 
 export const isSameMemory = (one, other) => one.scope === other.scope && one.id === other.id;
 
 /** What sets a label apart from others with the same words. */
 export const describeSettings = ({ place, now }) =>
-  [
+  dotted([
     `${place.scopes.length > 1 ? "scopes" : "scope"} ${place.scopes.join(", ")}`,
     `now ${dayOf(now)}`,
     ...describeFilters(place),
     place.earlier && `after ${quoted(place.earlier)}`,
-  ]
-    .filter(Boolean)
-    .join(" · ");
+  ]);
 
 function describeProgress({ answers, nothing }, ranked) {
   const ticked = counted(answers.length, "right answer");

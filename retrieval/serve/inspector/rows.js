@@ -2,8 +2,9 @@
 
 import { element, folded } from "./dom.js";
 import { editButtons } from "./editing.js";
+import { Marking } from "./marking.js";
 import { linkTo } from "./place.js";
-import { minuteOf, shortened } from "./wording.js";
+import { dotted, minuteOf, shortened } from "./wording.js";
 
 const SHOWN_CHARACTERS = 800;
 const SHOWN_METADATA = 200;
@@ -25,6 +26,15 @@ export function row(found, shown, { rank, note, bars, tick } = {}) {
   );
   const name = found.superseded || found.expired ? "li.row.hidden-memory" : "li.row";
   return element(name, null, element("span.rank.faint", null, rank && String(rank)), body, bars);
+}
+
+/** Rows that can be ticked, numbered from `offset` + 1, under the controls for labelling. */
+export function listOf({ rows, clock }, shown, offset = 0) {
+  const marking = new Marking(shown.place, clock);
+  const made = rows.map((one, at) =>
+    row(one, shown, { rank: offset + at + 1, tick: marking.tick(one.memory) }),
+  );
+  return [marking.toolbar(), element("ol", null, made)];
 }
 
 function text({ memory, pieces = [[shortened(memory.text, SHOWN_CHARACTERS)]] }) {
@@ -59,7 +69,7 @@ function badges({ memory, superseded, successor, expired, swap }, place) {
 
 function facts({ memory, expired, score, relevance, rerank_score }, place) {
   const hasMetadata = Object.keys(memory.metadata).length > 0;
-  return [
+  return dotted([
     memory.timestamp ? minuteOf(memory.timestamp) : "undated",
     place.scopes.length > 1 && `scope ${memory.scope}`,
     `id ${memory.id}`,
@@ -69,7 +79,5 @@ function facts({ memory, expired, score, relevance, rerank_score }, place) {
     hasMetadata && shortened(JSON.stringify(memory.metadata), SHOWN_METADATA),
     score !== undefined && `score ${score.toPrecision(3)} · relevance ${relevance.toFixed(2)}`,
     typeof rerank_score === "number" && `reranker ${rerank_score.toFixed(2)}`,
-  ]
-    .filter(Boolean)
-    .join(" · ");
+  ]);
 }

@@ -7,6 +7,9 @@ export const memories = (count) => counted(count, "memory", "memories");
 
 export const listed = (items) => new Intl.ListFormat("en-GB").format(items);
 
+/** Leaves out the parts that are false or empty. */
+export const dotted = (parts) => parts.filter(Boolean).join(" · ");
+
 export const shortened = (text, length) =>
   text.length > length ? `${text.slice(0, length).toWellFormed()}…` : text;
 
