@@ -3,11 +3,11 @@
 import asyncio
 import inspect
 import threading
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
-from typing import Any, Unpack
+from functools import partial, wraps
+from typing import Any, ParamSpec, TypeVar, Unpack
 
 from retrieval.agent import MemoryApi
 from retrieval.agent.consolidation import extract, save_summary, unsummarised_clusters
@@ -22,6 +22,17 @@ from retrieval.rank.classic import ClassicBlend, importance_of, rank_classically
 from retrieval.results import POOL, Hit, Remembered
 from retrieval.search.request import read_clock
 from retrieval.validation import check_count
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _in_a_thread(work: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    @wraps(work)
+    async def call(*arguments: P.args, **options: P.kwargs) -> T:
+        return await asyncio.to_thread(work, *arguments, **options)
+
+    return call
 
 
 class AgentMemory:
@@ -69,7 +80,8 @@ class AgentMemory:
         """What was stored or recalled, by falling importance times recency at the last call."""
         return list(self._working)
 
-    async def store(
+    @_in_a_thread
+    def store(
         self,
         content: str,
         importance: float | None = None,
@@ -77,25 +89,18 @@ class AgentMemory:
         **fields: Any,
     ) -> str:
         """Add a memory, with any of Memory's fields, and return its id."""
+        name = self._retriever.add(
+            content, scope=self._scope, importance=importance, metadata=metadata, **fields
+        )
+        self._attend([name])
+        return name
 
-        def work() -> str:
-            name = self._retriever.add(
-                content, scope=self._scope, importance=importance, metadata=metadata, **fields
-            )
-            self._attend([name])
-            return name
-
-        return await asyncio.to_thread(work)
-
-    async def remember(self, text: str, **fields: Any) -> Remembered:
+    @_in_a_thread
+    def remember(self, text: str, **fields: Any) -> Remembered:
         """As `store`, but what is already remembered is not repeated. See `Retriever.remember`."""
-
-        def work() -> Remembered:
-            remembered = self._retriever.remember(text, scope=self._scope, **fields)
-            self._attend([remembered.id])
-            return remembered
-
-        return await asyncio.to_thread(work)
+        remembered = self._retriever.remember(text, scope=self._scope, **fields)
+        self._attend([remembered.id])
+        return remembered
 
     async def observe(
         self, messages: Sequence[Any], *, session: str, **fields: Unpack[TurnFields]
@@ -129,36 +134,31 @@ class AgentMemory:
 
         return await asyncio.to_thread(work)
 
-    async def update(self, id: str, **fields: Any) -> Memory:
+    @_in_a_thread
+    def update(self, id: str, **fields: Any) -> Memory:
         """Correct a memory in place, or link it to the one that it `supersedes`."""
+        memory = self._retriever.update(id, scope=self._scope, **fields)
+        self._attend([])
+        return memory
 
-        def work() -> Memory:
-            memory = self._retriever.update(id, scope=self._scope, **fields)
-            self._attend([])
-            return memory
-
-        return await asyncio.to_thread(work)
-
-    async def recall(
+    @_in_a_thread
+    def recall(
         self, query: QueryLike, top_k: int = 5, **options: Unpack[SearchOptions]
     ) -> list[Hit]:
         """The best hits, with the options of `search`. Each of its own is counted as accessed."""
         check_count(top_k, "top_k", 1)
+        hits = self._search(query, top_k, **self._in_its_scopes(options))
+        current = self._count_access([hit.memory for hit in hits])
+        return [
+            replace(hit, memory=now)
+            if (now := current.get(hit.id))
+            and (now.scope, now.text) == (hit.memory.scope, hit.text)
+            else hit
+            for hit in hits
+        ]
 
-        def work() -> list[Hit]:
-            hits = self._search(query, top_k, **self._in_its_scopes(options))
-            current = self._count_access([hit.memory for hit in hits])
-            return [
-                replace(hit, memory=now)
-                if (now := current.get(hit.id))
-                and (now.scope, now.text) == (hit.memory.scope, hit.text)
-                else hit
-                for hit in hits
-            ]
-
-        return await asyncio.to_thread(work)
-
-    async def context(
+    @_in_a_thread
+    def context(
         self,
         query: QueryLike,
         budget: int = 2000,
@@ -167,29 +167,22 @@ class AgentMemory:
         **options: Unpack[SearchOptions],
     ) -> str:
         """As `Retriever.context`. Those of its own memories that are shown count as accessed."""
+        given = self._in_its_scopes(options)
+        built = build_context(self._retriever, query, budget, measure, given, blend=self._blend)
+        if built.memories:
+            self._count_access(built.memories)
+        return built.text
 
-        def work() -> str:
-            given = self._in_its_scopes(options)
-            built = build_context(self._retriever, query, budget, measure, given, blend=self._blend)
-            if built.memories:
-                self._count_access(built.memories)
-            return built.text
-
-        return await asyncio.to_thread(work)
-
-    async def forget(
+    @_in_a_thread
+    def forget(
         self, ids: str | Iterable[str], *, exchange: bool = False, keep_derived: bool = False
     ) -> int:
         """As `Retriever.delete`. What is erased also leaves working memory."""
-
-        def work() -> int:
-            count = self._retriever.delete(
-                ids, scope=self._scope, exchange=exchange, keep_derived=keep_derived
-            )
-            self._attend([])
-            return count
-
-        return await asyncio.to_thread(work)
+        count = self._retriever.delete(
+            ids, scope=self._scope, exchange=exchange, keep_derived=keep_derived
+        )
+        self._attend([])
+        return count
 
     async def consolidate(
         self, summariser: Callable[[Sequence[Memory]], str | Awaitable[str]] | None = None
