@@ -16,7 +16,7 @@ from retrieval.formats.columns import check_choice
 from retrieval.formats.parsed import Options, UnreadableError
 from retrieval.formats.records import ALIASES, LABELS
 from retrieval.formats.spool import Spool
-from retrieval.formats.summary import ImportSummary, note_skip
+from retrieval.formats.summary import ImportSummary, note
 from retrieval.open_store import OpenStore
 from retrieval.retriever import Retriever, store_of
 from retrieval.store.reader import ScopeReader
@@ -155,4 +155,4 @@ def _link(intake: Intake, summary: ImportSummary) -> None:
             except ValueError as error:
                 kind = "an unknown memory" if isinstance(error, UnknownMemoryError) else "itself"
                 reason = f"a link that leads to {kind} (its memory is in)"
-                note_skip(summary, place, reason, str(error))
+                note(summary, place, reason, str(error))

@@ -121,9 +121,8 @@ class _Stream:
         self._is_divisible = is_divisible
         self._buffer = text.read(_CHUNK)
         self._at = 0
-        self._characters_before = 0
         self._lines_before = 0
-        self._held_from = 0
+        self._held_from = 0  # Negative once the item's start has left the buffer.
         self._held_values = 0
 
     def values(self) -> Iterator[tuple[str, Any]]:
@@ -222,15 +221,12 @@ class _Stream:
             self._at += mark == ","
         self._at += 1
 
-    def _position(self) -> int:
-        return self._characters_before + self._at
-
     def _begin_item(self) -> None:
-        self._held_from, self._held_values = self._position(), 0
+        self._held_from, self._held_values = self._at, 0
 
     def _held(self) -> int:
         """How many characters of the current item have been read."""
-        return self._position() - self._held_from
+        return self._at - self._held_from
 
     def _check_size(self, pending: int = 0) -> None:
         if self._held() + pending > MAX_CHARACTERS:
@@ -281,7 +277,7 @@ class _Stream:
         if held > _CHUNK:
             self._check_size(held - _LONGEST_TOKEN)
         if more := self._text.read(max(min(held, _LONGEST_STEP), 4 * _CHUNK)):
-            self._characters_before += self._at
+            self._held_from -= self._at
             self._lines_before += self._buffer.count("\n", 0, self._at)
             self._buffer, self._at = self._buffer[self._at :] + more, 0
         return bool(more)

@@ -18,7 +18,7 @@ from retrieval.formats.layouts import read_memories
 from retrieval.formats.parsed import EMPTY_NOTE, Found, Options, Skipped, UnreadableError
 from retrieval.formats.reader import Memo
 from retrieval.formats.records import ALWAYS, OWN_RECORD
-from retrieval.formats.summary import ImportSummary, note_skip, note_warning, tally
+from retrieval.formats.summary import ImportSummary, note, tally
 from retrieval.instants import BEGINNING, parse_instant
 from retrieval.memory import History
 from retrieval.retriever import Retriever
@@ -61,7 +61,7 @@ class Spool:
         root = path.resolve()
         for source in find_files(path):
             if isinstance(source, Skipped):
-                note_skip(self.summary, *source)
+                note(self.summary, *source)
                 continue
             # A folder's own name is the first part of its files' names.
             own = (
@@ -74,7 +74,7 @@ class Spool:
                 if not source.is_member:
                     raise
                 reason = "a file, or the rest of one, that cannot be read"
-                note_skip(self.summary, source.name, reason, str(error))
+                note(self.summary, source.name, reason, str(error))
 
     def pages(self, file: SpooledFile) -> Iterator[list[Offered]]:
         for offset in file.offsets:
@@ -94,7 +94,7 @@ class Spool:
                 advance()
                 offered = item if isinstance(item, Skipped) else self._offer(file, item)
                 if isinstance(offered, Skipped):
-                    note_skip(self.summary, *offered)
+                    note(self.summary, *offered)
                     self.emptied.update([file.path] * (offered.reason == EMPTY_NOTE))
                     continue
                 if not (page or file.offsets):
@@ -147,7 +147,7 @@ class Spool:
         if item.is_turn and self._retriever.mask_secrets:
             entry = entry._replace(record=entry.record._replace(text=masked(entry.record.text)))
         for remark in item.remarks:
-            note_warning(self.summary, item.place, *remark)
+            note(self.summary, item.place, *remark, is_warning=True)
         tally(self.summary.scopes, scope)
         self.summary.undated += entry.record.timestamp is None
         file.needs_matching |= identity == "words" or bool(item.parent or item.unnamed_chat)

@@ -31,23 +31,17 @@ class ImportSummary:
     warnings: dict[str, int] = field(default_factory=dict)
 
 
-def tally(counts: dict[str, int], name: str, count: int = 1) -> None:
-    counts[name] = counts.get(name, 0) + count
+def tally(counts: dict[str, int], name: str) -> None:
+    counts[name] = counts.get(name, 0) + 1
 
 
-def note_skip(summary: ImportSummary, place: str, reason: str, detail: str) -> None:
-    _note(summary, summary.skipped, place, reason, detail)
-
-
-def note_warning(summary: ImportSummary, place: str, reason: str, detail: str) -> None:
-    if reason == UNREAD:
-        reason = f"{UNREAD} (its memory is in)"
-    _note(summary, summary.warnings, place, reason, detail)
-
-
-def _note(
-    summary: ImportSummary, counts: dict[str, int], place: str, reason: str, detail: str
+def note(
+    summary: ImportSummary, place: str, reason: str, detail: str, *, is_warning: bool = False
 ) -> None:
+    """Count an item that was skipped, or with `is_warning` one that was imported."""
+    counts = summary.warnings if is_warning else summary.skipped
+    if is_warning and reason == UNREAD:
+        reason = f"{UNREAD} (its memory is in)"
     if reason not in counts and len(counts) >= _REASONS:
         reason, detail = "other", f"{reason} {detail}"
     tally(counts, reason)
