@@ -427,6 +427,15 @@ class TestImports:
         assert import_file(store, tmp_path, sync=True).removed == 0
         assert shown(store) == ["Rent is 950"]
 
+    def test_an_export_whose_numbers_were_rounded_still_gives_its_memories(self, store, tmp_path):
+        store.observe(chat(*CARD), session="s")
+        export_file(store, path := tmp_path / "out.jsonl")
+        write_lines(
+            path, [json.loads(one, parse_int=float) for one in path.read_text().splitlines()]
+        )
+        summary = import_file(other := Retriever(embedder=False), path)
+        assert (shown(other), sum(summary.warnings.values())) == (CARD, 4)
+
     def test_imports_at_once_store_each_item_once(self, shared, tmp_path):
         path = table(tmp_path / "t.csv", "text", *(f"Row {number}" for number in range(1500)))
 

@@ -15,7 +15,7 @@ from retrieval.api import choose_scope
 from retrieval.formats.archives import find_files
 from retrieval.formats.chats import NOT_SPOKEN
 from retrieval.formats.layouts import read_memories
-from retrieval.formats.parsed import EMPTY_NOTE, Found, Options, Skipped, UnreadableError
+from retrieval.formats.parsed import EMPTY_NOTE, UNREAD, Found, Options, Skipped, UnreadableError
 from retrieval.formats.reader import Memo
 from retrieval.formats.records import ALWAYS, OWN_RECORD
 from retrieval.formats.summary import ImportSummary, note, tally
@@ -126,8 +126,12 @@ class Spool:
             fields["text"] = spoken(raw, speaker if isinstance(speaker, str) else None)
             if not fields["text"].strip():
                 return Skipped(item.place, NOT_SPOKEN)
+        # A program that rounds long numbers may have rewritten the export. Its memories still count.
+        if not carried.is_sound(record := fields.pop(OWN_RECORD, {})):
+            record = {}
+            note_warning(self.summary, item.place, UNREAD, OWN_RECORD)
         try:
-            history, record = self._history(fields), carried.checked(fields.pop(OWN_RECORD, {}))
+            history = self._history(fields)
             entry = new_entry(fields, check_name(scope, "scope"), zone, None)._replace(
                 label=item.place
             )

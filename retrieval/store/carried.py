@@ -45,18 +45,16 @@ def of(scope: ScopeReader, start: int, page: Sequence[Stored]) -> dict[int, dict
     return found
 
 
-def checked(given: Any) -> Mapping[str, Any]:
+def is_sound(given: Any) -> bool:
     try:
         rows = [*given.get("items", ()), *given.get("deleted", ())]
         pairs = [pair for row in rows for pair in zip(row, _NULLABLE, strict=True)]
         numbers = [*given.get("given", ()), *(0 if may and n is None else n for n, may in pairs)]
         for path in given.get("files", ()):
             check_text(path, "a path", 1 << 16)
-        if all(type(one) is int and -(2**63) <= one < 2**63 for one in numbers):
-            return dict(given)
+        return all(type(one) is int and -(2**63) <= one < 2**63 for one in numbers)
     except (AttributeError, TypeError, ValueError):
-        pass
-    raise ValueError("its record of sources is not as an export writes it.")
+        return False
 
 
 def items_in(record: Mapping[str, Any], serial: int = -1) -> list[Item]:
