@@ -126,10 +126,10 @@ class Spool:
             fields["text"] = spoken(raw, speaker if isinstance(speaker, str) else None)
             if not fields["text"].strip():
                 return Skipped(item.place, NOT_SPOKEN)
-        # A program that rounds long numbers may have rewritten the export. Its memories still count.
+        # A program that rounds long numbers may have rewritten the export.
         if not carried.is_sound(record := fields.pop(OWN_RECORD, {})):
             record = {}
-            note_warning(self.summary, item.place, UNREAD, OWN_RECORD)
+            note(self.summary, item.place, UNREAD, OWN_RECORD, is_warning=True)
         try:
             history = self._history(fields)
             entry = new_entry(fields, check_name(scope, "scope"), zone, None)._replace(
