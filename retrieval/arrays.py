@@ -49,9 +49,9 @@ def best_positions(scores: Array, count: int) -> Array:
     return (-scores).argsort(kind="stable")[:count]
 
 
-def highest(values: Array) -> Any:
+def highest(values: Array) -> float:
     """As `max`, at a third of its cost for short arrays."""
-    return values[values.argmax()]
+    return float(values.item(values.argmax()))
 
 
 def both(mask: Array | None, other: Array) -> Array:

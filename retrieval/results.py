@@ -1,13 +1,13 @@
 """What a search returns."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 from rerank import RerankReport
-from retrieval.memory import Memory, with_fields
+from retrieval.memory import Memory
 
 POOL = 50
 """How many of the first stage's best candidates are its pool."""
@@ -33,20 +33,16 @@ class Hit:
     signals: Mapping[str, float]
 
     if not TYPE_CHECKING:
-
+        # Many callers never read these two, so a search leaves only their `_source`.
         def __getattr__(self, name: str) -> Any:
             if name not in ("memory", "signals"):
                 raise AttributeError(f"'Hit' object has no attribute {name!r}")
-            return self.__dict__.setdefault(name, self._build(name))
+            stored, scope, scored, position = self._source
+            built = stored.to_memory(scope) if name == "memory" else scored.shares(position)
+            return self.__dict__.setdefault(name, built)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Hit, tuple(getattr(self, field.name) for field in fields(self))
-
-
-def lazy_hit(_build: Callable[[str], Any], **known: Any) -> Hit:
-    """`_build` makes "memory" or "signals" when it is first read. Many callers never do."""
-    known["_build"] = _build
-    return with_fields(Hit, known)
 
 
 class Results(Sequence[Hit]):

@@ -73,7 +73,7 @@ def test_postings_are_found_however_their_runs_were_joined(chances):
             new = [chance.choice(WORDS[:-1], chance.integers(0, 9)).tolist() for _ in range(count)]
             postings, texts = postings.extended(Run.of(new), len(texts)), texts + new
         terms = chance.permutation(WORDS)[: chance.integers(0, 6)].tolist()
-        assert list(zip(*find(postings.runs(), terms), strict=True)) == [
+        assert list(zip(*find(postings.runs(), terms)[:3], strict=True)) == [
             (number, at, text.count(term))
             for number, term in enumerate(terms)
             for at, text in enumerate(texts)

@@ -46,9 +46,9 @@ class Prompt:
         self._budget, self._measure = budget, measure
         self._cleaned = cache(partial(cleaned, mask_secrets=mask_secrets))
         self._own_scope, self._wanted = own_scope, set(terms(query))
-        self._places = {key: at for at, key in enumerate(dict.fromkeys(e.key for e in excerpts))}
         self._dates = _dates(excerpts, zone)
-        self._lines: dict[Key, str] = {}
+        self._lines = dict.fromkeys(self._dates, "")
+        """In their order. A line is empty until it is added."""
         self._memories: dict[Key, Memory] = {}
 
     @property
@@ -57,13 +57,13 @@ class Prompt:
 
     @property
     def memories(self) -> list[Memory]:
-        return [self._memories[key] for key in sorted(self._lines, key=self._places.__getitem__)]
+        return [self._memories[key] for key, line in self._lines.items() if line]
 
     def __contains__(self, excerpt: Excerpt) -> bool:
-        return excerpt.key in self._lines
+        return excerpt.key in self._memories
 
     def __len__(self) -> int:
-        return len(self._lines)
+        return len(self._memories)
 
     def has_room(self, excerpts: Iterable[Excerpt], within: float) -> bool:
         """Whether all of these, whole, take no more than that share of the budget."""
@@ -83,21 +83,21 @@ class Prompt:
         limit = within * self._budget
         # Cleaning is slow, so first see if there is room for as many words of one letter.
         least = self._heading(excerpt) + " a" * len(excerpt.passage.split(None, USEFUL_WORDS - 1))
-        if self._lines and not self._fits(excerpt, least, limit):
+        if self._memories and not self._fits(excerpt, least, limit):
             return excerpt in self
         if not (excerpt := self._shown(excerpt)).memory.text:
             return False
         whole = self._line(excerpt, self._enough_of(excerpt))
         is_modest = (
             excerpt.passage == excerpt.memory.text
-            or len(self._places) == 1
+            or len(self._lines) == 1
             or self._measure(whole) <= LARGEST_SHARE * self._budget
         )
         if is_modest and self._fits(excerpt, whole, limit - sparing):
             line: str | None = whole
         else:
             line = self._cut(excerpt, limit, sparing)
-        if line and len(line) > len(self._lines.get(excerpt.key, "")):
+        if line and len(line) > len(self._lines[excerpt.key]):
             self._lines[excerpt.key], self._memories[excerpt.key] = line, excerpt.memory
         return excerpt in self
 
@@ -112,7 +112,7 @@ class Prompt:
 
     def _cut(self, excerpt: Excerpt, limit: float, sparing: float) -> str | None:
         """As much of the passage as fits, around its word that best matches the query."""
-        must_be_useful = self._lines or limit < self._budget
+        must_be_useful = self._memories or limit < self._budget
         # Finding that word is slow, and most often there is no room for any part.
         opening = self._line(excerpt, _opening(excerpt))
         if must_be_useful and not self._fits(excerpt, opening, limit):
@@ -164,7 +164,7 @@ class Prompt:
         return self._measure(self._joined(self._lines | {excerpt.key: line})) <= limit
 
     def _joined(self, lines: dict[Key, str]) -> str:
-        return "\n".join(lines[key] for key in sorted(lines, key=self._places.__getitem__))
+        return "\n".join(filter(None, lines.values()))
 
     def _line(self, excerpt: Excerpt, text: str) -> str:
         """Always one line, so that no memory can pass for two."""

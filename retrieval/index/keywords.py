@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from retrieval.rank.bm25 import idf, saturated
 
 # A set of the query's terms is an integer, with one bit for each of its ten rarest terms.
 _TERM_BITS = 10
-_MEMBERS = (np.arange(1 << _TERM_BITS)[:, None] >> np.arange(_TERM_BITS) & 1).astype(np.float64)
+_MEMBERS = (np.arange(1 << _TERM_BITS)[:, None] >> np.arange(_TERM_BITS) & 1).astype(np.float32)
 # A word that only resembles one of the query's counts for this share of it.
 _RESEMBLING = 0.5
 _MOST_CORRECTED = 12
@@ -29,15 +28,15 @@ class Keywords:
     def __init__(self, view: View, terms: Sequence[str], *, corrects: bool = True) -> None:
         self._view = view
         self.scores = np.zeros(view.size, np.float32)
-        """BM25 of every row."""
+        """BM25 of every row, on a scale that holds for any query and any size of scope."""
         self.term_sets = np.zeros(view.size, np.uint16)
         """Which terms every row has. Sets combine with `|`."""
-        self.coverage: Array = np.zeros(1)
+        self.coverage: Array = np.zeros(1, np.float32)
         """For each possible set of terms, its share of the query's IDF."""
         self.idf: dict[str, float] = {}
         self.norm = 1.0
-        """Divides scores into a scale that holds for any query and any size of scope."""
-        self._rows, self._weights, self._in_passages = _NOTHING.places, np.zeros(0), _NOTHING
+        """What plain BM25 was divided by."""
+        self._rows, self._weights, self._in_passages = _NOTHING.places, self.coverage, _NOTHING
         if terms:
             self._score(terms, corrects)
 
@@ -47,20 +46,20 @@ class Keywords:
         return best_first(self.scores, self._view.columns["serial"], count, rows)
 
     def in_passages(self, passages: Array) -> Array:
-        """The IDF of the terms in each of these passages, on the scale of `norm`."""
-        terms, places, _ = self._in_passages
-        return np.bincount(places, self._weights[terms], passages.max() + 1)[passages] / self.norm
+        """The IDF of the terms in each of these passages, on the scale of `scores`."""
+        terms, places, *_ = self._in_passages
+        return np.bincount(places, self._weights[terms], passages.max() + 1)[passages]
 
     def _score(self, terms: Sequence[str], corrects: bool) -> None:
         view = self._view
-        found, counts = self._look_up(terms)
+        counts = (found := self._look_up(terms)).counts
         self.idf = {term: idf(count, view.live) for term, count in zip(terms, counts, strict=True)}
         weights = list(self.idf.values())
         self.norm = math.hypot(*weights) or 1.0
         total = sum(weights) or 1
         if corrects and (suggested := self._suggestions(terms, counts)):
             others = [*dict.fromkeys(word for words in suggested.values() for word in words)]
-            found, counts = self._look_up([*terms, *others])
+            counts = (found := self._look_up([*terms, *others])).counts
             chosen = self._chosen(suggested, dict(zip(others, counts[len(terms) :], strict=True)))
             weights += [chosen.get(word, 0) for word in others]
 
@@ -68,10 +67,10 @@ class Keywords:
         tracked, bits = sorted(present, key=weights.__getitem__)[-_TERM_BITS:], [0] * len(weights)
         for bit, at in enumerate(tracked):
             bits[at] = 1 << bit
-        shares = [weights[at] / total for at in tracked]
+        shares = np.array([weights[at] / total for at in tracked], np.float32)
         self.coverage = np.minimum(_MEMBERS[: 1 << len(shares), : len(shares)].dot(shares), 1)
 
-        self._weights = np.array(weights, np.float32)
+        self._weights = np.array([weight / self.norm for weight in weights], np.float32)
         average = max(sum([one.live_length for one in view.snapshots]), 1) / max(view.live, 1)
         earned = saturated(found.frequencies, view.columns["length"][found.places], average)
         np.add.at(self.scores, found.places, weighed := earned * self._weights[found.terms])
@@ -79,25 +78,24 @@ class Keywords:
         np.add.at(self.term_sets, found.places, np.array(bits, np.uint16)[found.terms])
         self._rows = distinct(found.places if all(weights) else found.places[weighed > 0])
 
-    def _look_up(self, words: Sequence[str]) -> tuple[Found, list[int]]:
-        """The live rows that have each word, and how many those are."""
+    def _look_up(self, words: Sequence[str]) -> Found:
+        """The live rows that have each word."""
         view = self._view
         scopes = zip(view.snapshots, view.passage_starts, strict=True)
         runs = [(start + first, run) for one, start in scopes for first, run in one.postings.runs()]
-        terms, rows, frequencies = self._in_passages = find(runs, words)
+        self._in_passages = find(runs, words)
+        terms, rows, frequencies, counts = self._in_passages
         if view.is_split and len(rows):
             rows = view.columns["owner"][rows].astype(np.intp)
             starts = run_starts(rows * len(words) + terms)
-            terms, rows, frequencies = (
-                terms[starts],
-                rows[starts],
-                np.add.reduceat(frequencies, starts),
-            )
+            terms, rows = terms[starts], rows[starts]
+            frequencies = np.add.reduceat(frequencies, starts)
         if view.live < view.size:
             live = view.columns["alive"][rows].nonzero()[0]
             terms, rows, frequencies = terms[live], rows[live], frequencies[live]
-        ends = terms.searchsorted(np.arange(len(words) + 1)).tolist()
-        return Found(terms, rows, frequencies), [end - start for start, end in pairwise(ends)]
+        if len(rows) < sum(counts):
+            counts = np.bincount(terms, minlength=len(words)).tolist()
+        return Found(terms, rows, frequencies, counts)
 
     def _suggestions(self, terms: Sequence[str], counts: list[int]) -> dict[str, dict[str, int]]:
         """For each term that may be a slip, the words that resemble it, with their edits."""
@@ -120,9 +118,7 @@ class Keywords:
         """The nearest word to each slip, or else the commoner, with its weight."""
         chosen = {}
         for term, words in suggested.items():
-            if live := [
-                (edits, -counts[word], word) for word, edits in words.items() if counts[word]
-            ]:
+            if live := [(edits, -counts[one], one) for one, edits in words.items() if counts[one]]:
                 word = min(live)[-1]
                 chosen[word] = _RESEMBLING * min(idf(counts[word], self._view.live), self.idf[term])
         return chosen

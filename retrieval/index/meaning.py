@@ -1,5 +1,7 @@
 """How near in meaning the memories of a view are to a vector."""
 
+from functools import reduce
+
 import numpy as np
 
 from retrieval.arrays import Array, best_first, distinct, joined
@@ -13,8 +15,13 @@ from retrieval.index.view import View
 _PRIOR_MEAN = 0.1
 _PRIOR_DEVIATION = 0.1
 _PRIOR_MEMORIES = 24
+# Below this range of z-scores, all memories are equally unrelated. Above it, one good match in a
+# huge scope would outweigh every other signal.
+_LEAST_Z, _MOST_Z = -1.0, 8.0
 # A filter that leaves no more rows of a large scope than this is scanned exactly.
 _NARROW = 2048
+# So many vectors stay in the processor's cache between being widened and being compared.
+_AT_ONCE = 256
 
 
 class Meaning:
@@ -26,40 +33,20 @@ class Meaning:
     def __init__(self, view: View, vector: Vectors, exact: bool) -> None:
         self._view, self._vector, self._exact = view, vector, exact
         self._is_partial = any(one.is_large for one in view.snapshots)
-        self._unrelated = unrelated = next(one.unrelated for one in view.snapshots if one.live)
+        self._unrelated = next(one.unrelated for one in view.snapshots if one.live)
         self.of_passages = self._of_rows = joined(
             [one.vectors.scan(scope, one.columns, vector) for one, scope, _ in view if one.vectors]
         )
         """Ask for the `cosines` of their rows first."""
         if view.is_split:
             self._of_rows = np.maximum.reduceat(self.of_passages, view.columns["first_passage"])
-
-        total = squares = 0.0
-        self._vector_total: Array | float = 0.0
-        for one, scope, start in view:
-            if one.vectors and one.live:
-                sample, vector_total = one.vectors.summary(scope, one.columns)
-                if sample is None:
-                    usual = self._of_rows[start : start + one.size]
-                    usual = usual[one.columns["alive"]] if one.live < one.size else usual
-                else:
-                    usual = self.cosines(sample + start)
-                usual, share = usual.astype(np.float64), one.live / max(len(usual), 1)
-                total += share * float(np.add.reduce(usual))
-                squares += share * float(usual.dot(usual))
-                self._vector_total += vector_total
-        scale, count = 1 - unrelated, view.live + _PRIOR_MEMORIES
-        self._mean = (total + _PRIOR_MEMORIES * (unrelated + _PRIOR_MEAN * scale)) / count
-        squares += self._mean * (view.live * self._mean - 2 * total)
-        squares += _PRIOR_MEMORIES * (_PRIOR_DEVIATION * scale) ** 2
-        self._deviation: float = (squares / count) ** 0.5
+        self._spread: tuple[float, float, Vectors] | None = None
 
     def cosines(self, rows: Array) -> Array:
         """Of live rows, in an array of any shape."""
         found: Array = self._of_rows[rows]
         if self._is_partial and len(unknown := distinct(rows[np.isnan(found)])):
-            for at in range(0, len(unknown), _NARROW):
-                self._compare(unknown[at : at + _NARROW])
+            self._compare(unknown)
             found = self._of_rows[rows]
         return found
 
@@ -76,7 +63,8 @@ class Meaning:
                 found.append(start + one.vectors.shortlist(one.columns, self._vector, own, count))
             else:
                 found.append(start + (np.arange(one.size) if own is None else own.nonzero()[0]))
-        self.cosines(rows := joined(found))
+        rows = joined(found)
+        self._compare(rows[np.isnan(self._of_rows[rows])])
         return best_first(self._of_rows, serials, count, rows)
 
     def vectors(self, rows: Array) -> Array:
@@ -89,12 +77,16 @@ class Meaning:
 
     def standardised(self, cosines: Array) -> Array:
         """As z-scores among all the memories of the scopes."""
-        return (cosines - self._mean) / self._deviation
+        mean, deviation, _ = self._spread or self._measure_spread()
+        return (cosines - mean) / deviation
+
+    def clipped_z(self, cosines: Array) -> Array:
+        return self.standardised(cosines).clip(_LEAST_Z, _MOST_Z)
 
     def typicality(self, vectors: Array) -> Array:
         """How much nearer each is to the average memory than they all are, in deviations."""
-        scale = (self._view.live + _PRIOR_MEMORIES) * self._deviation
-        nearness = products(vectors, np.asarray(self._vector_total / scale, np.float32))
+        _, deviation, total = self._spread or self._measure_spread()
+        nearness = products(vectors, total / ((self._view.live + _PRIOR_MEMORIES) * deviation))
         nearness -= np.add.reduce(nearness) / len(nearness)
         return nearness
 
@@ -102,9 +94,32 @@ class Meaning:
         """On one scale for every embedder: 0 for unrelated texts, 1 for the same text."""
         return (cosines - self._unrelated) / (1 - self._unrelated)
 
+    def _measure_spread(self) -> tuple[float, float, Vectors]:
+        """The mean and the deviation of all the cosines, and the sum of all the vectors."""
+        view, total, squares, sums = self._view, 0.0, 0.0, []
+        for one, scope, start in view:
+            if one.vectors and one.live:
+                sample, vector_total = one.vectors.summary(scope, one.columns)
+                if sample is None:
+                    usual = self._of_rows[start : start + one.size]
+                    usual = usual[one.columns["alive"]] if one.live < one.size else usual
+                else:
+                    usual = self.cosines(sample + start)
+                usual, share = usual.astype(np.float64), one.live / max(len(usual), 1)
+                total += share * float(np.add.reduce(usual))
+                squares += share * float(usual.dot(usual))
+                sums.append(vector_total)
+        scale, count = 1 - self._unrelated, view.live + _PRIOR_MEMORIES
+        mean = (total + _PRIOR_MEMORIES * (self._unrelated + _PRIOR_MEAN * scale)) / count
+        squares += mean * (view.live * mean - 2 * total)
+        squares += _PRIOR_MEMORIES * (_PRIOR_DEVIATION * scale) ** 2
+        self._spread = mean, (squares / count) ** 0.5, reduce(np.add, sums).astype(np.float32)
+        return self._spread
+
     def _compare(self, rows: Array) -> None:
         view = self._view
-        passages, starts = view.passages_of(rows) if view.is_split else (rows, None)
-        self.of_passages[passages] = cosines = products(view.vectors(passages), self._vector)
-        if starts is not None:
-            self._of_rows[rows] = np.maximum.reduceat(cosines, starts)
+        for part in (rows[at : at + _AT_ONCE] for at in range(0, len(rows), _AT_ONCE)):
+            passages, starts = view.passages_of(part) if view.is_split else (part, None)
+            self.of_passages[passages] = cosines = products(view.vectors(passages), self._vector)
+            if starts is not None:
+                self._of_rows[part] = np.maximum.reduceat(cosines, starts)

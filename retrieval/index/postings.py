@@ -59,19 +59,14 @@ class Run(NamedTuple):
         for run, own in zip(runs, slots, strict=True):
             offsets[own + 1] += np.diff(run.offsets)
         offsets = offsets.cumsum()
-        whole = Run(
-            keys, offsets, np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.uint16)
-        )
+        passages, frequencies = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.uint16)
         filled = offsets.copy()
         for run, own, first in zip(runs, slots, firsts, strict=True):
             sizes = np.diff(run.offsets)
             places = ranges(filled.take(own), sizes)
-            whole.passages[places], whole.frequencies[places] = (
-                run.passages + first,
-                run.frequencies,
-            )
+            passages[places], frequencies[places] = run.passages + first, run.frequencies
             filled[own] += sizes
-        return whole
+        return Run(keys, offsets, passages, frequencies)
 
     def select(self, kept: Array) -> "Run":
         """Only the passages in the mask `kept`, numbered again. No other term leaves a trace."""
@@ -99,6 +94,8 @@ class Found(NamedTuple):
     places: Array
     """Its passage, or its row."""
     frequencies: Array
+    counts: list[int]
+    """How many postings each term has."""
 
 
 class Postings:
@@ -144,14 +141,14 @@ def find(runs: Placed, terms: Sequence[str]) -> Found:
         for (first, run), own in zip(runs, bounds, strict=True):
             if (end := own[2 * term + 1]) > (start := own[2 * term]):
                 counts[term] += end - start
-                passages.append(
-                    run.passages[start:end] + first if first else run.passages[start:end]
-                )
+                numbers = run.passages[start:end]
+                passages.append(numbers + first if first else numbers)
                 frequencies.append(run.frequencies[start:end])
     return Found(
         np.arange(len(terms)).repeat(counts),
         np.concatenate(passages, dtype=np.intp),
         np.concatenate(frequencies, dtype=np.float32),
+        counts,
     )
 
 

@@ -121,12 +121,8 @@ class Segment(NamedTuple):
         )
         # An index holds on to these, and a view would keep all of `data` in memory.
         *run, signs = (array.copy() for array in others)
-        segment = Segment(rows, ids, speakers, sessions, Run(*run), words)
-        return (
-            segment._replace(signs=signs.reshape(segment.passage_count, -1))
-            if len(signs)
-            else segment
-        )
+        bits = signs.reshape(rows["passages"].sum(), -1) if len(signs) else None
+        return Segment(rows, ids, speakers, sessions, Run(*run), words, bits)
 
 
 def _aligned(length: int) -> int:

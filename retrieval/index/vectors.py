@@ -119,12 +119,8 @@ class _ReadVectors:
             if not len(rows := rows[self.slots[columns["first_passage"][rows]] == 0]):
                 return
             passages = ranges(columns["first_passage"][rows], columns["passages"][rows])
-            vectors, start, end = (
-                _read(scope, columns, rows),
-                self._filled,
-                self._filled + len(passages),
-            )
-            self.matrix[start:end] = vectors
+            start, end = self._filled, self._filled + len(passages)
+            self.matrix[start:end] = _read(scope, columns, rows)
             self.slots[passages], self._filled = np.arange(start, end), end
 
 
@@ -138,12 +134,8 @@ class LargeVectors:
 
     @property
     def nbytes(self) -> int:
-        exact = self._exact
-        return (
-            self._signs.nbytes
-            + exact.slots[: self._size].nbytes
-            + exact.matrix[: self._size].nbytes
-        )
+        slots, matrix = self._exact.slots[: self._size], self._exact.matrix[: self._size]
+        return self._signs.nbytes + slots.nbytes + matrix.nbytes
 
     def changed(
         self, scope: ScopeReader, columns: Columns, added: Array, dead: Array

@@ -128,7 +128,7 @@ class View:
         `read` is given the scope's snapshot, its reader, its columns and its part of the items.
         """
         if len(starts) == 1:
-            return cast(list[T], read(self.snapshots[0], self.scopes[0], self.columns, items))
+            return cast("list[T]", read(self.snapshots[0], self.scopes[0], self.columns, items))
         owners, answers = np.searchsorted(starts, items, "right") - 1, list[T]()
         for at in np.unique(owners).tolist():
             one, own = self.snapshots[at], items[owners == at] - starts[at]

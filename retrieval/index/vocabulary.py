@@ -11,6 +11,7 @@ _LONGEST = 30
 _ONE_SLIP, _TWO_SLIPS = 5, 9
 _LONGEST_ENDING = 3
 _BYTES_A_WORD = 70
+_MOST_KNOWN = 500
 
 
 def can_be_misspelt(term: str) -> bool:
@@ -27,21 +28,35 @@ class Vocabulary:
     """A scope's snapshots share it, so callers check that they have the words that it suggests."""
 
     def __init__(self) -> None:
-        self.nbytes = 0
+        self._bytes = 0
         self._lists: list[str] = []
         # Most processes meet few slips, so the words with an initial are read only when needed.
         self._by_initial: dict[str, tuple[list[str], int]] = {}
         """The words in order, and how many of the lists have been read for them."""
+        # Most terms that a small scope lacks are everyday words, which query after query has.
+        self._resembling: dict[str, dict[str, int]] = {}
+
+    @property
+    def nbytes(self) -> int:
+        return self._bytes + 4 * _BYTES_A_WORD * len(self._resembling)
 
     def add(self, listed: str) -> None:
         self._lists.append(f" {listed} ")
-        self.nbytes += len(listed) + _BYTES_A_WORD
+        self._resembling = {}
+        self._bytes += len(listed) + _BYTES_A_WORD
 
     def resembling(self, term: str) -> dict[str, int]:
         """Other words that `term` may stand for, each with the number of letters that differ."""
-        from rapidfuzz.distance import OSA
-        from rapidfuzz.process import extract
+        if (found := (known := self._resembling).get(term)) is None:
+            if len(known) >= _MOST_KNOWN:
+                known.clear()
+            found = known[term] = self._search(term)
+        return found
 
+    def _search(self, term: str) -> dict[str, int]:
+        import rapidfuzz
+
+        distance, extract = rapidfuzz.distance.OSA.distance, rapidfuzz.process.extract
         slips = (len(term) >= _ONE_SLIP) + (len(term) >= _TWO_SLIPS)
         # The slip in "meetign" kept the stemmer from cutting the ending off.
         may_end_in_ing = sum(map(term[-4:].__contains__, "ing")) >= 2
@@ -49,10 +64,10 @@ class Vocabulary:
         found = self._with_other_ending(term)
         # People seldom get the first letter wrong, except by swapping it with the second.
         words = self._words(term[0]) + (self._words(term[1]) if term[1] != term[0] else [])
-        near = extract(term, words, scorer=OSA.distance, score_cutoff=most, limit=None)
+        near = extract(term, words, scorer=distance, score_cutoff=most, limit=None)
         for word, edits, _ in near:
             is_slip = edits <= slips or (edits == 1 and sorted(word) == sorted(term))
-            if edits and (is_slip or (edits > 1 and OSA.distance(term, f"{word}ing") == 1)):
+            if edits and (is_slip or (edits > 1 and distance(term, f"{word}ing") == 1)):
                 found[word] = int(edits)
         return found
 
@@ -75,7 +90,7 @@ class Vocabulary:
             new = [word for word in listed if not _is_in(words, word)] if words else listed
             words = sorted([*words, *new]) if new else words
             self._by_initial[initial] = words, count
-            self.nbytes += _BYTES_A_WORD * len(new)
+            self._bytes += _BYTES_A_WORD * len(new)
         return words
 
 

@@ -132,7 +132,7 @@ def find_cues(folded: str) -> frozenset[str]:
         for cue, rest in _RULES.get(word[0], ())
         if rest.match(folded, word.end())
     }
-    if _OWN.search(_ASKING.sub("", folded)):
+    if _OWN.search(folded) and _OWN.search(_ASKING.sub("", folded)):
         cues.add("own")
     if not folded.isascii():
         cues.update(cue for cue, pattern in _CHINESE.items() if re.search(pattern, folded))
@@ -140,7 +140,8 @@ def find_cues(folded: str) -> frozenset[str]:
 
 
 def has_topic(text: str) -> bool:
-    rest = _FRAME_VERBS.sub(" i ", _FRAME_VERBS.sub(" i ", fold(text)))
+    rest, count = _FRAME_VERBS.subn(" i ", fold(text))
+    rest = _FRAME_VERBS.sub(" i ", rest) if count else rest
     return not _FRAME_TERMS.issuperset(terms(_FRAME_CHINESE.sub(" ", rest)))
 
 

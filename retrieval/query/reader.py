@@ -145,13 +145,8 @@ def _periods(times: Sequence[Mention], zone: tzinfo) -> tuple[_Spans, _Spans, _S
     for _, _, period in times:
         years = [period.start.year + step for step in _OTHER_YEARS if step and period.yearless]
         readings = [period, *(period.in_year(year) for year in years if 1 < year < 9998)]
-        (start, end), *others = [
-            (
-                from_datetime(one.start.replace(tzinfo=zone)),
-                from_datetime(one.end.replace(tzinfo=zone)),
-            )
-            for one in readings
-        ]
+        edges = [from_datetime(edge.replace(tzinfo=zone)) for one in readings for edge in one[:2]]
+        (start, end), *others = zip(edges[::2], edges[1::2], strict=True)
         if period.open_side:
             sides.append((BEGINNING + 1, start) if period.open_side == "before" else (end, NEVER))
         else:

@@ -22,11 +22,11 @@ class Scored(NamedTuple):
         rows, scores, weights, signals = self
         return Scored(rows[positions], scores[positions], weights, signals.take(positions, axis=1))
 
-    def with_signal(self, name: str, values: Array) -> "Scored":
-        signals, line = self.signals.copy(), list(self.weights).index(name)
-        scores = self.scores + self.weights[name] * (values - signals[line])
-        signals[line] = values
-        return Scored(self.rows, scores, self.weights, signals)
+    def correct(self, name: str, values: Array) -> None:
+        """Give one signal other values, in place."""
+        line = self.signals[list(self.weights).index(name)]
+        self.scores[:] += self.weights[name] * (values - line)
+        line[:] = values
 
     def followed_by(self, other: "Scored") -> "Scored":
         theirs = dict(zip(other.weights, other.signals, strict=True))

@@ -23,10 +23,11 @@ def speaks_of(starts: Array, ends: Array, periods: Sequence[tuple[int, int]]) ->
     it is at most eight times as long as the query's.
     """
     speaks = np.zeros(len(starts), bool)
-    if periods:
-        first, last = np.array(periods).T[:, :, None]
-        at = ((starts < last.max()) & (ends > first.min())).nonzero()[0]
-        starts, ends = starts[at], ends[at]
+    if not periods:
+        return speaks
+    firsts, lasts = zip(*periods, strict=True)
+    if len(at := ((starts < max(lasts)) & (ends > min(firsts))).nonzero()[0]):
+        (first, last), starts, ends = np.array(periods).T[:, :, None], starts[at], ends[at]
         overlaps = (starts < last) & (ends > first) & (ends - starts <= _VAGUEST * (last - first))
         speaks[at] = np.logical_or.reduce(overlaps)
     return speaks

@@ -15,9 +15,7 @@ def relevance(clues: Mapping[str, Array | float], weights: Mapping[str, float]) 
     """A logistic function of the clues."""
     logits = sum(weights[name] * values for name, values in clues.items())
     probabilities: Array = 0.5 + 0.5 * np.tanh(0.5 * logits)
-    # Without vectors, nothing at all speaks for a memory that has none of the query's terms.
-    return (
-        probabilities
-        if "meaning" in clues
-        else probabilities * (clues["keywords_alone"] + clues.get("earlier_alone", 0) > 0)
-    )
+    if "meaning" not in clues:
+        # Without vectors, nothing at all speaks for a memory that has none of the query's terms.
+        probabilities *= clues["keywords_alone"] + clues.get("earlier_alone", 0) > 0
+    return probabilities

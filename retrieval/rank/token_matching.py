@@ -13,7 +13,7 @@ _BASE, _BY_SIMILARITY, _BY_COVERAGE = 0.1, 0.57, 0.33
 # A query's numbers are rounded to 16 levels, this many deviations apart. That moves a score by a
 # twentieth of the scores' spread within a pool. Signs alone would move it by a third.
 _LEVELS, _STEP = 16, 0.4
-_PLANES = np.array([1, 2, 4, 8], np.uint8)
+_PLANES = np.array([8, 4, 2, 1], np.uint8)[:, None, None]
 
 
 def token_scores(
@@ -29,16 +29,18 @@ def token_scores(
     """
     (count, dimensions), middle = vectors.shape, (_LEVELS - 1) / 2
     steps = np.sqrt(np.vecdot(vectors, vectors))[:, None] * (_STEP / dimensions**0.5) + 1e-30
-    levels = np.minimum(np.maximum(vectors / steps, -middle), middle)
-    planes = np.packbits((levels + _LEVELS / 2).astype(np.uint8) & _PLANES[:, None, None], axis=2)
+    levels = (vectors / steps).clip(-middle, middle)
+    planes = np.packbits((levels + _LEVELS / 2).astype(np.uint8) & _PLANES, axis=2)
     width = planes.shape[2]
     signs = np.frombuffer(b"".join(data), np.uint8).reshape(-1, width)
-    by_plane = hamming(planes.reshape(-1, width), signs).reshape(len(_PLANES), count, -1)
-    distances = np.einsum("p,ptd->td", _PLANES.astype(by_plane.dtype), by_plane)
-    starts = np.array([0, *accumulate(map(len, data[:-1]))]) // width
+    distances, *lower = hamming(planes.reshape(-1, width), signs).reshape(len(_PLANES), count, -1)
+    for plane in lower:
+        distances += distances
+        distances += plane
+    starts = np.fromiter(accumulate(map(len, data), initial=0), np.intp, len(data)) // width
     products = middle * dimensions - np.minimum.reduceat(distances, starts, axis=1)
-    highest = np.add.reduce(np.abs(levels), axis=1) + 1e-9
-    scores: Array = np.add.reduce(products * (weights / highest)[:, None]) / np.add.reduce(weights)
+    shares = weights / ((np.add.reduce(np.abs(levels), axis=1) + 1e-9) * sum(weights.tolist()))
+    scores: Array = np.add.reduce(products * shares[:, None])
     return scores
 
 

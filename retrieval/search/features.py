@@ -1,6 +1,7 @@
 """Read from the indexes what the ranking needs to know about some rows."""
 
 import math
+from itertools import repeat
 
 import numpy as np
 
@@ -15,9 +16,6 @@ from retrieval.rank.token_matching import expected_scores, fill_in, token_scores
 from retrieval.rank.weights import Weights
 from retrieval.search.matches import Matches
 
-# Cosines are clipped to this range of z-scores. Below it, all memories are equally unrelated.
-# Above it, one good match in a huge scope would outweigh every other signal.
-_LEAST_Z, _MOST_Z = -1.0, 8.0
 _LEADERS = 16
 _HALF_SETTLED = 20
 # Relevance is fitted on scopes between these sizes.
@@ -40,12 +38,12 @@ def read_features(matches: Matches, rows: Array) -> Features:
     columns = _Taken(matches, rows)
     window = matches.window(rows)
     before, after = window[1], window[3]
-    bm25, terms = keywords.scores.take(window) / keywords.norm, keywords.term_sets.take(window)
+    bm25, terms = keywords.scores.take(window), keywords.term_sets.take(window)
     # Without vectors, keywords make up the whole match, so they count double.
     rough, closeness = (2 if meaning else 4) * bm25, None
     if meaning:
         cosines = meaning.cosines(window)
-        rough += 0.6 * (z := _clipped(meaning.standardised(cosines)))
+        rough += 0.6 * (z := meaning.clipped_z(cosines))
     leaders = best_positions(rough[2], _LEADERS)
     if meaning:
         similarity = meaning.similarity(cosines[2])
@@ -57,7 +55,7 @@ def read_features(matches: Matches, rows: Array) -> Features:
             tokens=expected_scores(similarity, keywords.coverage.take(terms[2])),
             typicality=meaning.typicality(vectors),
             likeness=meaning.similarity(leading.dot(leading.T)),
-            earlier_z=_clipped(earlier.standardised(earlier.cosines(rows))) if earlier else None,
+            earlier_z=earlier.clipped_z(earlier.cosines(rows)) if earlier else None,
             continuity=matches.embedded.continuity,
         )
     # Between a user and an assistant every turn follows the other's, so there it tells nothing.
@@ -73,9 +71,7 @@ def read_features(matches: Matches, rows: Array) -> Features:
         replies=view.columns["asks"].take(before) | (speakers[0] != speakers[1]) & ~with_assistant,
         by_named_speaker=None if matches.by_named is None else matches.by_named.take(rows),
         keywords=bm25,
-        earlier_keywords=(
-            earlier_keywords.scores.take(rows) / earlier_keywords.norm if earlier_keywords else None
-        ),
+        earlier_keywords=earlier_keywords.scores.take(rows) if earlier_keywords else None,
         terms=terms,
         coverage=keywords.coverage,
         closeness=closeness,
@@ -91,17 +87,15 @@ def read_token_scores(
     """Measured for the positions in `leading` that have token data, and else as `expected`."""
     from retrieval.index.dense import hamming_distances
 
-    data, width = (
-        matches.view.tokens(matches.best_passages(rows[leading])),
-        -(-tokens.vectors.shape[1] // 8),
-    )
+    data = matches.view.tokens(matches.best_passages(rows[leading]))
+    width = -(-tokens.vectors.shape[1] // 8)
     sound = [one for one in data if one and not len(one) % width]
     if not sound:
         return expected
     if len(sound) < len(data):
         leading = leading[[bool(one and not len(one) % width) for one in data]]
-    idf = matches.keywords.idf
-    rarities = [1 + max([idf.get(one, 0) for one in own]) if own else 1 for own in tokens.terms]
+    idf, zeros = matches.keywords.idf.get, repeat(0.0)
+    rarities = [1 + max(map(idf, own, zeros)) if own else 1.0 for own in tokens.terms]
     found = token_scores(sound, tokens.vectors, tokens.strengths * rarities, hamming_distances)
     return fill_in(expected, leading, found)
 
@@ -147,8 +141,3 @@ def read_clues(matches: Matches, rows: Array) -> dict[str, Array | float]:
         # The conversation counts only where it matches better than the turn does.
         found["earlier"] = np.maximum(meaning.similarity(before_turn.cosines(rows)) - similarity, 0)
     return found
-
-
-def _clipped(z: Array) -> Array:
-    clipped: Array = np.minimum(np.maximum(z, _LEAST_Z), _MOST_Z)
-    return clipped

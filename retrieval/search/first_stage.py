@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from retrieval.arrays import Array, best_first, best_positions, both, distinct
+from retrieval.arrays import Array, best_first, best_positions, both, run_starts
 from retrieval.instants import DAY
 from retrieval.query.cues import NEWEST_FIRST
 from retrieval.rank import signals
@@ -91,8 +91,9 @@ def _from_indexes(matches: Matches, among: Array | None, count: int) -> list[Arr
 
 def _in_insertion_order(matches: Matches, proposed: list[Array]) -> Array:
     """Without repeats. Row numbers depend on an index's history, but this order does not."""
-    rows = distinct(np.concatenate(proposed))
-    return rows.take(matches.view.columns["serial"][rows].argsort())
+    rows: Array = np.concatenate(proposed)
+    rows = rows.take(matches.view.columns["serial"][rows].argsort())
+    return rows.take(run_starts(rows))
 
 
 def _weigh(matches: Matches, rows: Array, weights: Weights) -> Scored:
@@ -102,7 +103,7 @@ def _weigh(matches: Matches, rows: Array, weights: Weights) -> Scored:
     if features.closeness and (tokens := matches.embedded.tokens):
         leading = best_positions(scored.scores, POOL)
         found = read_token_scores(matches, tokens, rows, leading, features.closeness.tokens)
-        return scored.with_signal("tokens", token_signal(found))
+        scored.correct("tokens", token_signal(found))
     return scored
 
 
@@ -114,7 +115,7 @@ def _score_plainly(matches: Matches, depth: int, also: Array) -> Scored:
         rankings["meaning"] = meaning.nearest(matches.eligible, depth)
     rows = _in_insertion_order(matches, [*rankings.values(), also])
     if mode == "lexical":
-        return fuse(rows, {"keywords": matches.keywords.scores[rows]})
+        return fuse(rows, {"keywords": matches.keywords.scores[rows] * matches.keywords.norm})
     if mode == "dense":
         return fuse(rows, {"meaning": meaning.cosines(rows)} if meaning else {})
     return fuse(rows, {name: reciprocal_ranks(found, rows) for name, found in rankings.items()})

@@ -69,7 +69,7 @@ class Matches:
         passages, starts = self.view.passages_of(rows)
         if len(passages) == len(rows):
             return passages
-        scores = 2 * self.keywords.in_passages(passages)
+        scores = 2.0 * self.keywords.in_passages(passages)
         if self.meaning:
             self.meaning.cosines(rows)
             scores += self.meaning.standardised(self.meaning.of_passages[passages])

@@ -1,17 +1,16 @@
 """From a ranking to its pool and its hits."""
 
 from bisect import bisect_left
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rerank.inputs import Candidate
 from retrieval.arrays import Array
-from retrieval.memory import Stored
+from retrieval.memory import Stored, with_fields
 from retrieval.rank.fusion import Scored
 from retrieval.rank.weights import Weights
-from retrieval.results import POOL, Hit, lazy_hit
+from retrieval.results import POOL, Hit
 from retrieval.search.embedded_query import EmbeddedQuery
 from retrieval.search.features import read_relevance
 from retrieval.search.matches import Matches
@@ -54,23 +53,22 @@ def select(matches: Matches, ranking: Scored, weights: Weights) -> Pool:
     passages, scopes = matches.best_texts(top.rows, memories), view.scope_names(top.rows)
     parts = zip(memories, top.scores.tolist(), relevance.tolist(), passages, strict=True)
     hits = [
-        lazy_hit(
-            partial(_part, stored, scopes[at], top, at),
-            id=stored.record.id,
-            text=stored.record.text,
-            score=score,
-            relevance=relevant,
-            rerank_score=None,
-            passage=passage,
+        with_fields(
+            Hit,
+            {
+                "id": stored.record.id,
+                "text": stored.record.text,
+                "score": score,
+                "relevance": relevant,
+                "rerank_score": None,
+                "passage": passage,
+                "_source": (stored, scopes[at], top, at),
+            },
         )
         for at, (stored, score, relevant, passage) in enumerate(parts)
     ]
     candidates = _candidates(matches, top.rows, hits, memories) if request.rerank else []
     return Pool(view.ids(ranking.rows.take(in_pool)), hits, top.rows, candidates, matches.embedded)
-
-
-def _part(stored: Stored, scope: str, top: Scored, position: int, name: str) -> Any:
-    return stored.to_memory(scope) if name == "memory" else top.shares(position)
 
 
 def _candidates(

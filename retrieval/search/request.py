@@ -69,9 +69,8 @@ def read_clock(options: SearchOptions, zone: tzinfo) -> tuple[tzinfo, int, int |
     if (name := options.get("timezone")) is not None:
         zone = find_zone(name)
     # A date means its whole day, so what happened on it is not yet "later".
-    as_of = (
-        None if (given := options.get("as_of")) is None else parse_period(given, zone, "as_of")[1]
-    )
+    given = options.get("as_of")
+    as_of = None if given is None else parse_period(given, zone, "as_of")[1]
     if (given := options.get("now")) is not None:
         return zone, parse_instant(given, zone, "now"), as_of
     return zone, current_instant() if as_of is None else as_of, as_of
