@@ -1,21 +1,14 @@
 """A proxy on loopback that counts a PostgreSQL client's round trips."""
 
-import re
 import socket
 import threading
 from contextlib import suppress
 from typing import Self
 from urllib.parse import urlsplit
 
-_LONE_ROLLBACK = re.compile(rb"P....\0ROLLBACK\0.{,48}", re.DOTALL)
-
 
 class CountingRelay:
-    """`url` leads through it to the server. A round trip is a request that gets an answer.
-
-    A ROLLBACK that is sent alone is kept back until the client's next request. So it counts for
-    nothing if the client does not wait for its answer, and a client that does wait would hang.
-    """
+    """`url` leads through it to the server. A round trip is a request that gets an answer."""
 
     def __init__(self, url: str) -> None:
         parts = urlsplit(url)
@@ -49,15 +42,10 @@ class CountingRelay:
     def _pass_requests(
         self, client: socket.socket, server: socket.socket, asked: threading.Event
     ) -> None:
-        held = b""
         with suppress(OSError):
             while data := client.recv(65536):
-                if _LONE_ROLLBACK.fullmatch(data):
-                    held = data
-                    continue
                 asked.set()
-                server.sendall(held + data)
-                held = b""
+                server.sendall(data)
             server.shutdown(socket.SHUT_WR)
 
     def _pass_answers(

@@ -193,13 +193,13 @@ def test_an_add_and_a_warm_search_take_few_round_trips(database):
             return relay.round_trips - before
 
         store.add("the first through this connection")
-        assert trips(store.add, "a note", id="own", tags=["a"], session="chat") == 4
-        assert trips(store.add, "the first of its scope", scope="new") == 5
+        assert trips(store.add, "a note", id="own", tags=["a"], session="chat") == 5
+        assert trips(store.add, "the first of its scope", scope="new") == 6
         # Now and then, an add also saves a snapshot.
         adds = [trips(store.add, f"another note {number}") for number in range(64)]
-        assert adds.count(4) == 60 and sum(adds) <= 5 * len(adds)
+        assert adds.count(5) == 60 and sum(adds) <= 6 * len(adds)
         store.search("note")
-        assert trips(store.search, "another note 7") == 2
+        assert trips(store.search, "another note 7") == 3
 
 
 def test_a_write_through_one_worker_is_in_the_other_s_next_search(database):

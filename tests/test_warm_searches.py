@@ -209,14 +209,14 @@ def test_a_warm_search_and_a_prompt_each_take_one_transaction_and_read_no_text()
     assert not [one for one in statements if "_slots" in one and "pinned = 1" not in one]
 
 
-def test_a_warm_search_with_token_matching_takes_one_round_trip(database):
+def test_a_warm_search_with_token_matching_takes_two_round_trips(database):
     with CountingRelay(database) as relay:
         store = open_store(relay.url, embedder=Matching())
         store.add_many(notes(0, 200))
         store.warmup()
         store.search("w3")
         before = relay.round_trips
-        assert len(store.search("w1 w2")) == 10 and relay.round_trips - before == 1
+        assert len(store.search("w1 w2")) == 10 and relay.round_trips - before == 2
 
 
 def test_token_data_stays_in_the_store_if_the_budget_is_too_small(file, token_reads):

@@ -4,6 +4,7 @@ It keeps no state on the server between transactions, so PgBouncer may move it a
 Each round trip costs a network's delay, so statements travel together wherever they can.
 """
 
+import sys
 import threading
 import time
 import weakref
@@ -20,7 +21,6 @@ from psycopg.pq import Format
 from retrieval.store.base import LOCK_SECONDS
 from retrieval.store.catalog import ACTIVE_EMBEDDER
 from retrieval.store.postgres.address import Address
-from retrieval.store.postgres.pipeline import Answer, Pipeline
 from retrieval.store.reader import select_state
 from retrieval.store.schema import FORMAT_VERSION, scope_key
 
@@ -38,6 +38,7 @@ _SETTINGS = (
     "SET LOCAL jit = off",
     "SET LOCAL enable_bitmapscan = off",
 )
+_NO_TIME_LIMIT = "SET LOCAL statement_timeout TO DEFAULT"
 # A failover or recovery starts another postmaster, and restoring a dump makes another schema.
 _EPOCH = f"extract(epoch FROM pg_postmaster_start_time()), to_regnamespace('{SCHEMA}')::oid"
 _VERSION = "(SELECT max(version) FROM format)"
@@ -94,10 +95,9 @@ class PostgresConnection:
             # A standby may lag, so the primary is looked for again before long.
             self._expires = time.monotonic() + _STANDBY_SECONDS
         self._db.adapters.register_loader("text", _LenientText)
-        self._pipeline = Pipeline(self._db)
-        self._ahead: dict[tuple[Any, ...], Answer] = {}
+        self._queued: list[tuple[str, Sequence[Any]]] = []
+        self._ahead: dict[tuple[Any, ...], list[Any]] = {}
         """By statement and key, what was read as the transaction began. Any change drops it."""
-        self._in_transaction = False
         # As with a file, a Retriever that is dropped without close() lets go quietly.
         weakref.finalize(self, self._db.close)
 
@@ -113,23 +113,29 @@ class PostgresConnection:
         The same round trip brings what the caller will ask first about `scopes`.
         """
         self._deadline = None if access == "read" else deadline
-        self._in_transaction = True
         version = _VERSION if known_format else "0"
         if access != "read":
             lock, idle = _LOCKS[access]
             self._add(*_BEGIN_WRITING, f"SET LOCAL idle_in_transaction_session_timeout = '{idle}s'")
-            self._add_until_deadline(f"SELECT {lock}({_STORE_LOCK})")
+            self._add(*self._time_limits(), f"SELECT {lock}({_STORE_LOCK})", _NO_TIME_LIMIT)
         elif 0 < known_format < FORMAT_VERSION:
             # A snapshot does not hide a migration's new tables, so one must not be under way.
             self._add(*_BEGIN_READING, "LOCK TABLE format IN ACCESS SHARE MODE")
         else:
             self._add(*_BEGIN_READING)
             version = str(known_format and FORMAT_VERSION)
-        facts = self._pipeline.add(f"SELECT {version}, {_EPOCH}")
+        places: dict[tuple[Any, ...], int] = {}
         if scopes and known_format == FORMAT_VERSION:
-            self._read_ahead(list(scopes))
-        self._pipeline.run()
-        self.format, *epoch = facts.fetchone()
+            state = select_state(FORMAT_VERSION)
+            # A write takes its scopes in order, and may have to create one before it locks another.
+            for key in map(scope_key, scopes if access == "read" else [*scopes][:1]):
+                places[state, key] = self._add_locking(state, key)
+            if access != "read":
+                places[(ACTIVE_EMBEDDER,)] = self._add(ACTIVE_EMBEDDER)
+        self._add(f"SELECT {version}, {_EPOCH}")
+        answers = self._send()
+        self._ahead = {question: answers[at] for question, at in places.items()}
+        [(self.format, *epoch)] = answers[-1]
         self.epoch = tuple(epoch)
 
     def commit(self, last_statements: Sequence[str], deadline: float) -> bool:
@@ -148,8 +154,7 @@ class PostgresConnection:
             with suppress(RuntimeError):
                 alarm.start()
             self._add(*last_statements, "COMMIT")
-            self._pipeline.run()
-            self._in_transaction = False
+            self._send()
         finally:
             alarm.cancel()
             self._db.remove_notice_handler(listen)
@@ -157,14 +162,9 @@ class PostgresConnection:
 
     def end(self) -> None:
         """Leave no transaction open. If that fails, the connection is closed."""
-        self._pipeline.clear()
-        self._ahead.clear()
+        self._queued, self._ahead = [], {}
         try:
-            if self._in_transaction and self.is_open:
-                self._add("ROLLBACK")
-                # Nothing depends on the end of a read, so it is not waited for.
-                (self._pipeline.send if self._deadline is None else self._pipeline.run)()
-                self._in_transaction = False
+            self._db.rollback()
         except psycopg.Error:
             self.close()
         if self._expires and time.monotonic() > self._expires:
@@ -178,25 +178,29 @@ class PostgresConnection:
     def whole(self, table: str) -> str:
         return table
 
-    def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> Answer:
+    def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> list[Any]:
         self._ahead.clear()
-        return self._answer(self._pipeline.add(sql, parameters))
+        return self.rows(sql, parameters)
 
     def rows(self, sql: str, parameters: Sequence[Any] = (), /) -> list[Any]:
-        ahead = self._ahead.pop((sql,), None)
-        return (ahead or self._answer(self._pipeline.add(sql, parameters))).rows
+        if (ahead := self._ahead.pop((sql,), None)) is not None:
+            return ahead
+        self._queued.append((sql, parameters))
+        return self._send()[-1]
 
     def locked_row(self, sql: str, key: int) -> Any:
-        ahead = self._ahead.pop((sql, key), None)
-        return (ahead or self._answer(self._add_locking(sql, key))).fetchone()
+        if (found := self._ahead.pop((sql, key), None)) is None:
+            at = self._add_locking(sql, key)
+            found = self._send()[at]
+        return found[0] if found else None
 
     def executemany(self, sql: str, parameters: Iterable[Sequence[Any]], /) -> None:
         """A few statements are put off, to travel with the next that needs an answer."""
         for row in parameters:
             self._ahead.clear()
-            self._pipeline.add(sql, row)
-        if len(self._pipeline) > _MOST_PUT_OFF:
-            self._pipeline.run()
+            self._queued.append((sql, row))
+        if len(self._queued) > _MOST_PUT_OFF:
+            self._send()
 
     def select_in(self, sql: str, leading: Sequence[Any], values: Iterable[Any]) -> list[Any]:
         if not (listed := list(dict.fromkeys(values))):
@@ -220,8 +224,8 @@ class PostgresConnection:
             )
             return
         self._ahead.clear()
-        if len(self._pipeline):
-            self._pipeline.run()
+        if self._queued:
+            self._send()
         with self._db.cursor().copy(f"COPY {target} FROM STDIN") as copy:
             for row in listed:
                 copy.write_row(row)
@@ -233,35 +237,58 @@ class PostgresConnection:
             f"SELECT found.* FROM {wanted}, LATERAL ({sql} OFFSET 0) AS found", parameters
         )
 
-    def _read_ahead(self, scopes: list[str]) -> None:
-        is_write, state = self._deadline is not None, select_state(FORMAT_VERSION)
-        # A write takes its scopes in order, and may have to create one before it locks the next.
-        for key in map(scope_key, scopes[:1] if is_write else scopes):
-            self._ahead[state, key] = self._add_locking(state, key)
-        if is_write:
-            self._ahead[(ACTIVE_EMBEDDER,)] = self._pipeline.add(ACTIVE_EMBEDDER)
+    def _add(self, *statements: str) -> int:
+        """Returns the place of the last among the answers of the next `_send`."""
+        self._queued += ((sql, ()) for sql in statements)
+        return len(self._queued) - 1
 
-    def _add(self, *statements: str) -> None:
-        for statement in statements:
-            self._pipeline.add(statement)
-
-    def _add_locking(self, sql: str, key: int) -> Answer:
+    def _add_locking(self, sql: str, key: int) -> int:
         if self._deadline is None:
-            return self._pipeline.add(sql, [key])
-        return self._add_until_deadline(f"{sql} FOR UPDATE", key)
+            self._queued.append((sql, [key]))
+            return len(self._queued) - 1
+        self._add(*self._time_limits())
+        self._queued.append((f"{sql} FOR UPDATE", [key]))
+        return self._add(_NO_TIME_LIMIT) - 1
 
-    def _add_until_deadline(self, sql: str, *parameters: object) -> Answer:
+    def _time_limits(self) -> list[str]:
         """`lock_timeout` starts afresh for each lock, and one row can take several in turn."""
         left = max(round(((self._deadline or 0) - time.monotonic()) * 1000), 1000)
-        self._add(f"SET LOCAL lock_timeout = {left}", f"SET LOCAL statement_timeout = {left}")
-        answer = self._pipeline.add(sql, parameters)
-        self._add("SET LOCAL statement_timeout TO DEFAULT")
-        return answer
+        return [f"SET LOCAL lock_timeout = {left}", f"SET LOCAL statement_timeout = {left}"]
 
-    def _answer(self, answer: Answer) -> Answer:
-        self._pipeline.run()
-        return answer
+    def _send(self) -> list[list[Any]]:
+        """The rows of each queued statement, in one round trip. The first error is raised."""
+        queued, self._queued = self._queued, []
+        if len(queued) == 1:
+            return [_rows_of(self._run(*queued[0]))]
+        failure: BaseException | None = None
+        outer = sys.exception()
+        try:
+            with self._db.pipeline():
+                try:
+                    cursors = [self._run(*statement) for statement in queued]
+                except psycopg.Error as error:
+                    # Raised through the pipeline, it would make psycopg log those that follow.
+                    failure = error
+        except Exception as error:
+            failure = failure or error
+        if failure is None:
+            return list(map(_rows_of, cursors))
+        # As a pipeline ends, psycopg raises what follows from a failure or Ctrl-C in its place.
+        while (
+            (cause := failure.__context__) and cause is not outer and not isinstance(cause, OSError)
+        ):
+            failure = cause
+        raise failure
+
+    def _run(self, sql: str, parameters: Sequence[Any]) -> psycopg.Cursor[Any]:
+        """The parameters travel apart from the statement, so that no log quotes them."""
+        sql = sql.replace("?", "%s") if parameters else sql
+        return self._db.execute(sql, parameters or None, binary=True)
 
     def _cancel(self) -> None:
         with suppress(psycopg.Error):
             self._db.cancel_safe()
+
+
+def _rows_of(cursor: psycopg.Cursor[Any]) -> list[Any]:
+    return [] if cursor.rownumber is None else cursor.fetchall()

@@ -13,22 +13,22 @@ _OWN = f"pg_class WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspna
 
 def version(db: Connection, label: str) -> int:
     """The store's format, or 0 if it is new. Raises if this release cannot read it."""
-    names = {name for (name,) in db.execute(f"SELECT relname FROM {_OWN} AND NOT relispartition")}
+    names = {name for (name,) in db.rows(f"SELECT relname FROM {_OWN} AND NOT relispartition")}
     if not names:
         return 0
     if not names >= {"format", "memories"}:
         raise StoreError(f"The schema {SCHEMA} of {label} is another program's, not a store.")
-    if not db.execute("SELECT has_schema_privilege(?, 'USAGE')", [SCHEMA]).fetchone()[0]:
+    if not db.rows("SELECT has_schema_privilege(?, 'USAGE')", [SCHEMA])[0][0]:
         raise StoreError(f"{label} lacks the privilege USAGE on the schema {SCHEMA}.")
-    return check_version(db.execute("SELECT max(version) FROM format").fetchone()[0], label)
+    return check_version(db.rows("SELECT max(version) FROM format")[0][0], label)
 
 
 def create(db: Connection, label: str) -> None:
-    encoding = db.execute("SELECT current_setting('server_encoding')").fetchone()[0]
+    [(encoding,)] = db.rows("SELECT current_setting('server_encoding')")
     if encoding != "UTF8":
         raise StoreError(f"{label} has the encoding {encoding}. A store needs a UTF8 database.")
     # IF NOT EXISTS would ask for the right to create schemas even where one is ready for us.
-    if not db.execute("SELECT 1 FROM pg_namespace WHERE nspname = ?", [SCHEMA]).fetchone():
+    if not db.rows("SELECT 1 FROM pg_namespace WHERE nspname = ?", [SCHEMA]):
         db.execute(f"CREATE SCHEMA {SCHEMA}")
     db.execute("CREATE TABLE format (version INTEGER PRIMARY KEY)")
     db.execute("INSERT INTO format VALUES (?)", [FORMAT_VERSION])
@@ -109,4 +109,4 @@ def _drop_statistics(db: Connection, name: str) -> None:
 
 def size(db: Connection) -> int:
     sql = f"SELECT sum(pg_total_relation_size(oid)) FROM {_OWN} AND relkind = 'r'"
-    return int(db.execute(sql).fetchone()[0])
+    return int(db.rows(sql)[0][0])
