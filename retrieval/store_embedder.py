@@ -12,7 +12,7 @@ from retrieval.store import catalog
 from retrieval.store.base import Database
 from retrieval.store.catalog import EmbedderRecord
 from retrieval.store.codec import encode_probes
-from retrieval.store.retries import retried
+from retrieval.store.retries import interruptible, retried
 from retrieval.validation import check_count, suggest
 
 EmbedderChoice = str | os.PathLike[str] | Embedder | Literal[False] | None
@@ -99,6 +99,7 @@ class StoreEmbedder:
     def get(self, database: Database, *, for_search: bool = False) -> Bound:
         return self._bound or self.refresh(database, for_search=for_search)
 
+    @interruptible
     def refresh(self, database: Database, *, for_search: bool = False) -> Bound:
         """Bind to the store's present embedder, or propose one to a store that has none yet.
 

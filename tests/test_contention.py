@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psycopg
 import pytest
+from servers import wait_until
 from stores import TokenEmbedder, open_store
 from support import ids, python_command
 
@@ -17,6 +18,7 @@ from retrieval import StoreError
 from retrieval.memory import Record
 from retrieval.retriever import store_of
 from retrieval.store import base
+from retrieval.store.locks import FairSemaphore
 from retrieval.write.entries import Entry
 from retrieval.write.writer import Plan, Writer
 
@@ -57,6 +59,22 @@ def test_waiting_writers_hold_up_no_reader_and_give_up_together(shared, monkeypa
         assert not wait(writes, 10).not_done
     assert all("stayed locked" in str(write.exception()) for write in writes)
     assert store.count(scope=busy[0]) == 1
+
+
+def test_a_thread_that_comes_back_at_once_overtakes_no_waiting_one():
+    semaphore, order = FairSemaphore("It stayed locked.", limit=1), []
+
+    def enter(name):
+        with semaphore.held(base.lock_deadline()):
+            order.append(name)
+
+    with ThreadPoolExecutor(3) as pool:
+        with semaphore.held(base.lock_deadline()):
+            for number in range(3):
+                pool.submit(enter, number)
+                wait_until(lambda waiting=number + 1: len(semaphore._claims) > waiting)
+        enter("again")
+    assert order == [0, 1, 2, "again"]
 
 
 def test_a_write_that_is_overtaken_embeds_what_is_missing_under_the_lock(shared):

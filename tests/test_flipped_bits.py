@@ -132,7 +132,7 @@ def test_a_snapshot_whose_extent_is_wrong_is_not_trusted(memsift, file, column, 
     assert sql(file, "SELECT through FROM snapshots") == [(32,)]
     flip(file, "snapshots", column, bit, "")
     assert len(contents(file)[2]) == 40
-    assert "1 damaged index snapshot" in memsift("verify", "--store", file).err
+    assert "1 damaged block(s) of saved analysis" in memsift("verify", "--store", file).err
     with open_store(file) as store:
         store.add("note", id="new", supersedes="5")
     assert "5" not in contents(file)[2]

@@ -2,11 +2,13 @@
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from io import StringIO
 from itertools import count
 
 import pytest
 from stores import open_store
 
+from retrieval.formats.exporter import export_to
 from retrieval.store import base
 
 
@@ -30,19 +32,21 @@ def interrupt(call, moment):
 
 # Drivers complain as their half-run generators are collected.
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-@pytest.mark.parametrize("name", ["get", "search", "write"])
+@pytest.mark.parametrize("name", ["get", "search", "write", "access", "export"])
 def test_an_interrupted_call_holds_nothing(location, monkeypatch, name):
-    monkeypatch.setattr(base, "LOCK_SECONDS", 3)
     store, numbers = open_store(location), count()
+    monkeypatch.setattr(base, "LOCK_SECONDS", 3)
     store.add_many({"id": str(n), "text": f"note {n}"} for n in range(5))
     call = {
         "get": lambda: store.get("1"),
         "search": lambda: store.search("note"),
         "write": lambda: store.update("1", text=f"note {next(numbers)}"),
+        "access": lambda: store.record_access("1"),
+        "export": lambda: export_to(store, StringIO(), None, "jsonl"),
     }[name]
     call()
     moments = interrupt(call, None)
-    tries = 12 if isinstance(location, str) else 40 if name == "write" else 200
+    tries = 12 if isinstance(location, str) else 200 if name in ("get", "search") else 40
     # A shell or a notebook keeps the traceback, so nothing may depend on its being collected.
     kept = []
     with ThreadPoolExecutor(1) as other:

@@ -12,7 +12,7 @@ from retrieval import Retriever
 from retrieval.index import meaning, segment, snapshot
 from retrieval.index import saved as saving
 from retrieval.retriever import store_of
-from retrieval.store import snapshots
+from retrieval.store import saved_blocks
 
 WORDS = [f"w{number}" for number in range(300)]
 QUERIES = [" ".join(random.Random(seed).sample(WORDS, 3)) for seed in range(20)]
@@ -22,7 +22,7 @@ QUERIES = [" ".join(random.Random(seed).sample(WORDS, 3)) for seed in range(20)]
 def small_limits(monkeypatch):
     monkeypatch.setattr(snapshot, "LARGE", 500)
     monkeypatch.setattr(meaning, "_NARROW", 64)
-    for module in (saving, snapshots):
+    for module in (saving, saved_blocks):
         monkeypatch.setattr(module, "BLOCK", 256)
 
 

@@ -13,7 +13,7 @@ from retrieval.formats import export_file, import_file
 from retrieval.retriever import store_of
 from retrieval.store import adoption, items
 from retrieval.store.reader import ScopeReader
-from retrieval.store.writer import ScopeWriter
+from retrieval.store.scope_writer import ScopeWriter
 
 each_chat = pytest.mark.parametrize("session", CHATS)
 each_sample = pytest.mark.parametrize("name", SAMPLES)

@@ -13,8 +13,8 @@ from retrieval.store import catalog, transfer
 from retrieval.store.base import Connection
 from retrieval.store.reader import ScopeReader
 from retrieval.store.retries import retried
+from retrieval.store.scope_writer import ScopeWriter
 from retrieval.store.sqlite.database import SqliteDatabase, seal
-from retrieval.store.writer import ScopeWriter
 from retrieval.validation import check_name
 from retrieval.write.writer import Writer
 
@@ -41,9 +41,12 @@ def copy_store(
         names += [name for name in held if not transfer.is_empty(ScopeReader(db, name))]
         with OpenStore(target, timezone=source.zone.key) as store:
             _adopt(db, store)
-        # Opened again, to save snapshots in the zone that it has now.
+        # Opened again, to save the analysis in the zone that it has now.
         with OpenStore(target) as store:
-            wanted = _lacking(db, store, names)
+            # All are checked first, so that a clash leaves the target as it was.
+            with store.database.reading() as there:
+                pairs = ((ScopeReader(db, name), ScopeReader(there, name)) for name in names)
+                wanted = [one.name for one, other in pairs if _is_lacking(one, other, store)]
             count = sum(
                 _copy(ScopeReader(db, name), store)
                 for name in tqdm(wanted, "scopes", disable=None if progress else True, leave=False)
@@ -77,16 +80,6 @@ def _check_embedders(source: Connection, target: Connection, label: str) -> None
             f"The source holds {ours.contents}, but {label} holds {theirs.contents}. "
             "Move one of them to the other's embedder with `memsift reembed`."
         )
-
-
-def _lacking(source: Connection, target: OpenStore, names: Sequence[str]) -> list[str]:
-    """The scopes to copy. All are checked first, so that a clash leaves the target as it was."""
-    with target.database.reading() as db:
-        return [
-            name
-            for name in names
-            if _is_lacking(ScopeReader(source, name), ScopeReader(db, name), target)
-        ]
 
 
 def _is_lacking(source: ScopeReader, there: ScopeReader, target: OpenStore) -> bool:

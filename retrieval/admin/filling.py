@@ -1,14 +1,18 @@
 """Embed the stored memories that lack vectors or token data, while the store is in use."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+from tqdm import tqdm
 
 from retrieval.embed.base import unit
 from retrieval.embed.encoder import Encoder
 from retrieval.memory import Stored
 from retrieval.store import generations
-from retrieval.store.base import Database
-from retrieval.store.generations import Derived, Embedded
+from retrieval.store.base import Connection, Database
+from retrieval.store.codec import Embedded
+from retrieval.store.generations import Derived
 from retrieval.store.reader import ScopeReader
 from retrieval.write.drafts import embed_memories
 from retrieval.write.entries import Entry
@@ -16,10 +20,8 @@ from retrieval.write.entries import Entry
 BATCH = 256
 
 
-class _Batch(NamedTuple):
-    last_serial: int
-    to_embed: list[Stored]
-    made: dict[int, Embedded]
+def progress_bar(total: int, is_shown: bool) -> "tqdm[Any]":
+    return tqdm(desc="embedding", total=total, disable=None if is_shown else True, leave=False)
 
 
 class Filler(NamedTuple):
@@ -33,50 +35,35 @@ class Filler(NamedTuple):
     cut_to: int | None = None
     """Set if the new vectors are the active ones truncated, so that nothing need be embedded."""
 
-    def fill(self, name: str, advance: Callable[[int], object]) -> int:
-        """One pass over a scope, with no lock held while embedding. Returns how many were done."""
+    def fill(
+        self, name: str, advance: Callable[[int], object], locked: Connection | None = None
+    ) -> int:
+        """One pass over a scope. Returns how many were done.
+
+        No lock is held while it embeds, unless it is to work inside the caller's write `locked`.
+        """
         after, done = -1, 0
         while True:
-            with self.database.reading() as db:
+            with nullcontext(locked) if locked else self.database.reading() as db:
                 read = ScopeReader(db, name)
-                batch = self._read(read, after)
-            if batch is None:
+                serials = generations.lacking(read, self.table, self.generation, after, BATCH)
+                memories = read.by_serial(serials)
+                old = zip(memories, read.embedded(memories), strict=True) if self.cut_to else ()
+                made = {
+                    one.serial: Embedded(unit(own.vectors[:, : self.cut_to]), own.tokens)
+                    for one, own in old
+                    if not isinstance(own, str)
+                }
+            if not serials:
                 return done
-            embedded = self._embed(batch)
-            with self.database.writing([name]) as db:
+            made |= self._embed([one for one in memories if one.serial not in made])
+            with nullcontext(locked) if locked else self.database.writing([name]) as db:
                 if (scope := ScopeReader(db, name)).lineage == read.lineage:
-                    generations.fill(scope, self.generation, embedded, read.revision)
-            after, done = batch.last_serial, done + len(embedded)
-            advance(len(embedded))
+                    generations.fill(scope, self.generation, made, read.revision)
+            after, done = serials[-1], done + len(made)
+            advance(len(made))
 
-    def fill_locked(self, scope: ScopeReader) -> int:
-        """The same inside the caller's write, so that nothing is left lacking when it commits."""
-        after, done = -1, 0
-        while batch := self._read(scope, after):
-            embedded = self._embed(batch)
-            generations.fill(scope, self.generation, embedded, scope.revision)
-            after, done = batch.last_serial, done + len(embedded)
-        return done
-
-    def _read(self, scope: ScopeReader, after: int) -> _Batch | None:
-        serials = generations.lacking(scope, self.table, self.generation, after, BATCH)
-        if not serials:
-            return None
-        memories = scope.by_serial(serials)
-        made = dict(self._cut(scope, memories)) if self.cut_to else {}
-        return _Batch(serials[-1], [one for one in memories if one.serial not in made], made)
-
-    def _cut(
-        self, scope: ScopeReader, memories: Sequence[Stored]
-    ) -> Iterator[tuple[int, Embedded]]:
-        old = zip(scope.vectors_by_memory(memories), scope.tokens_by_memory(memories), strict=True)
-        for stored, (vectors, tokens) in zip(memories, old, strict=True):
-            if vectors is not None and tokens is not None:
-                yield stored.serial, Embedded(unit(vectors[:, : self.cut_to]), tokens)
-
-    def _embed(self, batch: _Batch) -> dict[int, Embedded]:
-        entries = [Entry("", one.record, f"memory {one.record.id!r}") for one in batch.to_embed]
-        embedded = embed_memories(self.encoder, entries, [one.spans for one in batch.to_embed])
-        return batch.made | {
-            one.serial: own for one, own in zip(batch.to_embed, embedded, strict=True)
-        }
+    def _embed(self, memories: list[Stored]) -> dict[int, Embedded]:
+        entries = [Entry("", one.record, f"memory {one.record.id!r}") for one in memories]
+        embedded = embed_memories(self.encoder, entries, [one.spans for one in memories])
+        return {one.serial: own for one, own in zip(memories, embedded, strict=True)}

@@ -1,9 +1,7 @@
 """Give the memories of an earlier release all that this one derives from a memory."""
 
-from tqdm import tqdm
-
 from retrieval import read
-from retrieval.admin.filling import Filler
+from retrieval.admin.filling import Filler, progress_bar
 from retrieval.embed.names import HOSTED_PREFIX, OBJECT_PREFIX
 from retrieval.errors import EmbedderError
 from retrieval.open_store import OpenStore
@@ -18,7 +16,7 @@ def upgrade(store: OpenStore, progress: bool = False) -> int:
     # Opening only warns if it cannot migrate the store. A write raises.
     with database.writing() as db:
         record = catalog.active_embedder(db)
-    # Snapshots come first, because they take seconds and every search gains by them.
+    # The analysis is saved first, because that takes seconds and every search gains by it.
     for name in read.scopes(store):
         writer.save_snapshots(name)
     if record is None or record.name is None:
@@ -37,9 +35,7 @@ def upgrade(store: OpenStore, progress: bool = False) -> int:
     if encoder is None or not encoder.model.gives_tokens:
         return 0
     filler = Filler(database, encoder, record.generation, "tokens")
-    with tqdm(
-        desc="embedding", total=total, disable=None if progress else True, leave=False
-    ) as bar:
+    with progress_bar(total, progress) as bar:
         return sum(filler.fill(name, bar.update) for name in read.scopes(store))
 
 

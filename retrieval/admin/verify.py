@@ -7,9 +7,9 @@ from typing import Any
 from retrieval.index.segment import Segment
 from retrieval.memory import Stored
 from retrieval.open_store import OpenStore
-from retrieval.store import catalog, checks, links, snapshots
+from retrieval.store import catalog, checks, links, saved_blocks
 from retrieval.store.reader import ScopeReader
-from retrieval.store.writer import ScopeWriter
+from retrieval.store.scope_writer import ScopeWriter
 from retrieval.write.writer import Writer
 
 _MOST_PROBLEMS = 100
@@ -18,7 +18,7 @@ _MADE_AGAIN = {*_EMBEDDED_AGAIN, ("bookkeeping",)}
 
 
 def verify(store: OpenStore) -> dict[str, Any]:
-    """`problems` name memories by id, and never quote them. A damaged snapshot costs only time."""
+    """`problems` name memories by id, and never quote them. Damaged analysis costs only time."""
     problems = store.database.check_files()
     count, damaged = 0, []
     with store.database.reading() as db:
@@ -30,7 +30,9 @@ def verify(store: OpenStore) -> dict[str, Any]:
             faults = islice(_faults(scope), _MOST_PROBLEMS - len(problems))
             problems += [f"Scope {name!r}: {one}" for one in faults]
             damaged += [
-                (name, one.block) for one in snapshots.read(scope) if not Segment.is_sound(one.data)
+                (name, one.block)
+                for one in saved_blocks.read(scope)
+                if not Segment.is_sound(one.data)
             ]
     return {"memories": count, "problems": problems[:_MOST_PROBLEMS], "damaged_snapshots": damaged}
 

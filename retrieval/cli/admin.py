@@ -53,7 +53,7 @@ def stats_command(store: str, as_json: bool) -> None:
 @click.command("verify")
 @options.store
 @click.option(
-    "--repair", is_flag=True, help="Make damaged vectors, token data and snapshots again."
+    "--repair", is_flag=True, help="Make damaged vectors, token data and saved analysis again."
 )
 @options.as_json
 def verify_command(store: str, repair: bool, as_json: bool) -> int:
@@ -72,7 +72,7 @@ def verify_command(store: str, repair: bool, as_json: bool) -> int:
         click.echo(printable(line))
     if count := len(report["damaged_snapshots"]):
         outcome = "were rebuilt" if repair else "slow opening down; --repair rebuilds them"
-        note(f"{count} damaged index snapshot(s) {outcome}.")
+        note(f"{count} damaged block(s) of saved analysis {outcome}.")
     return int(bool(report["problems"]))
 
 
@@ -146,7 +146,7 @@ def reembed_command(store: str, embedder: str | None, dimensions: int | None) ->
 def upgrade_command(store: str) -> None:
     """Bring a store of an earlier release fully up to date, while it is in use.
 
-    It migrates the store, saves its snapshots and fills in its token data. Run it again to resume.
+    It migrates the store, saves its analysis and fills in its token data. Run it again to resume.
     """
     with _writing(store) as opened:
         count = upgrade(opened, progress=True)

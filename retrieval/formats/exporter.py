@@ -18,6 +18,7 @@ from retrieval.instants import BEGINNING, to_datetime
 from retrieval.retriever import Retriever, store_of
 from retrieval.store import carried, catalog
 from retrieval.store.reader import ScopeReader
+from retrieval.store.retries import interruptible
 from retrieval.validation import check_name
 
 Format = Literal["jsonl", "csv"]
@@ -62,6 +63,7 @@ def export_to(retriever: Retriever, stream: TextIO, scope: str | None, format: F
     return count
 
 
+@interruptible
 def _export(retriever: Retriever, file: TextIO, scope: str | None, format: Format) -> int:
     with store_of(retriever).database.reading() as db:
         names = catalog.scope_names(db) if scope is None else [check_name(scope, "scope")]

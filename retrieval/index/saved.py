@@ -1,6 +1,6 @@
 """Save and load a scope's analysis, so that opening the scope need not analyse it again.
 
-It is saved in blocks of 4,096 serials. The store calls each a snapshot of its block.
+It is saved in blocks of 4,096 serials.
 """
 
 import logging
@@ -14,10 +14,10 @@ import numpy as np
 from retrieval.errors import StoreError
 from retrieval.index.analysis import ANALYSIS_VERSION
 from retrieval.index.segment import Segment
-from retrieval.store import snapshots
+from retrieval.store import saved_blocks
 from retrieval.store.base import Database
 from retrieval.store.reader import ScopeReader
-from retrieval.store.snapshots import BLOCK, Snapshot
+from retrieval.store.saved_blocks import BLOCK, SavedBlock
 from retrieval.text.terms import STEMMER_VERSION
 
 logger = logging.getLogger("memsift")
@@ -29,7 +29,7 @@ _CODE = f"{ANALYSIS_VERSION} {STEMMER_VERSION} {unicodedata.unidata_version} {sy
 
 
 def load_segments(scope: ScopeReader, zone: tzinfo) -> Iterator[list[Segment]]:
-    """The whole scope, a few blocks at a time. What has no sound snapshot is analysed again.
+    """The whole scope, a few blocks at a time. What is not soundly saved is analysed again.
 
     If all were read at once, the allocator would keep their memory long after they were dropped.
     """
@@ -40,11 +40,11 @@ def load_segments(scope: ScopeReader, zone: tzinfo) -> Iterator[list[Segment]]:
 
 
 def _load_blocks(scope: ScopeReader, zone: tzinfo, blocks: range) -> Iterator[Segment]:
-    saved = {snapshot.block: snapshot for snapshot in snapshots.read(scope, blocks)}
+    saved = {one.block: one for one in saved_blocks.read(scope, blocks)}
     for block in blocks:
         start, end = _serials(scope, block)
-        if (snapshot := saved.get(block)) and (segment := _open(snapshot, scope, zone)):
-            start = snapshot.through
+        if (one := saved.get(block)) and (segment := _open(one, scope, zone)):
+            start = one.through
             yield segment
         if start < end and (page := scope.between(start, end)):
             yield Segment.of(page, zone)
@@ -56,7 +56,7 @@ def blocks_of(serials: range) -> range:
 
 def due(scope: ScopeReader, zone: tzinfo, blocks: Sequence[int]) -> list[int]:
     """Those of `blocks` that are worth saving now."""
-    extents, found = snapshots.extents(scope, _stamp(scope, zone), blocks), []
+    extents, found = saved_blocks.extents(scope, _stamp(scope, zone), blocks), []
     for block in blocks:
         start, end = _serials(scope, block)
         through = extents.get(block, start)
@@ -79,23 +79,23 @@ def save(
     name: str,
     zone: tzinfo,
     blocks: Iterable[int],
-    dropped: Iterable[Snapshot] = (),
+    dropped: Iterable[SavedBlock] = (),
 ) -> None:
     """Save these blocks, holding no lock while their memories are analysed.
 
-    `dropped` are snapshots that a write has just outdated. Their unchanged rows are reused.
+    `dropped` are saved blocks that a write has just outdated. Their unchanged rows are reused.
     """
-    earlier = {snapshot.block: snapshot for snapshot in dropped}
+    earlier = {one.block: one for one in dropped}
     try:
         for block in blocks:
             _save_block(database, name, zone, block, earlier.get(block))
     except StoreError as error:
-        # The memories are safe, and a missing snapshot costs only time.
-        logger.warning("An index snapshot was not saved. %s", error)
+        # The memories are safe, and a missing block costs only time.
+        logger.warning("The analysis of a block was not saved. %s", error)
 
 
 def _save_block(
-    database: Database, name: str, zone: tzinfo, block: int, old: Snapshot | None
+    database: Database, name: str, zone: tzinfo, block: int, old: SavedBlock | None
 ) -> None:
     with database.reading() as db:
         scope = ScopeReader(db, name)
@@ -103,20 +103,20 @@ def _save_block(
         revisions = scope.revisions(start, end)
         if not revisions:
             return
-        old = old or next(iter(snapshots.read(scope, range(block, block + 1))), None)
+        old = old or next(iter(saved_blocks.read(scope, range(block, block + 1))), None)
         segment = _renew(scope, zone, revisions, old)
         if segment is None:
             return
-    snapshot = Snapshot(block, _stamp(scope, zone), scope.revision, end, segment.to_bytes())
+    new = SavedBlock(block, _stamp(scope, zone), scope.revision, end, segment.to_bytes())
     with database.writing([name]) as db:
         now = ScopeReader(db, name)
         unchanged = now.revision == scope.revision or now.revisions(start, end) == revisions
         if unchanged and now.lineage == scope.lineage:
-            snapshots.write(now, snapshot)
+            saved_blocks.write(now, new)
 
 
 def _renew(
-    scope: ScopeReader, zone: tzinfo, revisions: dict[int, int], old: Snapshot | None
+    scope: ScopeReader, zone: tzinfo, revisions: dict[int, int], old: SavedBlock | None
 ) -> Segment | None:
     """None if the block has only damaged memories."""
     kept = None
@@ -134,8 +134,8 @@ def _renew(
     return kept.followed_by(fresh) if kept else fresh
 
 
-def _open(snapshot: Snapshot, scope: ScopeReader, zone: tzinfo) -> Segment | None:
-    return Segment.from_bytes(snapshot.data) if snapshot.stamp == _stamp(scope, zone) else None
+def _open(saved: SavedBlock, scope: ScopeReader, zone: tzinfo) -> Segment | None:
+    return Segment.from_bytes(saved.data) if saved.stamp == _stamp(scope, zone) else None
 
 
 def _serials(scope: ScopeReader, block: int) -> tuple[int, int]:
@@ -143,4 +143,4 @@ def _serials(scope: ScopeReader, block: int) -> tuple[int, int]:
 
 
 def _stamp(scope: ScopeReader, zone: tzinfo) -> str:
-    return f"{_CODE} {zone} {scope.life} {scope.generation}"
+    return f"{_CODE} {zone} {scope.instance} {scope.generation}"

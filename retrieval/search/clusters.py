@@ -37,7 +37,7 @@ def find_clusters(store: OpenStore, name: str, excluded: Collection[str]) -> lis
     def members(view: View) -> list[list[Stored]]:
         """A memory that was deleted or changed meanwhile is left out."""
         [now] = view.scopes
-        stayed = now.revisions(0, then.next_serial) if now.life == then.life else {}
+        stayed = now.revisions(0, then.next_serial) if now.instance == then.instance else {}
         unchanged = {serial for serial, revision in stayed.items() if revision <= then.revision}
         return [now.by_serial([n for n in own if n in unchanged]) for own in groups]
 

@@ -24,7 +24,7 @@ from retrieval.store.items import (
     mark_of,
 )
 from retrieval.store.rows import name_key
-from retrieval.store.writer import ScopeWriter
+from retrieval.store.scope_writer import ScopeWriter
 from retrieval.text.capture import spoken
 
 _OBSERVED_ID = re.compile("([0-9a-f]{10})-(-?[0-9]{1,7})[+]*")

@@ -12,7 +12,7 @@ from retrieval.memory import Stored
 from retrieval.store import items
 from retrieval.store.items import UNKNOWN, Item, State
 from retrieval.store.reader import ScopeReader
-from retrieval.store.writer import ScopeWriter
+from retrieval.store.scope_writer import ScopeWriter
 from retrieval.validation import check_text
 
 _NULLABLE = [name in ("previous", "name", "fields", "session") for name in Item._fields[1:]]
@@ -23,9 +23,7 @@ def of(scope: ScopeReader, start: int, page: Sequence[Stored]) -> dict[int, dict
     if not page or scope.db.format < 3:
         return {}
     end = page[-1].serial + 1
-    if not scope.db.rows(
-        "SELECT 1 FROM memories WHERE scope = ? AND serial >= ? LIMIT 1", [scope.key, end]
-    ):
+    if not scope.rows("SELECT 1 FROM memories WHERE scope = ? AND serial >= ? LIMIT 1", end):
         end = scope.next_serial
     serials, rows = [one.serial for one in page], items.between(scope, start, end)
     paths = items.paths(scope, (one.source for one in rows))
@@ -40,7 +38,7 @@ def of(scope: ScopeReader, start: int, page: Sequence[Stored]) -> dict[int, dict
             if path := paths.pop(row.source, None):
                 found[own]["files"].append(path)
     sql = "SELECT serial, session FROM given WHERE scope = ? AND serial >= ? AND serial < ?"
-    for serial, session in scope.db.rows(sql, [scope.key, start, end]):
+    for serial, session in scope.rows(sql, start, end):
         found[serial]["given"].append(session)
     return found
 
@@ -68,5 +66,5 @@ def restore(writer: ScopeWriter, records: Mapping[int, Mapping[str, Any]]) -> No
     items.write(writer, rows + [one for at, own in records.items() for one in items_in(own, at)])
     paths = (path for record in records.values() for path in record.get("files", ()))
     items.write_paths(writer, {items.key_of(path): path for path in paths})
-    given = {(writer.key, at, one) for at, own in records.items() for one in own.get("given", ())}
-    writer.db.insert("given", ["scope", "serial", "session"], given)
+    given = {(at, one) for at, own in records.items() for one in own.get("given", ())}
+    writer.insert_rows("given", ["serial", "session"], given)

@@ -9,7 +9,7 @@ from retrieval.store.generations import DERIVED
 from retrieval.store.items import Item, State
 from retrieval.store.reader import ScopeReader
 from retrieval.store.schema import TABLES, scope_key
-from retrieval.store.writer import ScopeWriter
+from retrieval.store.scope_writer import ScopeWriter
 
 REPAIR = "--repair mends that"
 _AT_ONCE = 4096
@@ -34,7 +34,7 @@ def with_unlisted(scope: ScopeReader, page: Sequence[Stored]) -> list[Stored]:
     """The same, with damage in the bookkeeping of those that their sources would not lead to."""
     sql = "SELECT serial, source FROM derivations WHERE scope = ? AND serial IN (...)"
     derived = (one.serial for one in page if one.record.derived_from)
-    listed = set(scope.db.select_in(sql, [scope.key], derived))
+    listed = set(scope.rows_in(sql, derived))
     return [
         one
         if one.damage or {(one.serial, key) for key in scope.keys_of(one.record.sources)} <= listed
@@ -44,7 +44,7 @@ def with_unlisted(scope: ScopeReader, page: Sequence[Stored]) -> list[Stored]:
 
 
 def of_scope(scope: ScopeReader) -> Iterator[str]:
-    [(last,)] = scope.db.rows("SELECT max(serial) FROM memories WHERE scope = ?", [scope.key])
+    [(last,)] = scope.rows("SELECT max(serial) FROM memories WHERE scope = ?")
     if not scope.is_sound or (last or -1) >= scope.next_serial:
         yield f"its counters are damaged; {REPAIR}."
     for table in (name for name in _BELONGING if _has(scope.db, name)):
@@ -63,7 +63,7 @@ def mend(scope: ScopeWriter) -> None:
     """The memories themselves are taken as true."""
     scope.renew()
     for table in _BELONGING:
-        scope.db.execute(f"DELETE {_rows_whose_memory(table, 'NULL')}", [scope.key])
+        scope.execute(f"DELETE {_rows_whose_memory(table, 'NULL')}")
     damaged = list(_damaged_items(scope))
     listed = [one for one in damaged if 0 <= one.serial < scope.next_serial]
     held = {one.serial for one in scope.by_serial([one.serial for one in listed], damaged=True)}
@@ -73,7 +73,7 @@ def mend(scope: ScopeWriter) -> None:
     )
     items.write(scope, mended, damaged)
     sql = "DELETE FROM files WHERE scope = ? AND source = ?"
-    scope.db.executemany(sql, [(scope.key, source) for source in _damaged_paths(scope)])
+    scope.execute(sql, [(source,) for source in _damaged_paths(scope)])
 
 
 def _has(db: Connection, table: str) -> bool:
@@ -81,8 +81,7 @@ def _has(db: Connection, table: str) -> bool:
 
 
 def _count(scope: ScopeReader, table: str, state: str) -> int:
-    sql = f"SELECT count(*) {_rows_whose_memory(table, state)}"
-    return int(scope.db.rows(sql, [scope.key])[0][0])
+    return int(scope.rows(f"SELECT count(*) {_rows_whose_memory(table, state)}")[0][0])
 
 
 def _rows_whose_memory(table: str, state: str) -> str:
@@ -96,7 +95,7 @@ def _damaged_items(scope: ScopeReader) -> Iterator[Item]:
     sql = f"SELECT {', '.join(Item._fields)}, checksum FROM items WHERE scope = ? "
     sql += f"AND (serial, source) > (?, ?) ORDER BY serial, source LIMIT {_AT_ONCE}"
     after = [-(2**63)] * 2
-    while scope.db.format > 2 and (page := scope.db.rows(sql, [scope.key, *after])):
+    while scope.db.format > 2 and (page := scope.rows(sql, *after)):
         for *values, checksum in page:
             item = Item._make(values)
             if not isinstance(item.state, int) or items.checksum(item) != checksum:

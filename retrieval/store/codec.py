@@ -1,5 +1,8 @@
 """How vectors and token data are written in the store. Numbers are little-endian floats."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 from xxhash import xxh32_digest
 
@@ -8,6 +11,15 @@ from retrieval.arrays import Array
 _VECTOR = np.dtype("<f2")
 _PROBE = np.dtype("<f4")
 _ONE, _MINUS_ONE = 0x3C00, 0xBC00
+
+
+class Embedded(NamedTuple):
+    """What the embedder made of one memory."""
+
+    vectors: Array
+    """A row for each passage."""
+    tokens: Sequence[bytes] = ()
+    """Each passage's token data, or nothing if the model gives none."""
 
 
 def encode_vectors(vectors: Array) -> bytes:

@@ -7,15 +7,14 @@ import heapq
 import itertools
 import math
 import time
-from collections.abc import Callable, Generator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Generic, Protocol, TypeVar
 
 from retrieval.errors import StoreError
 from retrieval.forks import watch
-from retrieval.store.base import LOCK_SECONDS
-from retrieval.store.interrupts import guarded
-from retrieval.store.turns import Line, Ticket
+from retrieval.store.base import LOCK_SECONDS, lock_deadline
+from retrieval.store.locks import FairSemaphore
 
 _CLOSING_SECONDS = 5
 
@@ -51,19 +50,19 @@ class ConnectionPool(Generic[C]):
         in_memory: bool = False,
     ) -> None:
         self._connect = connect
-        self._line = Line(
+        self._loans = FairSemaphore(
             f"{label} had no connection free for {LOCK_SECONDS} s.", 1 if in_memory else limit
         )
         self._only = connect(0) if in_memory else None
         self._idle: list[tuple[int, int, C]] = []
         self._numbers = itertools.count()
-        self._fork = Ticket(alone=True)
+        self._forking = ExitStack()
         self._closed = False
         watch(self)
 
-    @guarded
-    def lend(self, deadline: float) -> Generator[C, None, None]:
-        with self._line.turn(Ticket(), deadline):
+    @contextmanager
+    def lend(self, deadline: float) -> Iterator[C]:
+        with self._loans.held(deadline):
             number, connection = self._take()
             try:
                 try:
@@ -93,18 +92,18 @@ class ConnectionPool(Generic[C]):
         self._closed = True
         self.close_idle()
         deadline = time.monotonic() + _CLOSING_SECONDS
-        with suppress(StoreError), self._line.turn(Ticket(alone=True), deadline):
+        with suppress(StoreError), self._loans.held(deadline, None):
             self._close_all()
 
     def before_fork(self) -> None:
         # A child would share a server's sockets, and inherit SQLite's record of its file locks
         # but not the locks. No transaction runs either, so no index is half updated.
         with suppress(StoreError):
-            self._line.join(self._fork, time.monotonic() + LOCK_SECONDS)
+            self._forking.enter_context(self._loans.held(lock_deadline(), None))
         self.close_idle()
 
     def after_fork(self, *, in_child: bool) -> None:
-        self._line.leave(self._fork)
+        self._forking.close()
 
     def _take(self) -> tuple[int, C]:
         if self._closed:

@@ -4,26 +4,16 @@ A second generation is written beside the one in use until it is complete.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from retrieval.arrays import Array
 from retrieval.store.base import Connection
 from retrieval.store.catalog import EmbedderRecord
-from retrieval.store.codec import encode_tokens, encode_vectors
+from retrieval.store.codec import Embedded, encode_tokens, encode_vectors
 from retrieval.store.reader import ScopeReader
 from retrieval.store.schema import column_in
 
 Derived = Literal["vectors", "tokens"]
 DERIVED: tuple[Derived, ...] = ("vectors", "tokens")
-
-
-class Embedded(NamedTuple):
-    """What the embedder made of one memory."""
-
-    vectors: Array
-    """A row for each passage."""
-    tokens: Sequence[bytes] = ()
-    """Each passage's token data, or nothing if the model gives none."""
 
 
 def pending(db: Connection) -> EmbedderRecord | None:
@@ -50,7 +40,7 @@ def lacking(
     """The next serials that have nothing of this generation in `table`."""
     sql = f"SELECT serial FROM memories WHERE scope = ? AND serial > ? AND {_lacks(table)}"
     sql += " ORDER BY serial LIMIT ?"
-    return [serial for (serial,) in scope.db.rows(sql, [scope.key, after, generation, limit])]
+    return [serial for (serial,) in scope.rows(sql, after, generation, limit)]
 
 
 def has_tokens(db: Connection) -> bool:
@@ -58,9 +48,9 @@ def has_tokens(db: Connection) -> bool:
 
 
 def revisions(db: Connection) -> dict[str, object]:
-    """Every scope's life and revision, which together change with any write."""
+    """Every scope's instance and revision, which together change with any write."""
     rows = db.rows(f"SELECT name, {column_in(db.format, 'instance')}, revision FROM scopes")
-    return {name: (life, revision, db.epoch) for name, life, revision in rows}
+    return {name: (*state, db.epoch) for name, *state in rows}
 
 
 def insert(
@@ -70,19 +60,17 @@ def insert(
     tables: Sequence[Derived] = DERIVED,
 ) -> None:
     """For serials that have nothing of this generation in `tables`."""
-    key = ["scope", "generation", "serial"]
+    key, items = ["generation", "serial"], embedded.items()
     if "vectors" in tables:
-        vectors = (
-            (scope.key, generation, at, encode_vectors(own.vectors)) for at, own in embedded.items()
-        )
-        scope.db.insert("vectors", [*key, "data"], vectors)
+        vectors = ((generation, at, encode_vectors(own.vectors)) for at, own in items)
+        scope.insert_rows("vectors", [*key, "data"], vectors)
     if "tokens" in tables:
         tokens = (
-            (scope.key, generation, at, passage, encode_tokens(data))
-            for at, own in embedded.items()
+            (generation, at, passage, encode_tokens(data))
+            for at, own in items
             for passage, data in enumerate(own.tokens)
         )
-        scope.db.insert("tokens", [*key, "passage", "data"], tokens)
+        scope.insert_rows("tokens", [*key, "passage", "data"], tokens)
 
 
 def fill(
@@ -107,7 +95,7 @@ def drop_older(scope: ScopeReader, start: int, end: int) -> None:
     """Among the serials from `start` up to `end`, all from before the active generation."""
     for table in DERIVED:
         sql = f"DELETE FROM {table} WHERE scope = ? AND serial >= ? AND serial < ?"
-        scope.db.execute(f"{sql} AND generation < ?", [scope.key, start, end, scope.generation])
+        scope.execute(f"{sql} AND generation < ?", [(start, end, scope.generation)])
 
 
 def _lacks(table: Derived) -> str:

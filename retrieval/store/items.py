@@ -5,9 +5,10 @@ deleted memory stays deleted. So a row holds no text, and no hash that could con
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
@@ -88,44 +89,39 @@ def checksum(item: Item) -> int:
 
 def having(scope: ScopeReader, column: str, values: Iterable[int]) -> list[Item]:
     """By `serial`, `source`, `name` or `session`, in the order in which they were taken."""
-    if scope.db.format < 3:
-        return []
-    found = scope.db.select_in(f"{_SELECT} AND {column} IN (...)", [scope.key], set(values))
-    return sorted(map(Item._make, found))
+    return _select(scope, scope.rows_in, f"{column} IN (...)", set(values))
 
 
 def unnamed(scope: ScopeReader, marks_and_times: Sequence[tuple[int, int]]) -> list[Item]:
     """The items without an id that have one of these marks at its time."""
-    if scope.db.format < 3:
-        return []
-    sql = f"{_SELECT} AND name IS NULL AND mark = one AND time = other"
-    return sorted(map(Item._make, scope.db.select_pairs(sql, [scope.key], marks_and_times)))
+    condition = "name IS NULL AND mark = one AND time = other"
+    return _select(scope, scope.db.select_pairs, condition, [scope.key], marks_and_times)
 
 
 def latest_turns(scope: ScopeReader, session: int, limit: int) -> list[Item]:
     """The last so many of a session, in its order."""
-    if scope.db.format < 3:
-        return []
-    sql = f"{_SELECT} AND session = ? ORDER BY place DESC, serial DESC, source DESC LIMIT ?"
-    return list(map(Item._make, scope.db.rows(sql, [scope.key, session, limit])))[::-1]
+    condition = "session = ? ORDER BY place DESC, serial DESC, source DESC LIMIT ?"
+    return sorted(_select(scope, scope.rows, condition, session, limit), key=attrgetter("place"))
 
 
 def between(scope: ScopeReader, start: int, end: int) -> list[Item]:
-    if scope.db.format < 3:
-        return []
-    sql = f"{_SELECT} AND serial >= ? AND serial < ? ORDER BY serial, source"
-    return list(map(Item._make, scope.db.rows(sql, [scope.key, start, end])))
+    return _select(scope, scope.rows, "serial >= ? AND serial < ?", start, end)
+
+
+def _select(
+    scope: ScopeReader, query: Callable[..., list[Any]], condition: str, *values: object
+) -> list[Item]:
+    found = query(f"{_SELECT} AND {condition}", *values) if scope.db.format > 2 else []
+    return sorted(map(Item._make, found))
 
 
 def write(scope: ScopeReader, items: Iterable[Item], dropped: Sequence[Item] = ()) -> None:
     """Drop some rows, and then add or replace others."""
-    rows = {item[:2]: (scope.key, *item[:-1], int(item.state), checksum(item)) for item in items}
+    rows = {item[:2]: (*item[:-1], int(item.state), checksum(item)) for item in items}
     held = {item[:2] for item in having(scope, "serial", (serial for serial, _ in rows))}
-    scope.db.executemany(
-        "DELETE FROM items WHERE scope = ? AND serial = ? AND source = ?",
-        [(scope.key, *key) for key in {*(item[:2] for item in dropped), *(held & rows.keys())}],
-    )
-    scope.db.insert("items", ["scope", *Item._fields, "checksum"], rows.values())
+    gone = {item[:2] for item in dropped} | (held & rows.keys())
+    scope.execute("DELETE FROM items WHERE scope = ? AND serial = ? AND source = ?", gone)
+    scope.insert_rows("items", [*Item._fields, "checksum"], rows.values())
     _drop_paths(scope, dropped)
 
 
@@ -146,13 +142,13 @@ def paths(scope: ScopeReader, sources: Iterable[int] | None = None) -> dict[int,
         return {}
     sql = f"SELECT source, path FROM {scope.db.whole('files')} WHERE scope = ?"
     if sources is None:
-        return dict(scope.db.rows(sql, [scope.key]))
-    return dict(scope.db.select_in(f"{sql} AND source IN (...)", [scope.key], set(sources)))
+        return dict(scope.rows(sql))
+    return dict(scope.rows_in(f"{sql} AND source IN (...)", set(sources)))
 
 
 def write_paths(scope: ScopeReader, files: dict[int, str]) -> None:
     new = files.keys() - paths(scope, files).keys()
-    scope.db.insert("files", ["scope", "source", "path"], ((scope.key, n, files[n]) for n in new))
+    scope.insert_rows("files", ["source", "path"], ((key, files[key]) for key in new))
 
 
 def _drop_paths(scope: ScopeReader, items: Iterable[Item]) -> None:

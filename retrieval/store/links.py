@@ -28,7 +28,7 @@ def derived_from(scope: ScopeReader, sources: Iterable[str], spared: Collection[
     sql = "SELECT serial FROM derivations WHERE scope = ? AND source IN (...)"
     found, level = set[str](), set(sources)
     while level:
-        serials = {at for (at,) in scope.db.select_in(sql, [scope.key], scope.keys_of(level))}
+        serials = {at for (at,) in scope.rows_in(sql, scope.keys_of(level))}
         derived = (
             one.record.id
             for one in scope.by_serial(sorted(serials), damaged=True)
@@ -100,7 +100,7 @@ def _predecessors(scope: ScopeReader, ids: set[str]) -> dict[str, str | None]:
     """For those of `ids` that exist, what each supersedes. No text is read."""
     sql = f"SELECT id, supersedes FROM {scope.db.whole('memories')} WHERE scope = ? "
     sql += f"AND {column_in(scope.db.format, 'id_key')} IN (...)"
-    alike = scope.db.select_in(sql, [scope.key], scope.keys_of(ids))
+    alike = scope.rows_in(sql, scope.keys_of(ids))
     return {name: older for name, older in alike if name in ids}
 
 

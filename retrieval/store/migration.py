@@ -11,7 +11,7 @@ from retrieval.store import rows
 from retrieval.store.adoption import adopt
 from retrieval.store.base import Connection
 from retrieval.store.schema import FORMAT_VERSION, INDEXES, checksum_of, column_in
-from retrieval.store.writer import ScopeWriter
+from retrieval.store.scope_writer import ScopeWriter
 
 _AT_ONCE = 256
 _LACKING_IN_FORMAT_1 = {"tags": "NULL", "pinned": "0"} | dict.fromkeys(
@@ -34,10 +34,10 @@ def move_rows(db: Connection, format: int, table: str, source: str) -> None:
         # On a server the new rows are in the same table, but never past the last that was read.
         where, after = "WHERE scope = ? AND serial > ?", -1
         select = f"SELECT {columns} FROM {source} {where} ORDER BY serial LIMIT {_AT_ONCE}"
-        while page := db.rows(select, [scope.key, after]):
+        while page := scope.rows(select, after):
             memories = [_read_format_1(row) if format == 1 else rows.read(row, 2) for row in page]
-            bounds = [scope.key, after, after := memories[-1].serial]
-            db.executemany(f"DELETE FROM {table} {where} AND serial <= ?", [bounds])
+            bounds = after, (after := memories[-1].serial)
+            scope.execute(f"DELETE FROM {table} {where} AND serial <= ?", [bounds])
             pairs = zip(memories, page, strict=True)
             scope.insert(memories, {one.serial: row[rows.RETIRED_AT] for one, row in pairs})
         sql = "SELECT block, stamp, through FROM snapshots WHERE scope = ?"
@@ -45,7 +45,7 @@ def move_rows(db: Connection, format: int, table: str, source: str) -> None:
             "UPDATE snapshots SET revision = ?, checksum = ? WHERE scope = ? AND block = ?",
             [
                 (now := scope.revision, checksum_of(block, stamp, now, through), scope.key, block)
-                for block, stamp, through in db.rows(sql, [scope.key])
+                for block, stamp, through in scope.rows(sql)
             ],
         )
     for statement in INDEXES:

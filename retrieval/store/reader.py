@@ -12,7 +12,7 @@ from retrieval.errors import StoreError
 from retrieval.memory import Record, Stored
 from retrieval.store import rows
 from retrieval.store.base import Connection
-from retrieval.store.codec import are_bounded, are_unit, decode_tokens, decode_vectors
+from retrieval.store.codec import Embedded, are_bounded, are_unit, decode_tokens, decode_vectors
 from retrieval.store.schema import checksum_of, column_in, scope_key
 
 logger = logging.getLogger("memsift")
@@ -34,7 +34,7 @@ class ScopeReader:
         if row and row[-1] != name:
             raise StoreError(f"The scope {name!r} has the hash of another. Choose another name.")
         self.key: int = row[0] if row else 0
-        self.life: int = row[1] if row else 0
+        self.instance: int = row[1] if row else 0
         """A random number. A scope that is erased and made again gets another one."""
         self.revision: int = row[2] if row else 0
         self.next_serial: int = row[3] if row else 0
@@ -45,9 +45,25 @@ class ScopeReader:
         self.is_sound = not row or db.format < 3 or checksum_of(*row[:4]) == row[4]
         if not self.is_sound:
             self._recover(row)
-        self.lineage = self.life, self.generation, db.epoch, db.format
+        self.lineage = self.instance, self.generation, db.epoch, db.format
         """Revisions can be compared only while this stays the same."""
         self._select = _select_memories(db.format, db.whole("memories"))
+
+    def rows(self, sql: str, *values: Any) -> list[Any]:
+        """The rows of a statement whose first parameter is the scope."""
+        return self.db.rows(sql, [self.key, *values])
+
+    def rows_in(self, sql: str, values: Iterable[Any]) -> list[Any]:
+        """The same, where its `IN (...)` stands for any number of `values`."""
+        return self.db.select_in(sql, [self.key], values)
+
+    def execute(self, sql: str, values: Iterable[Sequence[Any]] = ((),)) -> None:
+        """Run a statement whose first parameter is the scope, once for each of `values`."""
+        if parameters := [(self.key, *row) for row in values]:
+            self.db.executemany(sql, parameters)
+
+    def insert_rows(self, table: str, columns: Sequence[str], new: Iterable[Sequence[Any]]) -> None:
+        self.db.insert(table, ["scope", *columns], ((self.key, *row) for row in new))
 
     def by_id(self, ids: Iterable[str], *, damaged: bool = False) -> dict[str, Stored]:
         return {stored.record.id: stored for stored in self._named("id", set(ids), damaged)}
@@ -80,14 +96,14 @@ class ScopeReader:
             yield from self._sound(page)
         sql = f"{self._select} AND session_key IS NOT NULL AND (session_key, serial) > (?, ?) "
         sql, after = f"{sql} ORDER BY session_key, serial LIMIT {_PAGE}", (-1, -1)
-        while page := self._stored(found := self._all(sql, *after), damaged=True):
+        while page := self._stored(found := self.rows(sql, *after), damaged=True):
             after = found[-1][rows.COLUMNS.index("session_key")], page[-1].serial
             yield from self._sound(page)
 
     def listing(self, limit: int | None = None, offset: int = 0) -> list[Stored]:
         """In insertion order. A damaged memory still counts towards `limit` and `offset`."""
         sql = "SELECT serial FROM memories WHERE scope = ? ORDER BY serial LIMIT 1 OFFSET ?"
-        first = self._all(sql, min(offset, _NO_LIMIT)) if offset else [(0,)]
+        first = self.rows(sql, min(offset, _NO_LIMIT)) if offset else [(0,)]
         limit = min(_NO_LIMIT if limit is None else limit, _NO_LIMIT)
         return self._where("serial >= ? ORDER BY serial LIMIT ?", *first[0], limit) if first else []
 
@@ -103,15 +119,15 @@ class ScopeReader:
     def revisions(self, start: int, end: int) -> dict[int, int]:
         """For the same memories, when each last changed."""
         sql = "SELECT serial, revision FROM memories WHERE scope = ? AND serial >= ? AND serial < ?"
-        return dict(self._all(sql, start, end))
+        return dict(self.rows(sql, start, end))
 
     def count_passages(self, start: int, end: int) -> int:
         """How many passages the same memories have."""
         sql = "SELECT sum(passages) FROM memories WHERE scope = ? AND serial >= ? AND serial < ?"
-        return int(self._all(sql, start, end)[0][0] or 0)
+        return int(self.rows(sql, start, end)[0][0] or 0)
 
     def count(self) -> int:
-        return int(self._all("SELECT count(*) FROM memories WHERE scope = ?")[0][0])
+        return int(self.rows("SELECT count(*) FROM memories WHERE scope = ?")[0][0])
 
     def written_since(self, revision: int) -> Iterator[list[Stored]]:
         """Pages of the memories added or changed after `revision`, in insertion order."""
@@ -132,7 +148,7 @@ class ScopeReader:
         if vectors is not None and are_bounded(vectors):
             return vectors
         sql = f"SELECT serial, id, passages FROM {self.db.whole('memories')}"
-        found = self.db.select_in(f"{sql} WHERE scope = ? AND serial IN (...)", [self.key], serials)
+        found = self.rows_in(f"{sql} WHERE scope = ? AND serial IN (...)", serials)
         known, parts = {serial: rest for serial, *rest in found}, []
         for serial, own in zip(serials, data, strict=True):
             name, count = known.get(serial, (None, 1))
@@ -145,14 +161,6 @@ class ScopeReader:
             raise StoreError(f"The scope {self.name!r} is damaged. Run `memsift verify`.")
         return np.concatenate(parts)
 
-    def vectors_by_memory(self, memories: Sequence[Stored]) -> list[Array | None]:
-        """Each memory's own rows, or None if they are missing or damaged."""
-        found = zip(memories, self._vector_data([one.serial for one in memories]), strict=True)
-        decoded = (
-            decode_vectors(data, len(one.spans), self.dimensions or 0) for one, data in found
-        )
-        return [own if own is not None and are_unit(own) else None for own in decoded]
-
     def tokens(self, passages: Sequence[tuple[int, int]]) -> list[bytes | None]:
         """The token data of each (serial, passage number), or None if it is absent or damaged."""
         sql = f"SELECT serial, passage, data FROM {self.db.whole('tokens')} WHERE scope = ?"
@@ -162,36 +170,35 @@ class ScopeReader:
         data = {(serial, passage): decode_tokens(own) for serial, passage, own in found}
         return [data.get(one) for one in wanted]
 
-    def tokens_by_memory(self, memories: Sequence[Stored]) -> list[list[bytes] | None]:
-        """Each memory's token data, which is empty if it has none, and None if it is damaged."""
-        found: dict[int, list[Any]] = {one.serial: [] for one in memories}
-        sql = f"SELECT serial, passage, data FROM {self.db.whole('tokens')} WHERE scope = ?"
-        sql += " AND generation = ? AND serial IN (...)"
-        held = self.db.select_in(sql, [self.key, self.generation], found)
+    def embedded(self, memories: Sequence[Stored]) -> Iterator[Embedded | str]:
+        """What the embedder made of each, or else what is damaged: "vectors" or "token data"."""
+        tokens: dict[int, list[Any]] = {one.serial: [] for one in memories}
+        held = self._derived("tokens", "passage, data", tokens)
         for serial, _, data in sorted(held, key=lambda row: row[1]):
-            found[serial].append(decode_tokens(data))
-        return [
-            own if None not in own and len(own) in (0, len(one.spans)) else None
-            for one, own in zip(memories, found.values(), strict=True)
-        ]
+            tokens[serial].append(decode_tokens(data))
+        for one, data in zip(
+            memories, self._vector_data([one.serial for one in memories]), strict=True
+        ):
+            count, own = len(one.spans), tokens[one.serial]
+            vectors = decode_vectors(data, count, self.dimensions or 0)
+            if vectors is None or not are_unit(vectors):
+                yield "vectors"
+            elif None in own or len(own) not in (0, count):
+                yield "token data"
+            else:
+                yield Embedded(vectors, own)
 
     def with_derived_damage(self, memories: Sequence[Stored]) -> list[Stored]:
-        """The same, with "vectors" or "token data" in the `damage` of those that have such."""
+        """The same, with what `embedded` finds in the `damage` of those that had none."""
         sound = [one for one in memories if not one.damage] if self.dimensions else []
-        derived = zip(
-            sound, self.vectors_by_memory(sound), self.tokens_by_memory(sound), strict=True
-        )
-        damaged = {
-            one.serial: one._replace(damage=("vectors" if vectors is None else "token data",))
-            for one, vectors, tokens in derived
-            if vectors is None or tokens is None
-        }
-        return [damaged.get(one.serial, one) for one in memories]
+        found = zip(sound, self.embedded(sound), strict=True)
+        damage = {one.serial: (own,) for one, own in found if isinstance(own, str)}
+        return [one._replace(damage=damage.get(one.serial, one.damage)) for one in memories]
 
     def retired(self) -> dict[int, int]:
         """By serial, since when a memory that is now deleted had superseded each."""
         sql = "SELECT serial, retired_at FROM memories WHERE scope = ? AND retired_at IS NOT NULL"
-        return dict(self._all(sql))
+        return dict(self.rows(sql))
 
     def values(self, field: str) -> dict[int, Any]:
         """One field of every memory that has it, by serial."""
@@ -199,12 +206,12 @@ class ScopeReader:
             raise ValueError(f"{field!r} is not a field of a memory.")
         rest = f"FROM {self.db.whole('memories')} WHERE scope = ? AND {field} IS NOT NULL"
         if field == "derived_from":
-            linked = [serial for (serial,) in self._all(f"SELECT serial {rest}")]
+            linked = [serial for (serial,) in self.rows(f"SELECT serial {rest}")]
             return {one.serial: one.record.derived_from for one in self.by_serial(linked)}
         if field in rows.PARTS:
-            found = self._all(f"SELECT serial, {field}, checksum {rest}")
+            found = self.rows(f"SELECT serial, {field}, checksum {rest}")
             return {at: own for at, own, checksum in found if rows.holds(field, own, checksum)}
-        found = self._all(f"SELECT serial, {field} {rest}")
+        found = self.rows(f"SELECT serial, {field} {rest}")
         return {at: bool(own) for at, own in found} if field == "pinned" else dict(found)
 
     def _recover(self, damaged_state: Sequence[Any]) -> None:
@@ -212,45 +219,45 @@ class ScopeReader:
 
         def highest(column: str, *tables: str) -> int:
             sql = f"SELECT coalesce(max({column}), -1) FROM {{}} WHERE scope = ?"
-            return max(int(self._all(sql.format(table))[0][0]) for table in tables)
+            return max(int(self.rows(sql.format(table))[0][0]) for table in tables)
 
-        # Under another life, no index and no snapshot that rests on the lost ones is used.
-        self.life = checksum_of(*damaged_state)
+        # As another instance, no index and no saved block that rests on the lost ones is used.
+        self.instance = checksum_of(*damaged_state)
         self.revision = highest("revision", "memories", "deletions") + 1
         self.next_serial = highest("serial", "memories", "deletions", "items") + 1
 
     def _paged(self, condition: str) -> Iterator[list[Stored]]:
         sql, after = f"{self._select} AND {condition} LIMIT {_PAGE}", -1
-        while page := self._stored(self._all(sql, after), damaged=True):
+        while page := self._stored(self.rows(sql, after), damaged=True):
             after = page[-1].serial
             yield page
 
     def _named(self, field: str, names: set[str], damaged: bool) -> list[Stored]:
+        if not names:
+            return []
         alike = self._among(column_in(self.db.format, f"{field}_key"), self.keys_of(names), True)
         found = [one for one in alike if getattr(one.record, field) in names]
         # Damage can turn an id into another memory's. Then it is the damaged one that is deleted.
         return sorted(found, key=lambda one: bool(one.damage)) if damaged else self._sound(found)
 
     def _vector_data(self, serials: Sequence[int]) -> list[bytes]:
-        sql = f"SELECT serial, data FROM {self.db.whole('vectors')} WHERE scope = ?"
-        sql += " AND generation = ? AND serial IN (...)"
-        found = dict(self.db.select_in(sql, [self.key, self.generation], serials))
+        found = dict(self._derived("vectors", "data", serials))
         return [own if type(own := found.get(serial)) is bytes else b"" for serial in serials]
 
+    def _derived(self, table: str, columns: str, serials: Iterable[int]) -> list[Any]:
+        sql = f"SELECT serial, {columns} FROM {self.db.whole(table)} WHERE scope = ?"
+        sql += " AND generation = ? AND serial IN (...)"
+        return self.db.select_in(sql, [self.key, self.generation], serials)
+
     def _among(self, column: str, values: Iterable[Any], damaged: bool) -> list[Stored]:
-        sql = f"{self._select} AND {column} IN (...)"
-        return self._stored(self.db.select_in(sql, [self.key], values), damaged)
+        return self._stored(self.rows_in(f"{self._select} AND {column} IN (...)", values), damaged)
 
     def _where(self, condition: str, *values: Any) -> list[Stored]:
-        return self._stored(self._all(f"{self._select} AND {condition}", *values), False)
+        return self._stored(self.rows(f"{self._select} AND {condition}", *values), False)
 
     def _serials_since(self, table: str, revision: int) -> list[int]:
         sql = f"SELECT serial FROM {table} WHERE scope = ? AND revision > ?"
-        return [serial for (serial,) in self._all(sql, revision)]
-
-    def _all(self, sql: str, *values: Any) -> list[Any]:
-        """The rows of a statement whose first parameter is the scope."""
-        return self.db.rows(sql, [self.key, *values])
+        return [serial for (serial,) in self.rows(sql, revision)]
 
     def _stored(self, found: Iterable[Sequence[Any]], damaged: bool) -> list[Stored]:
         memories = [rows.read(row, self.db.format) for row in found]
@@ -263,7 +270,7 @@ class ScopeReader:
         return [stored for stored in memories if not stored.damage]
 
     def _warn(self, memory_id: object, problem: str) -> None:
-        if (report := (self.life, memory_id, problem)) not in self.db.reported:
+        if (report := (self.instance, memory_id, problem)) not in self.db.reported:
             self.db.reported.add(report)
             logger.warning(
                 "Memory %r of scope %r %s. Delete it or add it again, and run `memsift verify`.",

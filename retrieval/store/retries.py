@@ -1,6 +1,7 @@
-"""Run a call again when its connection to a server is lost part of the way through."""
+"""Decorators for calls that open transactions, which an outage or Ctrl-C may cut short."""
 
 import time
+import traceback
 from collections.abc import Callable
 from functools import wraps
 from typing import ParamSpec, TypeVar
@@ -23,21 +24,39 @@ class InDoubt(StoreError):
     """Nobody can say whether the transaction was committed, so it is never run again."""
 
 
-def retrying(call: Callable[[], T]) -> T:
-    deadline = None
-    while True:
+def interruptible(function: Callable[P, T]) -> Callable[P, T]:
+    """The call leaves no transaction open and no lock held, wherever Ctrl-C lands.
+
+    If that is inside `__enter__` or `__exit__`, a context manager cleans up only once it is freed.
+    The traceback refers to it, and a notebook or a shell may keep that for ever.
+    """
+
+    @wraps(function)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
         try:
-            return call()
-        except Interrupted:
-            deadline = deadline or time.monotonic() + OUTAGE_SECONDS
-            if time.monotonic() >= deadline:
-                raise
-        time.sleep(PAUSE_SECONDS)
+            return function(*args, **kwargs)
+        except BaseException as error:
+            for frame, _ in traceback.walk_tb(error.__traceback__):
+                if frame.f_code.co_name in ("__enter__", "__exit__"):
+                    frame.clear()
+            raise
+
+    return wrapper
 
 
 def retried(function: Callable[P, T]) -> Callable[P, T]:
+    """The call is `interruptible`, and runs again if it loses its connection to a server."""
+
     @wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
-        return retrying(lambda: function(*args, **kwargs))
+        deadline = None
+        while True:
+            try:
+                return function(*args, **kwargs)
+            except Interrupted:
+                deadline = deadline or time.monotonic() + OUTAGE_SECONDS
+                if time.monotonic() >= deadline:
+                    raise
+            time.sleep(PAUSE_SECONDS)
 
-    return wrapper
+    return interruptible(wrapper)

@@ -8,10 +8,10 @@ from retrieval.errors import StoreError
 from retrieval.memory import Stored
 from retrieval.store import generations, items
 from retrieval.store.adoption import adopt
-from retrieval.store.generations import Embedded
+from retrieval.store.codec import Embedded
 from retrieval.store.reader import ScopeReader
 from retrieval.store.schema import TABLES
-from retrieval.store.writer import ScopeWriter
+from retrieval.store.scope_writer import ScopeWriter
 
 T = TypeVar("T")
 
@@ -22,13 +22,13 @@ def is_empty(scope: ScopeReader) -> bool:
     """Whether it has no memory, and no record of one that was deleted."""
     tables = ["memories", "items"] if scope.db.format > 2 else ["memories"]
     sql = "SELECT 1 FROM {} WHERE scope = ? LIMIT 1"
-    return not any(scope.db.rows(sql.format(table), [scope.key]) for table in tables)
+    return not any(scope.rows(sql.format(table)) for table in tables)
 
 
 def copy_scope(source: ScopeReader, target: ScopeWriter) -> None:
     """Into an empty scope, as one change. Only the generation that is in use goes along."""
     if target.next_serial:
-        # Serials are kept, so a scope that has used some must begin a new life.
+        # Serials are kept, so a scope that has used some must become a new instance.
         target.erase()
         target = ScopeWriter(target.db, target.name, create=True)
     target.take_serials(source.next_serial)
@@ -60,7 +60,7 @@ def _record(scope: ScopeReader) -> Iterator[tuple[str, list[Any]]]:
         sql = f"SELECT {', '.join(table.columns)} FROM {name} WHERE scope = ? "
         sql += f"AND serial >= ? AND serial < ? ORDER BY {table.key}"
         for start in range(0, scope.next_serial, _AT_ONCE):
-            if rows := scope.db.rows(sql, [scope.key, start, start + _AT_ONCE]):
+            if rows := scope.rows(sql, start, start + _AT_ONCE):
                 yield name, rows
     yield "files", sorted((scope.key, *file) for file in items.paths(scope).items())
 
@@ -72,14 +72,11 @@ def _contents(
     for page in scope.pages(damaged=True):
         damaged, embedded = [one for one in page if one.damage], {}
         if scope.dimensions and not damaged:
-            derived = zip(
-                page, scope.vectors_by_memory(page), scope.tokens_by_memory(page), strict=True
-            )
-            for one, vectors, tokens in derived:
-                if vectors is None or tokens is None:
+            for one, own in zip(page, scope.embedded(page), strict=True):
+                if isinstance(own, str):
                     damaged.append(one)
                 else:
-                    embedded[one.serial] = Embedded(vectors, tokens)
+                    embedded[one.serial] = own
         if damaged:
             raise StoreError(
                 f"The scope {scope.name!r} was not copied, because its memory "

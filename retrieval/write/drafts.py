@@ -10,8 +10,8 @@ from retrieval.arrays import Array
 from retrieval.embed.encoder import Encoder
 from retrieval.errors import EmbedderError, EmbedderUnavailable
 from retrieval.memory import Record, Stored
-from retrieval.store.generations import Embedded
-from retrieval.store.writer import Draft
+from retrieval.store.codec import Embedded
+from retrieval.store.scope_writer import Draft
 from retrieval.store_embedder import Bound
 from retrieval.text.passages import split_passages, with_speaker
 from retrieval.text.traits import estimate

@@ -12,7 +12,7 @@ from retrieval.store import items, links
 from retrieval.store.items import ASSISTANT, ROLES, USER, State
 from retrieval.store.reader import ScopeReader
 from retrieval.store.retries import retried
-from retrieval.store.writer import ScopeWriter
+from retrieval.store.scope_writer import ScopeWriter
 from retrieval.text.traits import read_traits
 from retrieval.validation import check_flag
 from retrieval.write.drafts import redraft

@@ -11,7 +11,7 @@ from retrieval.store import items
 from retrieval.store.items import Item, State, key_of, mark_of
 from retrieval.store.reader import ScopeReader
 from retrieval.store.retries import retried
-from retrieval.store.writer import ScopeWriter
+from retrieval.store.scope_writer import ScopeWriter
 from retrieval.write.batch import Batch
 from retrieval.write.entries import Entry
 from retrieval.write.lookup import Choices, Pending

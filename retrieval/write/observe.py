@@ -14,7 +14,7 @@ from retrieval.store import items
 from retrieval.store.items import OBSERVED, ROLES, Item, State, key_of, mark_of
 from retrieval.store.reader import ScopeReader
 from retrieval.store.retries import retried
-from retrieval.store.writer import ScopeWriter
+from retrieval.store.scope_writer import ScopeWriter
 from retrieval.text.capture import spoken
 from retrieval.text.secrets import masked
 from retrieval.text.traits import estimate

@@ -13,8 +13,8 @@ from retrieval.open_store import OpenStore
 from retrieval.store import catalog
 from retrieval.store.base import Connection
 from retrieval.store.reader import ScopeReader
-from retrieval.store.retries import InDoubt, Interrupted, retried
-from retrieval.store.writer import ScopeWriter, count_access
+from retrieval.store.retries import InDoubt, Interrupted, interruptible, retried
+from retrieval.store.scope_writer import ScopeWriter, count_access
 from retrieval.store_embedder import Bound
 from retrieval.write.drafts import Drafts, is_reusable
 from retrieval.write.entries import Entry
@@ -103,6 +103,7 @@ class Writer:
         self._indexes.forget(scope)
         return count
 
+    @interruptible
     def count_access(self, scope: str, ids: Iterable[str]) -> None:
         # A count that is lost in an outage matters less than a failed recall.
         with suppress(Interrupted, InDoubt), self._database.writing([scope]) as db:

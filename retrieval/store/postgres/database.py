@@ -1,8 +1,8 @@
 """One PostgreSQL database: opening it, transactions, outages and errors."""
 
 import time
-from collections.abc import Collection, Generator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import psycopg
@@ -13,14 +13,13 @@ from retrieval.libraries import first_line
 from retrieval.store import migration, retries
 from retrieval.store.base import LOCKED, Connection, NoStoreError, lock_deadline
 from retrieval.store.connections import ConnectionPool
-from retrieval.store.interrupts import guarded
+from retrieval.store.locks import FairSemaphore
 from retrieval.store.postgres import tables
 from retrieval.store.postgres.address import Address
 from retrieval.store.postgres.connection import Access, PostgresConnection
 from retrieval.store.postgres.receipts import Receipt
 from retrieval.store.retries import InDoubt, Interrupted, retried
 from retrieval.store.schema import FORMAT_VERSION, check_version
-from retrieval.store.turns import Line, Ticket
 
 CONNECTIONS = 10
 _KEPT_FOR_READERS = 2
@@ -42,8 +41,8 @@ class PostgresDatabase:
             lambda _: PostgresConnection(address, reported), self.label, limit=CONNECTIONS
         )
         # Writers to one scope wait here, where they hold no connection.
-        self._scopes = Line(f"{self.label} {LOCKED}.")
-        self._writers = Line(f"{self.label} {LOCKED}.", CONNECTIONS - _KEPT_FOR_READERS)
+        self._scopes = FairSemaphore(f"{self.label} {LOCKED}.")
+        self._writers = FairSemaphore(f"{self.label} {LOCKED}.", CONNECTIONS - _KEPT_FOR_READERS)
         self.format = 0
         self._has_answered = False
         self._outage: tuple[float, float] | None = None
@@ -57,19 +56,17 @@ class PostgresDatabase:
     def reading(self, scopes: Collection[str] = ()) -> AbstractContextManager[Connection]:
         return self._transaction("read", lock_deadline(), scopes)
 
-    @guarded
-    def writing(
-        self, scopes: Collection[str] = (), *, alone: bool = False
-    ) -> Generator[Connection, None, None]:
+    @contextmanager
+    def writing(self, scopes: Collection[str] = (), *, alone: bool = False) -> Iterator[Connection]:
         if self.format != FORMAT_VERSION:
             self._bring_up_to_date()
         deadline, receipt = lock_deadline(), None
-        with self._scopes.turn(Ticket(scopes), deadline), self._writers.turn(Ticket(), deadline):
+        with self._scopes.held(deadline, scopes), self._writers.held(deadline):
             try:
                 with self._transaction("alone" if alone else "write", deadline, scopes) as db:
                     yield db
                     receipt = Receipt()
-                    self._commit(db, receipt.statements, time.monotonic() + retries.OUTAGE_SECONDS)
+                    self._commit(db, *receipt.statements)
             except Interrupted as error:
                 if receipt is None or not self._was_made(receipt, error):
                     raise
@@ -118,13 +115,11 @@ class PostgresDatabase:
                 tables.create(db, self.label)
             elif found < FORMAT_VERSION:
                 tables.migrate(db, self.label, found)
-            self._commit(db, [], time.monotonic() + retries.OUTAGE_SECONDS)
+            self._commit(db)
         self.format = FORMAT_VERSION
 
-    def _commit(
-        self, db: PostgresConnection, last_statements: Sequence[str], deadline: float
-    ) -> None:
-        if not db.commit(last_statements, deadline):
+    def _commit(self, db: PostgresConnection, *last_statements: str, deadline: float = 0) -> None:
+        if not db.commit(last_statements, deadline or time.monotonic() + retries.OUTAGE_SECONDS):
             raise Interrupted(f"{self.label} stopped waiting for its standbys.")
 
     def _was_made(self, receipt: Receipt, cause: StoreError) -> bool:
@@ -134,7 +129,7 @@ class PostgresDatabase:
             try:
                 with self._transaction("write", deadline) as db:
                     is_made = receipt.settle(db)
-                    self._commit(db, [], deadline)
+                    self._commit(db, deadline=deadline)
                 if is_made or not receipt.may_be_pruned:
                     return is_made
                 break
@@ -144,10 +139,10 @@ class PostgresDatabase:
                 break
         raise InDoubt(f"{cause} The write may or may not have been made.") from None
 
-    @guarded
+    @contextmanager
     def _transaction(
         self, access: Access, deadline: float, scopes: Collection[str] = ()
-    ) -> Generator[PostgresConnection, None, None]:
+    ) -> Iterator[PostgresConnection]:
         """Undone at the end, unless the caller has committed it.
 
         It waits out an outage. A server that has never answered is more likely a mistake.

@@ -14,9 +14,9 @@ from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 
 from retrieval.errors import StoreError
+from retrieval.store.locks import FairSemaphore
 from retrieval.store.sqlite import logfile
 from retrieval.store.sqlite.connection import SqliteConnection, connect
-from retrieval.store.turns import Line, Ticket
 
 _LARGE_BYTES = 4 << 20
 _DELAY_SECONDS = 1.0
@@ -27,14 +27,14 @@ Locked = Callable[[float], AbstractContextManager[SqliteConnection]]
 
 
 class Checkpoints:
-    def __init__(self, path: Path, writers: Line, locked: Locked) -> None:
-        """`locked` gives a write transaction by a deadline, to whoever has the writers' turn."""
+    def __init__(self, path: Path, writers: FairSemaphore, locked: Locked) -> None:
+        """`locked` gives a write transaction by a deadline, to whoever holds `writers`."""
         self._path, self._writers, self._locked = path, writers, locked
         self._is_owed = False
         self._timer: threading.Timer | None = None
 
     def after_write(self) -> None:
-        """The caller still has the writers' turn. The write has been made, so this never raises."""
+        """The caller still holds `writers`. The write has been made, so this never raises."""
         if not (self._timer and self._timer.is_alive()):
             # A store that is dropped, or is still open at exit, must be free to close.
             self._timer = threading.Timer(_DELAY_SECONDS, self._later, [weakref.ref(self)])
@@ -55,7 +55,7 @@ class Checkpoints:
         salt = logfile.salt(self._path)
         while salt and salt == logfile.salt(self._path):
             try:
-                with self._writers.turn(Ticket(), began + patience):
+                with self._writers.held(began + patience):
                     frames, copied = self._run(began + patience, pause)
             except StoreError as error:
                 return str(error)

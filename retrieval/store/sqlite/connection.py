@@ -61,9 +61,9 @@ class SqliteConnection(sqlite3.Connection):
     def insert(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         if TABLES[table].private:
             slots.insert(self, table, columns, rows)
-        else:
+        elif listed := list(rows):
             sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({_marks(len(columns))})"
-            self.executemany(sql, rows)
+            self.executemany(sql, listed)
 
     def lock(self, sql: str, deadline: float) -> None:
         """Run a statement that takes the write lock, and wait for that until the deadline.

@@ -3,21 +3,20 @@
 import logging
 import math
 import sqlite3
-from collections.abc import Collection, Generator
-from contextlib import closing, nullcontext
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
 from retrieval.errors import StoreError
 from retrieval.store import migration
 from retrieval.store.base import LOCKED, lock_deadline
 from retrieval.store.connections import ConnectionPool
-from retrieval.store.interrupts import guarded
+from retrieval.store.locks import FairSemaphore
 from retrieval.store.schema import FORMAT_VERSION, TABLES, check_version
 from retrieval.store.sqlite import logfile, opening, slots, tables
 from retrieval.store.sqlite.checkpoints import Checkpoints
 from retrieval.store.sqlite.connection import SqliteConnection, connect
-from retrieval.store.sqlite.failures import explain
-from retrieval.store.turns import Line, Ticket
+from retrieval.store.sqlite.failures import explained
 
 logger = logging.getLogger("memsift")
 
@@ -38,17 +37,15 @@ class SqliteDatabase:
         self._read_only = read_only
         self.format = 0
         self._reported: set[object] = set()
-        try:
-            if path:
+        if path:
+            with explained(self.label):
                 opening.prepare(path, read_only=read_only)
-            if path and read_only:
-                with closing(opening.open_for_reading(path)) as db:
-                    self.format = tables.version(db, self.label)
-                if self.format == 0:
-                    raise StoreError(f"{self.label} is empty, not a memsift store.")
-        except sqlite3.Error as error:
-            raise explain(error, self.label) from error
-        self._writers = Line(f"{self.label} {LOCKED}.", limit=1)
+        if path and read_only:
+            with explained(self.label), closing(opening.open_for_reading(path)) as db:
+                self.format = tables.version(db, self.label)
+            if self.format == 0:
+                raise StoreError(f"{self.label} is empty, not a memsift store.")
+        self._writers = FairSemaphore(f"{self.label} {LOCKED}.", limit=1)
         self._checkpoints = path and Checkpoints(path, self._writers, self._locked)
         # Each connection to a file of format 1 would have a copy of its own.
         limit = 1 if self.format == 1 else math.inf
@@ -60,35 +57,32 @@ class SqliteDatabase:
             self.close()
             raise
 
-    @guarded
-    def reading(self, scopes: Collection[str] = ()) -> Generator[SqliteConnection, None, None]:
-        try:
-            while True:
-                with self._pool.lend(lock_deadline()) as db:
-                    if opening.is_outdated(db, self._path):
-                        db.close()
-                        continue
-                    db.execute("BEGIN")
-                    db.format = FORMAT_VERSION
-                    if self.format != FORMAT_VERSION and not db.is_copy:
-                        # Another process may have migrated the store since the last transaction.
-                        self.format = db.format = tables.version(db, self.label)
-                    try:
-                        yield db
-                    except Exception:
-                        opening.require_unchanged(db, self._path)
-                        raise
-                    return opening.require_unchanged(db, self._path)
-        except sqlite3.Error as error:
-            raise explain(error, self.label) from error
+    @contextmanager
+    def reading(self, scopes: Collection[str] = ()) -> Iterator[SqliteConnection]:
+        while True:
+            with explained(self.label), self._pool.lend(lock_deadline()) as db:
+                if opening.is_outdated(db, self._path):
+                    db.close()
+                    continue
+                db.execute("BEGIN")
+                db.format = FORMAT_VERSION
+                if self.format != FORMAT_VERSION and not db.is_copy:
+                    # Another process may have migrated the store since the last transaction.
+                    self.format = db.format = tables.version(db, self.label)
+                try:
+                    yield db
+                except Exception:
+                    opening.require_unchanged(db, self._path)
+                    raise
+                return opening.require_unchanged(db, self._path)
 
-    @guarded
+    @contextmanager
     def writing(
         self, scopes: Collection[str] = (), *, alone: bool = False
-    ) -> Generator[SqliteConnection, None, None]:
+    ) -> Iterator[SqliteConnection]:
         if self.format != FORMAT_VERSION:
             self._bring_up_to_date()
-        with self._writers.turn(Ticket(), deadline := lock_deadline()):
+        with self._writers.held(deadline := lock_deadline()):
             with self._locked(deadline) as db:
                 # A later release may have migrated the store under this process.
                 db.format = check_version(db.rows("PRAGMA user_version")[0][0], self.label)
@@ -114,8 +108,8 @@ class SqliteDatabase:
                 if table.private:
                     slots.drop_vacant(db, name)
         with (
-            self._writers.turn(Ticket(), lock_deadline()),
-            self._connection(lock_deadline()) as db,
+            self._writers.held(lock_deadline()),
+            self._as_stored() as db,
             db.spilling_to_disk(),
         ):
             db.execute("VACUUM")
@@ -125,7 +119,7 @@ class SqliteDatabase:
         return any(path.resolve() == own or _is_same_file(path, own) for own in self._files())
 
     def size(self) -> int:
-        return sum(map(opening.size_of, self._files()))
+        return sum(map(logfile.size_of, self._files()))
 
     def check_files(self) -> list[str]:
         try:
@@ -155,19 +149,16 @@ class SqliteDatabase:
     def _files(self) -> list[Path]:
         return [Path(f"{self._path}{end}") for end in ("", "-wal", "-shm")] if self._path else []
 
-    @guarded
-    def _as_stored(self) -> Generator[SqliteConnection, None, None]:
+    @contextmanager
+    def _as_stored(self) -> Iterator[SqliteConnection]:
         """A connection to the store itself, even where reads are served from a copy."""
-        if not (self._read_only and self._path):
-            with self._connection(lock_deadline()) as db:
-                yield db
-            return
-        try:
-            with closing(opening.open_for_reading(self._path)) as db:
+        if self._read_only and self._path:
+            with explained(self.label), closing(opening.open_for_reading(self._path)) as db:
                 yield db
                 opening.require_unchanged(db, self._path)
-        except sqlite3.Error as error:
-            raise explain(error, self.label) from error
+        else:
+            with explained(self.label), self._pool.lend(lock_deadline()) as db:
+                yield db
 
     def _connect(self, number: int) -> SqliteConnection:
         if self._path and self._read_only:
@@ -187,9 +178,9 @@ class SqliteDatabase:
         if is_new:
             self._bring_up_to_date()
         if self._path is not None:
-            with self._connection(deadline := lock_deadline()) as db:
+            with self._as_stored() as db:
                 logfile.unseal(db)
-                db.lock("PRAGMA journal_mode = WAL", deadline)
+                db.lock("PRAGMA journal_mode = WAL", lock_deadline())
         if self.format != FORMAT_VERSION:
             try:
                 self._bring_up_to_date()
@@ -198,7 +189,7 @@ class SqliteDatabase:
 
     def _bring_up_to_date(self) -> None:
         deadline = lock_deadline()
-        with self._writers.turn(Ticket(), deadline), self._locked(deadline, is_large=True) as db:
+        with self._writers.held(deadline), self._locked(deadline, is_large=True) as db:
             found = tables.version(db, self.label)
             if found == 0:
                 tables.create(db)
@@ -208,13 +199,12 @@ class SqliteDatabase:
         if 0 < found < FORMAT_VERSION:
             self.scrub()
 
-    @guarded
-    def _locked(
-        self, deadline: float, is_large: bool = False
-    ) -> Generator[SqliteConnection, None, None]:
-        """A write transaction. The caller has the writers' turn."""
+    @contextmanager
+    def _locked(self, deadline: float, is_large: bool = False) -> Iterator[SqliteConnection]:
+        """A write transaction. The caller holds `_writers`."""
         with (
-            self._connection(deadline) as db,
+            explained(self.label),
+            self._pool.lend(deadline) as db,
             db.spilling_to_disk() if is_large and self._path else nullcontext(),
         ):
             # Lock first: a reader that later tries to write gets SQLITE_BUSY without waiting.
@@ -225,23 +215,11 @@ class SqliteDatabase:
                 logfile.count_commit(db, is_first_in_log=not has_log)
             db.execute("COMMIT")
 
-    @guarded
-    def _connection(self, deadline: float) -> Generator[SqliteConnection, None, None]:
-        """Lends a connection, and turns SQLite's errors into ours."""
-        try:
-            with self._pool.lend(deadline) as db:
-                yield db
-        except sqlite3.Error as error:
-            raise explain(error, self.label) from error
-
 
 def seal(path: Path) -> None:
     """Make a store one file, which opens from read-only media too. Nobody may have it open."""
-    try:
-        with closing(connect(logfile.uri(path.resolve(), "rw"))) as db:
-            logfile.seal(db)
-    except sqlite3.Error as error:
-        raise explain(error, str(path)) from error
+    with explained(str(path)), closing(connect(logfile.uri(path.resolve(), "rw"))) as db:
+        logfile.seal(db)
 
 
 def _is_same_file(one: Path, other: Path) -> bool:

@@ -2,6 +2,8 @@
 
 import os
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from retrieval.errors import StoreError
@@ -20,7 +22,15 @@ _ADVICE = {
 }
 
 
-def explain(error: sqlite3.Error, label: str) -> StoreError:
+@contextmanager
+def explained(label: str) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise _explain(error, label) from error
+
+
+def _explain(error: sqlite3.Error, label: str) -> StoreError:
     advice = _ADVICE.get(kind := kind_of(error), "failed")
     if kind in ("SQLITE_READONLY", "SQLITE_CANTOPEN") and os.access(label, os.W_OK):
         beside = (Path(label + ending) for ending in ("-wal", "-shm"))

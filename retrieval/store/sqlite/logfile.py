@@ -9,6 +9,7 @@ import os
 import sqlite3
 import struct
 from contextlib import closing, suppress
+from functools import lru_cache
 from pathlib import Path
 
 from retrieval.errors import StoreError
@@ -56,16 +57,21 @@ def uri(path: Path, mode: str) -> str:
     return f"{path.as_uri()}?mode={mode}"
 
 
+@lru_cache
 def log_of(path: Path) -> Path:
     return path.with_name(f"{path.name}-wal")
 
 
-def size(path: Path) -> int:
-    """Of the store's log. The last process to close a store may remove that at any moment."""
+def size_of(file: Path) -> int:
+    """The last process to close a store may remove its log at any moment."""
     try:
-        return log_of(path).stat().st_size
+        return file.stat().st_size
     except FileNotFoundError:
         return 0
+
+
+def size(path: Path) -> int:
+    return size_of(log_of(path))
 
 
 def salt(path: Path) -> bytes:

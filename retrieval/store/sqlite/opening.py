@@ -19,7 +19,7 @@ def prepare(path: Path, *, read_only: bool) -> None:
         if path.is_dir():
             raise StoreError(f"{path} is a folder. A store is one file, such as memory.db.")
         if logfile.size(path):
-            if not size_of(path):
+            if not logfile.size_of(path):
                 log = logfile.log_of(path).name
                 raise StoreError(f"{path} is missing or empty, but its log {log} is not.")
             if "immutable" not in (mode := _reading_mode(path)):
@@ -31,7 +31,7 @@ def prepare(path: Path, *, read_only: bool) -> None:
             # Memories are private, and SQLite gives its own files the same mode.
             with suppress(FileExistsError):
                 path.touch(0o600, exist_ok=False)
-        elif 0 < size_of(path) < 512:
+        elif 0 < logfile.size_of(path) < 512:
             # SQLite would take a one-byte file for a new database, and overwrite it.
             raise StoreError(f"{path} {NOT_A_STORE}.")
     except OSError as error:
@@ -74,13 +74,6 @@ def require_unchanged(db: SqliteConnection, path: Path | None) -> None:
     """Without locks, what was read while the file changed may be a mixture of two states."""
     if db.seen and path and not db.is_copy and db.seen[0] != _state_of(path):
         raise Interrupted(f"{path} changed while it was being read. Try again.")
-
-
-def size_of(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except FileNotFoundError:
-        return 0
 
 
 def _reading_mode(path: Path) -> str:

@@ -13,7 +13,7 @@ row of that size takes it. The sizes follow https://sqlite.org/fileformat.html.
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import count, islice
 from typing import Any
 
@@ -42,20 +42,22 @@ def insert(
     db: sqlite3.Connection, name: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]
 ) -> None:
     """New rows of a table that has private columns. `columns` must name all of those."""
-    private = TABLES[name].private
-    hidden = [columns.index(column) for column in private]
-    plain = [at for at in range(len(columns)) if at not in hidden]
+    hidden, plain, sql = _layout(name, tuple(columns))
     remaining = iter(rows)
     while batch := list(islice(remaining, _BATCH)):
         places = _store(db, name, [[row[at] for at in hidden] for row in batch])
-        db.executemany(
-            f"INSERT INTO {name} (slot, room, {', '.join(columns[at] for at in plain)}) "
-            f"VALUES (?, ?{', ?' * len(plain)})",
-            [
-                (*place, *(row[at] for at in plain))
-                for place, row in zip(places, batch, strict=True)
-            ],
-        )
+        pairs = zip(places, batch, strict=True)
+        db.executemany(sql, [(*place, *[row[at] for at in plain]) for place, row in pairs])
+
+
+@cache
+def _layout(name: str, columns: tuple[str, ...]) -> tuple[list[int], list[int], str]:
+    """The places of the private columns, those of the others, and how to insert the others."""
+    hidden = [columns.index(column) for column in TABLES[name].private]
+    plain = [at for at in range(len(columns)) if at not in hidden]
+    names = ", ".join(columns[at] for at in plain)
+    sql = f"INSERT INTO {name} (slot, room, {names}) VALUES (?, ?{', ?' * len(plain)})"
+    return hidden, plain, sql
 
 
 def drop_vacant(db: sqlite3.Connection, name: str) -> None:

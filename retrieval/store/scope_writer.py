@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from retrieval.instants import BEGINNING
 from retrieval.memory import History, MemoryType, Record, Stored
-from retrieval.store import generations, items, links, rows, snapshots
+from retrieval.store import generations, items, links, rows, saved_blocks
 from retrieval.store.base import Connection
-from retrieval.store.generations import DERIVED, Embedded
+from retrieval.store.codec import Embedded
+from retrieval.store.generations import DERIVED
 from retrieval.store.reader import ScopeReader
 from retrieval.store.schema import TABLES, checksum_of, scope_key
 
@@ -52,7 +53,7 @@ class ScopeWriter(ScopeReader):
         self.new_serials = range(0)
         self.has_long_text = False
         """Whether it wrote a memory of several passages."""
-        self.dropped: list[snapshots.Snapshot] = []
+        self.dropped: list[saved_blocks.SavedBlock] = []
 
     def follows(self, earlier: ScopeReader) -> bool:
         """Whether nobody has added, changed or deleted a memory since that read of the scope."""
@@ -116,11 +117,11 @@ class ScopeWriter(ScopeReader):
     def insert(self, memories: Sequence[Stored], retired: Mapping[int, int | None]) -> None:
         """Write rows under serials that have none. `retired` is as `ScopeReader.retired` gives."""
         new = (rows.row_of(one, retired.get(one.serial), self.revision) for one in memories)
-        self._insert("memories", rows.COLUMNS, new)
+        self.insert_rows("memories", rows.COLUMNS, new)
         sources = (
             (one.serial, key) for one in memories for key in self.keys_of(one.record.sources)
         )
-        self._insert("derivations", ["serial", "source"], sources)
+        self.insert_rows("derivations", ["serial", "source"], sources)
 
     def restore(self, histories: Mapping[str, History]) -> None:
         """Counts only rise, so that an old export cannot undo what happened since."""
@@ -142,10 +143,10 @@ class ScopeWriter(ScopeReader):
 
     def renew(self) -> None:
         """Make every process build its index of the scope again, from the memories alone."""
-        self.life = secrets.randbits(63)
+        self.instance = secrets.randbits(63)
         self._save_state()
         for table in ("deletions", "snapshots"):
-            self._each(f"DELETE FROM {table} WHERE scope = ?", [()])
+            self.execute(f"DELETE FROM {table} WHERE scope = ?")
 
     def delete(self, ids: Collection[str]) -> int:
         doomed = self.by_id({*ids, *links.derived_from(self, ids, spared=())}, damaged=True)
@@ -158,10 +159,10 @@ class ScopeWriter(ScopeReader):
         ends = range(_ERASED_AT_ONCE, self.next_serial, _ERASED_AT_ONCE)
         for name in ("memories", "items", *DERIVED):
             sql = f"DELETE FROM {name} WHERE scope = ? AND serial >= ? AND serial < ?"
-            self._each(sql, ((end - _ERASED_AT_ONCE, end) for end in ends))
+            self.execute(sql, ((end - _ERASED_AT_ONCE, end) for end in ends))
         for name, table in TABLES.items():
             if table.is_scoped:
-                self.db.execute(f"DELETE FROM {name} WHERE scope = ?", [self.key])
+                self.execute(f"DELETE FROM {name} WHERE scope = ?")
         self.erased_something = self.key != 0
         return count
 
@@ -173,7 +174,7 @@ class ScopeWriter(ScopeReader):
         return taken
 
     def _save_state(self) -> None:
-        state = self.life, self.revision, self.next_serial
+        state = self.instance, self.revision, self.next_serial
         self.db.executemany(
             "UPDATE scopes SET instance = ?, revision = ?, next_serial = ?, checksum = ? "
             "WHERE scope = ?",
@@ -190,13 +191,13 @@ class ScopeWriter(ScopeReader):
         self._restate((), [(name, since) for name, since in older if name])
         items.raise_state(self, (one.serial for one in doomed.values()), items.State.DELETED)
         gone = ((self.revision, stored.serial) for stored in doomed.values())
-        self._insert("deletions", ["revision", "serial"], gone)
+        self.insert_rows("deletions", ["revision", "serial"], gone)
 
     def _delete_rows(self, memories: Iterable[Stored], tables: Sequence[str]) -> None:
         if serials := [(stored.serial,) for stored in memories]:
-            self.dropped += snapshots.drop(self, (serial for (serial,) in serials))
+            self.dropped += saved_blocks.drop(self, (serial for (serial,) in serials))
             for table in tables:
-                self._each(f"DELETE FROM {table} WHERE scope = ? AND serial = ?", serials)
+                self.execute(f"DELETE FROM {table} WHERE scope = ? AND serial = ?", serials)
 
     def _restate(self, ids: Iterable[str], retiring: Sequence[tuple[str, int]] = ()) -> None:
         """Work out again since when each of these memories has been superseded.
@@ -204,7 +205,8 @@ class ScopeWriter(ScopeReader):
         retiring: more ids, each with the time since which a deleted memory had superseded it.
         """
         earliest = dict(sorted(retiring, reverse=True))
-        self._rewrite([*self.by_id({*ids, *earliest}, damaged=True).values()], earliest)
+        if memories := self.by_id({*ids, *earliest}, damaged=True):
+            self._rewrite([*memories.values()], earliest)
 
     def _rewrite(
         self, memories: Sequence[Stored], retiring: Mapping[str, int] = {}, *, always: bool = False
@@ -224,14 +226,7 @@ class ScopeWriter(ScopeReader):
 
     def _retired_among(self, memories: Iterable[Stored]) -> dict[int, int | None]:
         sql = "SELECT serial, retired_at FROM memories WHERE scope = ? AND serial IN (...)"
-        return dict(self.db.select_in(sql, [self.key], (one.serial for one in memories)))
-
-    def _insert(self, table: str, columns: Sequence[str], values: Iterable[Sequence[Any]]) -> None:
-        self.db.insert(table, ["scope", *columns], ((self.key, *row) for row in values))
-
-    def _each(self, sql: str, values: Iterable[Sequence[Any]]) -> None:
-        """Run a statement whose first parameter is the scope, once for each row."""
-        self.db.executemany(sql, ((self.key, *row) for row in values))
+        return dict(self.rows_in(sql, (one.serial for one in memories)))
 
 
 def count_access(scope: ScopeReader, ids: Iterable[str], now: int) -> None:

@@ -1,6 +1,6 @@
-"""Saved pieces of indexes, one for each block of a scope's serials. To the store they are opaque.
+"""The saved analysis of each block of a scope's serials. To the store it is opaque.
 
-A snapshot is dropped in the transaction that changes a memory in it, so one that exists is true.
+It is dropped in the transaction that changes a memory in its block, so what exists is true.
 """
 
 from collections.abc import Iterable, Sequence
@@ -13,7 +13,7 @@ BLOCK = 4096
 _ALL = range(-(2**63), 2**63 - 1)
 
 
-class Snapshot(NamedTuple):
+class SavedBlock(NamedTuple):
     block: int
     stamp: str
     """Says which code, zone and embedder made it. Empty if the row is damaged."""
@@ -23,25 +23,24 @@ class Snapshot(NamedTuple):
     data: bytes
 
 
-def read(scope: ScopeReader, blocks: range = _ALL) -> list[Snapshot]:
+def read(scope: ScopeReader, blocks: range = _ALL) -> list[SavedBlock]:
     sql = f"{_select(scope, 'data')} AND block >= ? AND block < ?"
-    found = scope.db.rows(sql, [scope.key, blocks.start, blocks.stop])
-    return [_checked(scope, row) for row in found]
+    return [_checked(scope, row) for row in scope.rows(sql, blocks.start, blocks.stop)]
 
 
 def extents(scope: ScopeReader, stamp: str, blocks: Iterable[int]) -> dict[int, int]:
-    """For those of `blocks` that have a snapshot with this stamp, its `through`."""
+    """For those of `blocks` that are saved with this stamp, its `through`."""
     return {one.block: one.through for one in _heads(scope, blocks) if one.stamp == stamp}
 
 
-def write(scope: ScopeReader, snapshot: Snapshot) -> None:
-    _delete(scope, snapshot.block)
-    row = (scope.key, *snapshot, checksum_of(*snapshot[:-1]))
-    scope.db.insert("snapshots", ["scope", *Snapshot._fields, "checksum"], [row])
+def write(scope: ScopeReader, saved: SavedBlock) -> None:
+    _delete(scope, saved.block)
+    row = (*saved, checksum_of(*saved[:-1]))
+    scope.insert_rows("snapshots", [*SavedBlock._fields, "checksum"], [row])
 
 
-def drop(scope: ScopeReader, serials: Iterable[int]) -> list[Snapshot]:
-    """Remove and return the snapshots that hold one of these memories."""
+def drop(scope: ScopeReader, serials: Iterable[int]) -> list[SavedBlock]:
+    """Remove and return the saved blocks that hold one of these memories."""
     lowest = {serial // BLOCK: serial for serial in sorted(serials, reverse=True)}
     dropped = []
     for head in _heads(scope, lowest):
@@ -52,14 +51,13 @@ def drop(scope: ScopeReader, serials: Iterable[int]) -> list[Snapshot]:
 
 
 def _delete(scope: ScopeReader, block: int) -> None:
-    sql = "DELETE FROM snapshots WHERE scope = ? AND block = ?"
-    scope.db.executemany(sql, [(scope.key, block)])
+    scope.execute("DELETE FROM snapshots WHERE scope = ? AND block = ?", [(block,)])
 
 
-def _heads(scope: ScopeReader, blocks: Iterable[int]) -> list[Snapshot]:
+def _heads(scope: ScopeReader, blocks: Iterable[int]) -> list[SavedBlock]:
     """Without their data."""
     sql = f"{_select(scope, 'NULL')} AND block IN (...)"
-    return [_checked(scope, row) for row in scope.db.select_in(sql, [scope.key], blocks)]
+    return [_checked(scope, row) for row in scope.rows_in(sql, blocks)]
 
 
 def _select(scope: ScopeReader, data: str) -> str:
@@ -69,8 +67,8 @@ def _select(scope: ScopeReader, data: str) -> str:
     )
 
 
-def _checked(scope: ScopeReader, row: Sequence[Any]) -> Snapshot:
+def _checked(scope: ScopeReader, row: Sequence[Any]) -> SavedBlock:
     if scope.db.format > 2 and checksum_of(*row[:4]) != row[-1]:
-        return Snapshot(row[0], "", 0, 0, b"")
+        return SavedBlock(row[0], "", 0, 0, b"")
     # Damage can turn bytes into another type. Empty bytes fail their checksum as any others would.
-    return Snapshot._make([*row[:4], row[4] if isinstance(row[4], bytes) else b""])
+    return SavedBlock._make([*row[:4], row[4] if isinstance(row[4], bytes) else b""])
