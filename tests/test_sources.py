@@ -62,6 +62,46 @@ class TestConversations:
         store.observe(chat(*CARD[:2], "My card ends in 4822", "Got it."), session="s")
         assert shown(store) == [*CARD[:2], "My card ends in 4822", "Got it."]
 
+    def test_a_turn_that_was_added_in_mid_chat_is_not_observed_again(self, store):
+        store.observe(chat(*CARD[:2]), session="s")
+        store.add(CARD[2], speaker="user", session="s")
+        assert len(store.observe(chat(*CARD), session="s")) == 1
+        store.add("A remark on the side", speaker="user", session="s")
+        store.observe(chat(*CARD, "Thanks"), session="s")
+        assert shown(store) == [*CARD, "A remark on the side", "Thanks"]
+
+    def test_a_window_may_regenerate_an_exchange_that_had_two_replies(self, store):
+        asked = {"role": "user", "content": CARD[2]}
+        store.observe(chat(*CARD[:2]), session="s")
+        for replies in (["Let me see.", "Saved it."], ["One moment.", "It is saved."]):
+            said = [{"role": "assistant", "content": one} for one in replies]
+            store.observe([asked, *said], session="s")
+        assert shown(store) == [*CARD[:3], "One moment.", "It is saved."]
+
+    @pytest.mark.parametrize("has_ids", [False, True])
+    @pytest.mark.parametrize("window", [2, 4])
+    def test_the_log_of_an_observed_chat_adds_only_the_rest(self, store, tmp_path, has_ids, window):
+        said = [*CARD, "Thanks", "Any time.", "Bye", "Goodbye."]
+        log = [
+            one | {"session": "s"} | ({"id": f"m{at}"} if has_ids else {})
+            for at, one in enumerate(chat(*said))
+        ]
+        store.observe(chat("Another chat", "Yes.", "It takes", "Some serials."), session="other")
+        store.delete_where({"session": "other"})
+        for end in (2, 4):
+            store.observe(log[:end][-window:], session="s", tags=["live"])
+        store.delete_where({"text": {"$contains": "4821"}})
+        path = tmp_path / "log.jsonl"
+        write_lines(path, log[:4])
+        assert counts(import_file(store, path)) == (0, 0, 4)
+        store.observe(log[:6], session="s", tags=["live"])
+        assert store.observe(log[:6], session="s") == []
+        write_lines(path, log)
+        assert counts(import_file(store, path)) == (2, 0, 6)
+        assert store.observe(log, session="s") == []
+        assert shown(store) == [*said[:2], *said[3:]]
+        assert len(store.memories(where={"tags": {"$contains": "live"}})) == 5
+
     def test_a_transcript_with_its_middle_trimmed_is_stored_once(self, store):
         said = [f"Message number {number} of this chat" for number in range(30)]
         for end in range(2, 31, 2):
@@ -414,6 +454,17 @@ class TestImports:
         export_file(store, tmp_path / "out.jsonl")
         store.delete(names[2:])
         assert counts(import_file(store, tmp_path / "out.jsonl")) == (0, 0, 4)
+
+    def test_an_export_tells_equal_turns_apart(self, store, tmp_path, monkeypatch):
+        monkeypatch.setattr(importer, "_BATCH", 2)
+        for session in "st":
+            store.observe(chat(*["go on", "ok"] * 3), session=session, timestamp="2025-03-01")
+        store.update(ids(store.memories())[4], pinned=True)
+        export_file(store, path := tmp_path / "all.jsonl")
+        before, other = store.memories(), Retriever(embedder=False, timezone="UTC")
+        assert counts(import_file(store, path)) == (0, 0, 12)
+        assert counts(import_file(other, path)) == (12, 0, 0)
+        assert store.memories() == other.memories() == before
 
     def test_an_export_neither_overwrites_nor_takes_away_what_was_added(self, store, tmp_path):
         name = store.add("Rent is 900", id="0b0e7c1e-6f0a-4c55-9d5e-3f1a2b4c5d6e")

@@ -6,8 +6,9 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
@@ -26,6 +27,8 @@ Format = Literal["jsonl", "csv"]
 _COLUMNS = (*ALIASES, *LABELS, OWN_LABELS)
 _LABELLED_SINCE = 2
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
+# JSON leaves these as they are, but they end a line for some readers, or control a terminal.
+_ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
 
 
 def export_file(
@@ -68,7 +71,11 @@ def _export(retriever: Retriever, file: TextIO, scope: str | None, format: Forma
     with store_of(retriever).database.reading() as db:
         names = catalog.scope_names(db) if scope is None else [check_name(scope, "scope")]
         rows = (row for name in names for row in _rows(ScopeReader(db, name)))
-        return _write_csv(rows, file) if format == "csv" else _write_lines(rows, file)
+        write, count = _csv_writer(file) if format == "csv" else partial(_write_line, file), 0
+        for row in rows:
+            write(row)
+            count += 1
+        return count
 
 
 def _rows(scope: ScopeReader) -> Iterator[dict[str, Any]]:
@@ -90,32 +97,20 @@ def _rows(scope: ScopeReader) -> Iterator[dict[str, Any]]:
             }
 
 
-def _write_lines(rows: Iterable[dict[str, Any]], file: TextIO) -> int:
-    count = 0
-    for row in rows:
-        file.write(json.dumps(row, ensure_ascii=False).translate(_ESCAPES) + "\n")
-        count += 1
-    return count
+def _write_line(file: TextIO, row: dict[str, Any]) -> None:
+    file.write(json.dumps(row, ensure_ascii=False).translate(_ESCAPES) + "\n")
 
 
-# JSON leaves these as they are, but they end a line for some readers, or control a terminal.
-_ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
-
-
-def _write_csv(rows: Iterable[dict[str, Any]], file: TextIO) -> int:
+def _csv_writer(file: TextIO) -> Callable[[dict[str, Any]], object]:
     # Without the mark, Excel reads UTF-8 as a legacy code page.
     file.write("\ufeff")
     # All are quoted, or a spreadsheet that splits at semicolons could find a formula mid-cell.
-    writer, count = csv.DictWriter(file, _COLUMNS, quoting=csv.QUOTE_ALL), 0
+    writer = csv.DictWriter(file, _COLUMNS, quoting=csv.QUOTE_ALL)
     writer.writeheader()
-    for row in rows:
-        texts = {
-            n: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False)
-            for n, v in row.items()
-            if n != OWN_RECORD
-        }
-        # CSV has no escapes, and the file may be printed on a terminal.
-        cells = {name: _CONTROL.sub("\ufffd", as_text_cell(text)) for name, text in texts.items()}
-        writer.writerow(cells)
-        count += 1
-    return count
+    return lambda row: writer.writerow({name: _cell(row[name]) for name in _COLUMNS if name in row})
+
+
+def _cell(value: object) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    # CSV has no escapes, and the file may be printed on a terminal.
+    return _CONTROL.sub("\ufffd", as_text_cell(text))

@@ -32,6 +32,7 @@ from retrieval.write.offers import Offered, with_earlier_id
 
 _PAGE, _PAGE_CHARACTERS = 1024, 2_000_000
 _MAX_COUNT = 2**62
+_Items = Iterator[tuple[str, Found | Skipped]]
 
 
 @dataclass
@@ -59,14 +60,13 @@ class Spool:
     def fill(self, path: Path, options: Options, advance: Callable[[], object]) -> None:
         memo: Memo = {}
         root = path.resolve()
+        # A folder's own name is the first part of its files' names.
+        base = root.parent if root.is_dir() else root
         for source in find_files(path):
             if isinstance(source, Skipped):
                 note(self.summary, *source)
                 continue
-            # A folder's own name is the first part of its files' names.
-            own = (
-                (root.parent if root.is_dir() else root) / source.name if source.is_member else root
-            )
+            own = base / source.name if source.is_member else root
             self.files.append(file := SpooledFile(os.fsencode(own).decode(errors="replace")))
             try:
                 self._read(file, read_memories(source, options, memo), advance)
@@ -81,12 +81,7 @@ class Spool:
             self._file.seek(offset)
             yield pickle.load(self._file)
 
-    def _read(
-        self,
-        file: SpooledFile,
-        items: Iterator[tuple[str, Found | Skipped]],
-        advance: Callable[[], object],
-    ) -> None:
+    def _read(self, file: SpooledFile, items: _Items, advance: Callable[[], object]) -> None:
         page: list[Offered] = []
         characters, self._previous = 0, {}
         try:
@@ -100,9 +95,7 @@ class Spool:
                 if not (page or file.offsets):
                     tally(self.summary.formats, layout)
                 page.append(offered)
-                characters += len(offered.entry.record.text) + len(
-                    offered.entry.record.metadata or ""
-                )
+                characters += offered.size
                 if len(page) >= _PAGE or characters >= _PAGE_CHARACTERS:
                     self._save(file, page)
                     page, characters = [], 0
@@ -132,11 +125,10 @@ class Spool:
             note(self.summary, item.place, UNREAD, OWN_RECORD, is_warning=True)
         try:
             history = self._history(fields)
-            entry = new_entry(fields, check_name(scope, "scope"), zone, None)._replace(
-                label=item.place
-            )
+            entry = new_entry(fields, check_name(scope, "scope"), zone, None)
         except (TypeError, ValueError) as error:
             return Skipped(item.place, "a value that a memory cannot have", str(error))
+        entry = entry._replace(label=item.place)
         identity, mark = item.identity if entry.record.id else "words", mark_of(entry.record.text)
         if not entry.record.id:
             entry = with_earlier_id(entry, raw, self._repeats)
@@ -154,13 +146,14 @@ class Spool:
             note(self.summary, item.place, *remark, is_warning=True)
         tally(self.summary.scopes, scope)
         self.summary.undated += entry.record.timestamp is None
-        file.needs_matching |= identity == "words" or bool(item.parent or item.unnamed_chat)
         file.is_fork |= bool(item.parent)
         sequence = scope, item.unnamed_chat or entry.record.session
         previous, self._previous[sequence] = self._previous.get(sequence), mark
         offered = Offered(
             entry, identity, mark, previous, item.unnamed_chat, item.parent, history, record
         )
+        may_repeat = offered.is_chat or bool(item.parent or item.unnamed_chat)
+        file.needs_matching |= identity == "words" or may_repeat
         file.has_own_ids |= identity == "note" or offered.needs_its_id
         return offered
 

@@ -17,7 +17,7 @@ from retrieval.text.secrets import masked
 from retrieval.text.traits import is_small_talk
 
 _TELLING_CHARACTERS = 20
-_SURE_LENGTH = 3
+_SURE_LENGTH, _MOST_REPLIES = 3, 32
 _MOST_STARTS = 32
 """A message that was said more often is looked for only at its latest places."""
 
@@ -60,7 +60,7 @@ class Alignment:
         """The turns that leave the conversation's course, or return to it."""
         self.is_settled = False
         """Whether the earlier part of a longer record could change nothing."""
-        self._record, self._offers, self._load = record, offers, load
+        self._record, self._offers, self.load = record, offers, load
         self._course = [one for one in record if one.is_current]
         self._offered = {one.mark for one in offers}
         self._counts = Counter(one.mark for one in self._course)
@@ -165,19 +165,20 @@ class Alignment:
             return is_led_into and is_rare and course[start].state < State.CORRECTED
         # One message and then a different one is most often a question that is asked again.
         # Only at the very end is it taken for a regenerated reply or an edited question.
-        is_last_exchange = after <= (2 if offers[at].role == ASSISTANT else 1)
+        first = start + (3 if offers[at].role == ASSISTANT else 2)
+        replies = course[first : start + _MOST_REPLIES]
+        is_last_exchange = after < _MOST_REPLIES and all(one.role == ASSISTANT for one in replies)
         return is_last_exchange and is_led_into and (is_rare or is_opening)
 
     def _is_blank(self, run: _Run) -> bool:
         """Whether it has only turns whose words are gone, and so fits any messages."""
-        return all(
-            (item := self._course[run.start + n]).mark == ANY_MARK
-            and not (
-                (old := self._load(item))
-                and was_observed_as(old.record, self._offers[run.at + n].text)
-            )
-            for n in range(run.length)
-        )
+        for n in range(run.length):
+            if (item := self._course[run.start + n]).mark != ANY_MARK:
+                return False
+            old = self.load(item)
+            if old and was_observed_as(old.record, self._offers[run.at + n].text):
+                return False
+        return True
 
     def _is_long(self, run: _Run) -> bool:
         said = self._offers[run.at : run.at + run.length]
@@ -199,7 +200,7 @@ class Alignment:
         return not text or text == offer.text.strip() or text == masked(offer.text).strip()
 
     def _text_of(self, item: Item) -> str:
-        stored = self._load(item) if item.state < State.CORRECTED else None
+        stored = self.load(item) if item.state < State.CORRECTED else None
         return stored.record.text.strip() if stored else ""
 
     def _find_changes(self) -> None:
@@ -218,9 +219,8 @@ class Alignment:
         if at < len(self._offers) - 1 or offer.role != item.role:
             return False
         is_earlier = any(one.place == item.place and one.mark == offer.mark for one in self._record)
-        is_part = offer.role == ASSISTANT and self._text_of(item).startswith(
-            masked(offer.text).strip()
-        )
+        text = self._text_of(item)
+        is_part = offer.role == ASSISTANT and text.startswith(masked(offer.text).strip())
         return is_earlier or is_part
 
     def _fill_gaps(self, runs: Sequence[_Run]) -> None:
@@ -286,7 +286,7 @@ class Alignment:
             if back and not back.is_current and len(returning) == at - first:
                 returning.append(back)
                 self.known[at] = back
-                stored = self._load(back) if back.state < State.CORRECTED else None
+                stored = self.load(back) if back.state < State.CORRECTED else None
                 steps += [step] * bool(stored and stored.superseded_at is not None)
             elif at not in self.known and not (old and self._is_stale(old, at)):
                 steps.append(step)
@@ -295,9 +295,8 @@ class Alignment:
             self.steps += steps
             again = {one.at - first for one in steps}
             self.moved += [one._replace(is_current=0) for one in left]
-            self.moved += [
-                o._replace(is_current=1) for n, o in enumerate(returning) if n not in again
-            ]
+            back_again = (one for n, one in enumerate(returning) if n not in again)
+            self.moved += [one._replace(is_current=1) for one in back_again]
 
 
 def _ranked(run: _Run) -> tuple[int, int, int, _Run]:

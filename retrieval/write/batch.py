@@ -62,7 +62,7 @@ class Batch:
         rows = self._held.rows[row.serial]
         # A memory that another source made need not be as this one would have made it.
         state = row.state if row.source == one.source else max(row.state, State.TOUCHED)
-        if one.offered.as_item(row.serial, one.source, state) not in rows:
+        if self._row(one, row.serial, state) not in rows:
             self._written.append((one, row.serial, state))
         if not rows:
             # The caller added it, so it must not go when this file does.
@@ -109,11 +109,17 @@ class Batch:
         self._entries[record.id] = Entry(self._scope.name, record, one.offered.entry.label)
         self._written.append((one, record.id, state))
 
+    def _row(self, one: Pending, serial: int, state: int) -> Item:
+        """A turn that was observed has its place in its session already."""
+        row = one.offered.as_item(serial, one.source, state)
+        is_observed = any(own.source == OBSERVED and own.session for own in self._held.rows[serial])
+        return row._replace(session=None) if is_observed else row
+
     def _finish(self, writer: ScopeWriter, serials: Mapping[str, int]) -> None:
         rows, paths, records = self._other_rows.copy(), dict[int, str](), {}
         for one, key, state in self._written:
             serial = serials[key] if isinstance(key, str) else key
-            rows.append(one.offered.as_item(serial, one.source, state))
+            rows.append(self._row(one, serial, state))
             paths |= {one.source: one.path} if state < State.DELETED and one.path else {}
             if key in self._new and one.offered.carried:
                 records[serial] = one.offered.carried

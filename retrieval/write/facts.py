@@ -33,9 +33,8 @@ class Facts:
         rows = items.having(scope, "name", names)
         gone = {one.name for one in rows if one.state >= State.CORRECTED}
         # Without a new turn nothing has been told again, so a superseded fact stays so.
-        taken = {
-            o.record.text for o in scope.by_serial([] if is_news else [r.serial for r in rows])
-        }
+        serials = [] if is_news else [one.serial for one in rows]
+        taken = {one.record.text for one in scope.by_serial(serials)}
         sources = _Sources(turns)
         facts = [
             one._replace(record=one.record._replace(derived_from=as_json(sources.of(one.record))))

@@ -84,9 +84,7 @@ def _with_exchanges(scope: ScopeReader, ids: Sequence[str]) -> set[str]:
             for name in group:
                 groups[name].append(group)
         # An earlier version of a turn says much the same, and has an exchange of its own.
-        earlier = {
-            one.stored.record.id: one.stored.record.supersedes for one in turns if one.stored
-        }
+        earlier = {t.stored.record.id: t.stored.record.supersedes for t in turns if t.stored}
         while wanted:
             together = {name := wanted.pop()}.union(*groups[name])
             doomed |= together
@@ -129,8 +127,6 @@ def _groups(turns: Sequence[_Turn]) -> Iterator[list[str]]:
         if (role, next_role) == (USER, ASSISTANT):
             yield [one.stored.record.id for one in asked[-_MOST_ASKED:] + replies if one.stored]
     for first, second in pairwise(one.stored.record for one in turns if one.stored):
-        is_reply = first.speaker != second.speaker and not {first.speaker, second.speaker} <= {
-            *ROLES
-        }
-        if is_reply and read_traits(first.text[-200:]).asks:
+        speakers = {first.speaker, second.speaker}
+        if len(speakers) > 1 and speakers - {*ROLES} and read_traits(first.text[-200:]).asks:
             yield [first.id, second.id]

@@ -64,10 +64,8 @@ class Intake:
                 return self._take_matched(path, pages)
             except _Overtaken:
                 # What this run has written will be counted again, as unchanged.
-                written = self.counts - before
-                self.counts["unchanged"] = (
-                    before["unchanged"] - written["added"] - written["replaced"]
-                )
+                new = self.counts - before
+                self.counts["unchanged"] = before["unchanged"] - new["added"] - new["replaced"]
             finally:
                 self._seen = {}
 
@@ -133,21 +131,19 @@ class Intake:
         matchers: dict[str, Matcher] = defaultdict(lambda: Matcher(key_of(path)))
         for name, page in _by_scope(pages):
             self._reading(name, partial(self._vote, matchers[name], page))
-        sessions = {
-            name: self._reading(name, partial(_sessions, one)) for name, one in matchers.items()
-        }
+        sessions = {name: self._reading(name, matchers[name].name_sessions) for name in matchers}
         found: dict[str, deque[Item | None]] = defaultdict(deque)
         for name, page in _by_scope(pages):
-            found[name] += self._reading(name, partial(matchers[name].match, batch=page))
+            found[name] += self._reading(name, partial(matchers[name].match, page))
         started = self._seen.copy()
         for name, page in _by_scope(pages):
             matches = [found[name].popleft() for _ in page]
-            matches = self._reading(name, partial(_with_changed, matchers[name], page, matches))
+            matches = self._reading(name, partial(matchers[name].match_changed, page, matches))
             for one, match in zip(page, matches, strict=True):
                 if chat := one.unnamed_chat:
                     kind = (one.record.session or "").rpartition(":")[0] or "chat"
                     fresh = f"{kind}:{key_of(path, chat, str(started[name])):016x}"
-                    record = one.record._replace(session=sessions[name].get(chat, fresh))
+                    record = one.record._replace(session=sessions[name].get(chat) or fresh)
                     one = one._replace(entry=one.entry._replace(record=record))
                 self._queue(Pending(one, path, match))
         self.flush()
@@ -164,7 +160,7 @@ class Intake:
             self.flush()
         self._ids.add((entry.scope, entry.record.id))
         self._pending[entry.scope].append(one)
-        self._characters += len(entry.record.text) + len(entry.record.metadata or "")
+        self._characters += one.offered.size
         if len(self._ids) >= self._limits[0] or self._characters >= self._limits[1]:
             self.flush()
 
@@ -183,9 +179,8 @@ def load_corpus(store: OpenStore, entries: Sequence[Entry]) -> None:
         own = entry if entry.record.id else with_earlier_id(entry, entry.record.text, repeats)
         previous = offered[-1].mark if offered else None
         offered.append(Offered(own, identity, mark_of(entry.record.text), previous))
-    Intake(store, Choices(replace=True, is_whole=True)).take(
-        "", lambda: [offered], needs_matching=True
-    )
+    intake = Intake(store, Choices(replace=True, is_whole=True))
+    intake.take("", lambda: [offered], needs_matching=True)
 
 
 def _by_scope(pages: Pages) -> Iterator[tuple[str, list[Offered]]]:
@@ -196,37 +191,8 @@ def _by_scope(pages: Pages) -> Iterator[tuple[str, list[Offered]]]:
         yield from grouped.items()
 
 
-def _sessions(matcher: Matcher, scope: ScopeReader) -> dict[str, str]:
-    """The names under which the scope holds the file's unnamed chats."""
-    matcher.choose_sessions(scope)
-    names = {}
-    for chat, item in matcher.sessions.items():
-        turns = (
-            [item]
-            if item.state < State.DELETED
-            else items.having(scope, "session", [item.session or 0])
-        )
-        for stored in scope.by_serial(
-            [one.serial for one in turns if one.state < State.DELETED][:1]
-        ):
-            names[chat] = stored.record.session or ""
-    return {chat: name for chat, name in names.items() if name}
-
-
-def _with_changed(
-    matcher: Matcher, page: Sequence[Offered], matches: Sequence[Item | None], scope: ScopeReader
-) -> list[Item | None]:
-    return [
-        match or (matcher.match_changed(scope, one) if one.identity == "words" else None)
-        for one, match in zip(page, matches, strict=True)
-    ]
-
-
 def _left_behind(matcher: Matcher, scope: ScopeReader) -> Plan:
     """A deleted item that has left its file must not be taken for a new one with a like mark."""
-    rows = [
-        one._replace(state=State.GONE)
-        for one in matcher.left_over(scope)
-        if one.state == State.DELETED
-    ]
+    left = matcher.left_over(scope)
+    rows = [one._replace(state=State.GONE) for one in left if one.state == State.DELETED]
     return Plan(finish=(lambda writer, _: items.write(writer, rows)) if rows else None)

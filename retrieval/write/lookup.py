@@ -1,7 +1,8 @@
 """Find the row of the record, and the memory, that each of some offered items stands for."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ class Pending(NamedTuple):
     path: str
     """That of its file."""
     match: Item | None = None
-    """Its row, if it is known by its words or is a fork's copy."""
+    """Its row, if it is known by its words, is a fork's copy or was observed."""
 
     @property
     def source(self) -> int:
@@ -45,10 +46,13 @@ class Lookup:
         ids = {one.offered.record.id for one in named}
         notes = (one.source for one in named if one.offered.identity == "note")
         exported = [item for one in named for item in carried.items_in(one.offered.carried)[:1]]
+        alike = items.unnamed(scope, sorted({(one.mark, one.time) for one in exported}))
+        # Of the many that may look alike, only those that stand where an exported item does count.
+        placed = {key: row for row in alike for key in _positions(row)}
         rows = [
             *items.having(scope, "name", [*map(key_of, ids), *(i.name or 0 for i in exported)]),
             *items.having(scope, "source", notes),
-            *items.unnamed(scope, [(one.mark, one.time) for one in exported]),
+            *(placed[key] for one in exported for key in _positions(one) if key in placed),
             *filter(None, (one.match for one in pending)),
         ]
         records = (one.offered.record for one in pending)
@@ -59,34 +63,32 @@ class Lookup:
         self.by_serial |= {one.serial: one for one in scope.by_serial(sorted(serials))}
         self.rows: dict[int, list[Item]] = defaultdict(list)
         """By serial."""
-        self._by_name: dict[int | None, list[Item]] = defaultdict(list)
-        self._by_source: dict[int, list[Item]] = defaultdict(list)
-        self._by_mark: dict[tuple[int, int, int], list[Item]] = defaultdict(list)
+        self._by: dict[tuple[object, ...], list[Item]] = defaultdict(list)
         for row in items.having(scope, "serial", serials | self.by_serial.keys()):
             self.rows[row.serial].append(row)
-            self._by_name[row.name].append(row)
-            self._by_source[row.source].append(row)
-            self._by_mark[row.source, row.mark, row.time].append(row)
+            for key in (("name", row.name), ("source", row.source), *_positions(row)):
+                self._by[key].append(row)
 
     def row_of(self, one: Pending) -> Item | None:
         """From the item's own file, or else from another source. None if the item is new."""
+        is_named = one.offered.identity != "words"
+        for row in self.own_rows(one) if is_named else ():
+            return row if row.mark == one.offered.mark or self._may_change(one, row) else None
         if match := one.match:
             now = [row.state for row in self.rows[match.serial] if row.source == match.source]
             return match._replace(state=max([match.state, *now]))
-        if one.offered.identity == "words":
+        if not is_named:
             return None
-        for row in self.own_rows(one):
-            return row if row.mark == one.offered.mark or self._may_change(one, row) else None
         return self._taken_elsewhere(one.offered) or self._under_its_id(one.offered)
 
     def own_rows(self, one: Pending) -> list[Item]:
-        if one.match or one.offered.identity == "words":
+        if one.offered.identity == "words":
             rows = self.rows[one.match.serial] if one.match else []
         elif one.offered.identity == "note":
             # Its id depends on which folder above it is imported.
-            rows = [row for row in self._by_source[one.source] if row.name]
+            rows = [row for row in self._by["source", one.source] if row.name]
         else:
-            rows = self._by_name[key_of(one.offered.record.id)]
+            rows = self._named(one.offered)
         return [row for row in rows if row.source == one.source]
 
     def clashes(self, one: Pending) -> bool:
@@ -96,8 +98,11 @@ class Lookup:
 
     def is_older_note(self, offered: Offered) -> bool:
         """Whether the store held it, just so, before there was a record."""
-        rows = self._by_name[key_of(offered.record.id)] if offered.identity == "note" else []
+        rows = self._named(offered) if offered.identity == "note" else []
         return any((row.source, row.mark) == (UNKNOWN, offered.mark) for row in rows)
+
+    def _named(self, offered: Offered) -> list[Item]:
+        return self._by["name", key_of(offered.record.id)]
 
     def _may_change(self, one: Pending, row: Item) -> bool:
         """False if its memory also stands for an item of another file that is still there."""
@@ -108,18 +113,19 @@ class Lookup:
 
     def _taken_elsewhere(self, offered: Offered) -> Item | None:
         """The same item may have come from a copy of its file, or may now come from an export."""
-        rows = self._by_name[key_of(offered.record.id)][::-1]
-        for item in carried.items_in(offered.carried)[:1]:
-            rows += self._by_mark[item.source, item.mark, item.time]
-        for row in rows:
-            is_alike = row.mark == offered.mark and (
-                row.time == offered.time or not offered.is_turn
-            )
-            if is_alike and (
-                row.state >= State.CORRECTED or says(self.by_serial.get(row.serial), offered)
-            ):
+        for row in chain(self._named(offered)[::-1], self._exported(offered)):
+            is_timely = row.time == offered.time or not offered.is_turn
+            is_same = row.state >= State.CORRECTED or says(self.by_serial.get(row.serial), offered)
+            if row.mark == offered.mark and is_timely and is_same:
                 return row
         return None
+
+    def _exported(self, offered: Offered) -> Iterator[Item]:
+        """Only its place tells it from a twin. A twin that an export has named is not it."""
+        for item in carried.items_in(offered.carried)[:1]:
+            exact, near = (self._by[key] for key in _positions(item))
+            yield from exact
+            yield from (one for one in near if not any(r.name for r in self.rows[one.serial]))
 
     def _under_its_id(self, offered: Offered) -> Item | None:
         """A row for the memory that has the item's id, if that is a version of this item."""
@@ -146,6 +152,12 @@ class Lookup:
         """Nothing says which folder an older note came from, so it is judged by its company."""
         is_alike = resemble(held.record.text, note.record.text, _SURELY_AN_EDIT)
         return is_alike or self._choices.is_known_folder
+
+
+def _positions(row: Item) -> list[tuple[object, ...]]:
+    """Keys for the item by its place, and by the item before it, as another store may hold it."""
+    like = row.source, row.mark, row.time, row.fields, row.session
+    return [(*like, "at", row.place), (*like, "after", row.previous)]
 
 
 def says(stored: Stored | None, offered: Offered) -> bool:

@@ -1,6 +1,6 @@
 """Find in the record the items of one file that have no id, and so are known by their words."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
@@ -8,7 +8,7 @@ from rapidfuzz import fuzz
 
 from retrieval.instants import BEGINNING
 from retrieval.store import items
-from retrieval.store.items import Item, State, fields_mark, key_of
+from retrieval.store.items import OBSERVED, Item, State, fields_mark, key_of
 from retrieval.store.reader import ScopeReader
 from retrieval.text.secrets import masked
 from retrieval.write.offers import Offered
@@ -31,6 +31,13 @@ def say_the_same(stored: str, offered: str) -> bool:
     return stored == offered or masked(stored).strip() == masked(offered).strip()
 
 
+def _may_say(scope: ScopeReader, item: Item, one: Offered) -> bool:
+    """Only the mark is left of an item that was deleted or corrected."""
+    return item.state >= State.CORRECTED or any(
+        say_the_same(old.record.text, one.record.text) for old in scope.by_serial([item.serial])
+    )
+
+
 class Matcher:
     """For one file and one scope. No memory stands for two of the file's items.
 
@@ -38,8 +45,8 @@ class Matcher:
     """
 
     def __init__(self, source: int) -> None:
-        self.sessions: dict[str, Item] = {}
-        """For each unnamed chat that the scope holds already, one of its turns."""
+        self._sessions: dict[str, int] = {}
+        """For each unnamed chat that the scope holds already, the key of its session."""
         self.claimed: set[int] = set()
         self._source = source
         self._by_mark: dict[tuple[int, int], list[Item]] = {}
@@ -47,7 +54,7 @@ class Matcher:
         self._lengths: Counter[str] = Counter()
         self._votes: Counter[tuple[str, int]] = Counter()
         self._voted: dict[tuple[str, int], Item] = {}
-        self._copied: dict[str, dict[int, list[Item]]] = {}
+        self._turns: dict[tuple[str, str], dict[object, deque[Item]]] = {}
         self._left: dict[object, list[Item]] | None = None
         self._edited: Item | None = None
         self._unmatched = 0
@@ -75,11 +82,11 @@ class Matcher:
                 self._votes[key := (one.unnamed_chat, session or 0)] += 1
                 self._voted[key] = item
 
-    def choose_sessions(self, scope: ScopeReader) -> None:
+    def name_sessions(self, scope: ScopeReader) -> dict[str, str]:
         """A chat goes on in a stored session only if they share more than an opening."""
-        taken = {0}
+        taken, names = {0}, dict[str, str]()
         for (chat, session), votes in self._votes.most_common():
-            if chat in self.sessions or session in taken:
+            if chat in self._sessions or session in taken:
                 continue
             item = self._voted[chat, session]
             is_sure = item.source == self._source or votes >= min(self._lengths[chat], _SURE_TURNS)
@@ -88,17 +95,21 @@ class Matcher:
                     items.latest_turns(scope, session, 1)[0].serial == item.serial
                 )
             if is_sure:
-                self.sessions[chat] = item
+                self._sessions[chat] = session
                 taken.add(session)
+                turns = items.having(scope, "session", [session])
+                live = [one.serial for one in turns if one.state < State.DELETED]
+                for stored in scope.by_serial(live[:1]):
+                    names[chat] = stored.record.session or ""
+        return names
 
-    def match(self, scope: ScopeReader, batch: Sequence[Offered]) -> list[Item | None]:
+    def match(self, batch: Sequence[Offered], scope: ScopeReader) -> list[Item | None]:
         """For each, the row of the same item, if it is as it was or has only gained a time."""
         worded = [one for one in batch if one.identity == "words"]
         self._read(scope, ((one.mark, time) for one in worded for time in (one.time, BEGINNING)))
         earlier = scope.by_id(one.record.id for one in worded)
-        rows = {
-            i.serial: i for i in items.having(scope, "serial", (e.serial for e in earlier.values()))
-        }
+        serials = (one.serial for one in earlier.values())
+        states = {row.serial: row.state for row in items.having(scope, "serial", serials)}
         found = []
         for one in batch:
             old = earlier.get(one.record.id)
@@ -109,13 +120,21 @@ class Matcher:
             if old and not item:
                 # If its text differs, it was corrected before there was a record.
                 state = State.TOUCHED if old.record.text == one.record.text else State.CORRECTED
-                state = max(state, State(rows[old.serial].state if old.serial in rows else 0))
-                item = one.as_item(old.serial, items.UNKNOWN, state)
-            found.append(self._claim(self._copy(scope, one, item) if one.parent else item))
+                item = one.as_item(old.serial, items.UNKNOWN, max(state, states.get(old.serial, 0)))
+            copied = self._copy(scope, one) if one.parent or (one.is_chat and not item) else None
+            found.append(self._claim(item or copied))
         self._unmatched += found.count(None)
         return found
 
-    def match_changed(self, scope: ScopeReader, one: Offered) -> Item | None:
+    def match_changed(
+        self, batch: Sequence[Offered], found: Sequence[Item | None], scope: ScopeReader
+    ) -> list[Item | None]:
+        return [
+            item or (self._changed(scope, one) if one.identity == "words" else None)
+            for one, item in zip(batch, found, strict=True)
+        ]
+
+    def _changed(self, scope: ScopeReader, one: Offered) -> Item | None:
         """Among the file's earlier items that nothing matched, the one that this was."""
         if self._left is None:
             self._left = defaultdict(list)
@@ -166,34 +185,34 @@ class Matcher:
     def _same(self, scope: ScopeReader, one: Offered) -> Item | None:
         record = one.record
         session = key_of(record.session) if record.session and record.speaker else None
-        if one.unnamed_chat:
-            if one.unnamed_chat not in self.sessions:
-                return None
-            session = self.sessions[one.unnamed_chat].session
+        if one.unnamed_chat and not (session := self._sessions.get(one.unnamed_chat)):
+            return None
         for time in dict.fromkeys((one.time, BEGINNING)):
             waiting = self._waiting.get((one.mark, time, fields_mark(record), session), {})
             alike = [*islice(waiting.values(), _MOST_COMPARED)]
             for item in sorted(self._unclaimed(alike), key=lambda i: i.previous != one.previous):
-                if item.state >= State.CORRECTED:
-                    is_same = item.previous == one.previous or time != BEGINNING
-                else:
-                    texts = (stored.record.text for stored in scope.by_serial([item.serial]))
-                    is_same = any(say_the_same(text, record.text) for text in texts)
-                if is_same:
+                is_placed = item.previous == one.previous or time != BEGINNING
+                if (is_placed or item.state < State.CORRECTED) and _may_say(scope, item, one):
                     return waiting.pop(item.serial)
         return None
 
-    def _copy(self, scope: ScopeReader, one: Offered, own: Item | None) -> Item | None:
-        """A fork begins with its parent's turns, under new times and ids."""
-        if (session := one.record.session or "") not in self._copied:
-            self._copied[session] = defaultdict(list)
-            for turn in items.having(scope, "session", [key_of(one.parent)]):
-                self._copied[session][turn.mark].append(turn)
-        linked = (i for i in self._copied[session][one.mark] if i.previous == one.previous)
-        if not (item := next(self._unclaimed(linked), None)):
-            self._copied[session].clear()
-        state = max(item.state, State.TOUCHED) if item else 0
-        return own or (item and one.as_item(item.serial, item.source, state))
+    def _copy(self, scope: ScopeReader, one: Offered) -> Item | None:
+        """A fork begins with its parent's turns, and a chat's log repeats what was observed."""
+        if (key := (one.record.session or "", one.parent)) not in self._turns:
+            self._turns[key] = defaultdict(deque)
+            for turn in items.having(scope, "session", [key_of(one.parent or key[0])]):
+                if one.parent or turn.source == OBSERVED:
+                    self._turns[key][turn.mark, turn.previous].append(turn)
+        # The first turn of each call to `observe` has none before it.
+        for previous in (one.previous,) if one.parent else (one.previous, None):
+            waiting = self._turns[key].get((one.mark, previous))
+            while waiting:
+                item = waiting.popleft()
+                if item.serial not in self.claimed and (one.parent or _may_say(scope, item, one)):
+                    return one.as_item(item.serial, item.source, max(item.state, State.TOUCHED))
+        if one.parent:
+            self._turns[key].clear()
+        return None
 
     def _read(self, scope: ScopeReader, wanted: Iterable[tuple[int, int]]) -> None:
         lacking = sorted(set(wanted) - self._by_mark.keys())

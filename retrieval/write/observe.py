@@ -1,7 +1,7 @@
 """Store a conversation's new turns, and the facts drawn from them, in one transaction."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
 from itertools import count
 from typing import Any
@@ -27,7 +27,7 @@ from retrieval.write.writer import Plan, Writer
 
 _LOOK_BACK = 100
 """How many more of the record's turns are read at first than the transcript has."""
-_ALL = 2**62
+_MOST_ADDED, _ALL = 4, 2**62
 
 Taken = list[tuple[Entry, Item]]
 """Each item's serial is settled only as its entry is written."""
@@ -85,9 +85,8 @@ class Observation:
                 items.write(held, [*others, *new])
 
             stored[:] = [entry.record.id for entry, _ in taken]
-            return Plan(
-                [*(entry for entry, _ in taken), *restated], finish if taken or others else None
-            )
+            entries = [entry for entry, _ in taken]
+            return Plan(entries + restated, finish if taken or others else None)
 
         writer.write([self._scope], plan)
         return stored
@@ -97,36 +96,31 @@ class Observation:
         load = cache(partial(_load, scope))
         for limit in (len(self._turns) + _LOOK_BACK, _ALL):
             rows = items.latest_turns(scope, key_of(self._session), limit)
-            adopted = [] if rows else self._adopt(scope)
             # Several sources may have given one turn. Our own row is the first, and the truest.
             record = list({one.serial: one for one in rows[::-1] if one.role}.values())[::-1]
-            alignment = Alignment(record or adopted, self._offers, load)
+            # A file's names for its turns are not those that `observe` would give them.
+            record = [one if one.source == OBSERVED else one._replace(name=None) for one in record]
+            record += (adopted := self._adopt(scope, rows))
+            alignment = Alignment(record, self._offers, load)
             if alignment.is_settled or len(rows) < limit:
                 break
-        steps, record = alignment.steps, record or adopted
+        steps = alignment.steps
         moved = {one.serial: one for one in alignment.moved}
         for step in steps:
             if step.replaces:
                 moved[step.replaces.serial] = step.replaces._replace(is_current=0)
         times = self._times(steps, record, max(alignment.known, default=0))
         planned = zip(steps, self._ids(scope, steps, record), times, strict=True)
-        taken = [self._turn(*one, alignment, load) for one in planned]
+        taken = [self._turn(*one, alignment) for one in planned]
         others = [*adopted, *(one._replace(source=OBSERVED) for one in moved.values())]
         return taken, others, [one.serial for _, one in sorted(alignment.known.items())]
 
-    def _turn(
-        self,
-        step: Step,
-        name: str,
-        time: int,
-        alignment: Alignment,
-        load: Callable[[Item], Stored | None],
-    ) -> tuple[Entry, Item]:
+    def _turn(self, step: Step, name: str, time: int, alignment: Alignment) -> tuple[Entry, Item]:
         turn, offer = self._turns[step.at], self._offers[step.at]
         text = masked(turn.text) if self._mask_secrets else turn.text
         record = Record(name, text, speaker=turn.role, session=self._session, **self._fields)
         record, has_grown = record._replace(timestamp=time), False
-        if step.replaces and (old := load(step.replaces)):
+        if step.replaces and (old := alignment.load(step.replaces)):
             tags = as_json([*dict.fromkeys(old.record.tag_list + record.tag_list)])
             # Nothing is lost when the start of a reply gives way to all of it.
             if has_grown := alignment.grows(step.replaces, offer):
@@ -150,18 +144,14 @@ class Observation:
     def _ids(self, scope: ScopeReader, steps: Sequence[Step], record: Sequence[Item]) -> list[str]:
         """A message's own, if it is free. Any other follows from its place, not its words."""
         versions = Counter(one.place for one in record)
-        own = [self._turns[step.at].id for step in steps]
         chosen: dict[int, str] = {}
         for attempt in count():
-            wanted = {
-                f"{key_of(self._session, f'{step.place} {versions[step.place]} {attempt}'):016x}"[
-                    6:
-                ]
-                if attempt or not own[at]
-                else str(own[at]): at
-                for at, step in enumerate(steps)
-                if at not in chosen
-            }
+            wanted = {}
+            for at, step in enumerate(steps):
+                if at not in chosen:
+                    key = key_of(self._session, f"{step.place} {versions[step.place]} {attempt}")
+                    own = None if attempt else self._turns[step.at].id
+                    wanted[own or f"{key:016x}"[6:]] = at
             used = {*scope.by_id(wanted, damaged=True), *chosen.values()}
             chosen |= {at: name for name, at in wanted.items() if name not in used}
             if len(chosen) == len(steps):
@@ -184,21 +174,20 @@ class Observation:
             times.append(time)
         return times[::-1]
 
-    def _adopt(self, scope: ScopeReader) -> list[Item]:
-        """The turns that `add` has put into a session count as its beginning."""
-        held = (one for one in scope.in_session(self._session, _ALL) if one.record.speaker in ROLES)
-        return [
-            Item(
-                one.serial,
-                OBSERVED,
-                mark_of(spoken(one.record.text, one.record.speaker)),
-                time=BEGINNING if one.record.timestamp is None else one.record.timestamp,
-                session=key_of(self._session),
-                role=ROLES[one.record.speaker or ""],
-                place=place,
-            )
-            for place, one in enumerate(held)
-        ]
+    def _adopt(self, scope: ScopeReader, rows: Sequence[Item]) -> list[Item]:
+        """What `add` has put into a session is its beginning, or its end if it is offered too."""
+        newest = max((one.serial for one in rows), default=-1)
+        first, adopted = rows[-1].place + 1 if rows else 0, list[Item]()
+        for one in scope.in_session(self._session, _MOST_ADDED if rows else _ALL):
+            if one.serial > newest and (role := ROLES.get(one.record.speaker or "")):
+                mark = mark_of(spoken(one.record.text, one.record.speaker))
+                time = BEGINNING if one.record.timestamp is None else one.record.timestamp
+                if not rows or any((o.role, o.mark) == (role, mark) for o in self._offers):
+                    row = Item(one.serial, OBSERVED, mark, time=time, session=key_of(self._session))
+                    adopted.append(row._replace(role=role, place=first + len(adopted)))
+        # The latest turn to be stored may be an edit of one that lies before these rows.
+        serials = (one.serial for one in adopted if rows)
+        return [] if any(one.session for one in items.having(scope, "serial", serials)) else adopted
 
 
 def _load(scope: ScopeReader, item: Item) -> Stored | None:

@@ -50,6 +50,15 @@ class Offered(NamedTuple):
         return bool(self.record.session and self.record.speaker)
 
     @property
+    def is_chat(self) -> bool:
+        """Whether `observe` may have been given it too. A chat app's own export never was."""
+        return self.is_turn and self.record.speaker in ROLES and self.identity in ("local", "words")
+
+    @property
+    def size(self) -> int:
+        return len(self.record.text) + len(self.record.metadata or "")
+
+    @property
     def needs_its_id(self) -> bool:
         """Programs may refer to a record by its id. Nothing does to a note or a chat's message."""
         return self.identity == "table" or (self.identity == "unique" and not self.is_turn)

@@ -136,9 +136,7 @@ class Writer:
         if new or is_repeat:
             # The commit checks the embedder, so the first attempt trusts the one that is known.
             known = self._embedder.get(self._database)
-            is_stale = {scope.generation for scope in plans if scope.key} - {
-                known.record.generation
-            }
+            is_stale = any(s.key and s.generation != known.record.generation for s in plans)
             drafts.bind(self._embedder.refresh(self._database) if is_repeat or is_stale else known)
             drafts.prepare(new)
 
@@ -168,10 +166,8 @@ class Writer:
     def _due(self, writer: ScopeWriter) -> list[int]:
         blocks, new = {one.block for one in writer.dropped}, writer.new_serials
         # Asking costs more than a short memory does to write, so most small writes do not ask.
-        if (
-            writer.has_long_text
-            or new.start % _CHECK_SNAPSHOTS_EVERY + len(new) >= _CHECK_SNAPSHOTS_EVERY
-        ):
+        is_round = new.start % _CHECK_SNAPSHOTS_EVERY + len(new) >= _CHECK_SNAPSHOTS_EVERY
+        if writer.has_long_text or is_round:
             blocks.update(saved.blocks_of(new))
         return saved.due(writer, self._zone, sorted(blocks))
 
@@ -195,9 +191,7 @@ def _changes(scope: ScopeReader, entries: Sequence[Entry]) -> tuple[list[Entry],
     # Writing a memory again, even unchanged, mends its vectors and token data.
     reused = [held[one.record.id] for one in entries if is_reusable(one, held)]
     held |= {one.record.id: one for one in scope.with_derived_damage(reused)}
-    older = scope.by_id(
-        filter(None, (one.record.supersedes for one in entries if one.inherits_pin))
-    )
+    older = scope.by_id(filter(None, (e.record.supersedes for e in entries if e.inherits_pin)))
     pinned, changed = {name for name, one in older.items() if one.record.pinned}, []
     for entry in entries:
         record, old = entry.record, held.get(entry.record.id)
