@@ -8,7 +8,7 @@ from typing import Any
 from rerank import RerankSettings
 from rerank.settings import PARSERS, parse_switch, read_settings
 from retrieval.api import MODES
-from retrieval.validation import suggest
+from retrieval.core.validation import suggest
 
 PLAIN = "plain"
 CLASSIC = "classic"

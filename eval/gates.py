@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from retrieval.eval.summary import Json
 from retrieval.eval.tables import verdict
 
-from retrieval.validation import suggest
+from retrieval.core.validation import suggest
 
 
 def parse_floors(specs: Sequence[str], k: int) -> dict[str, float]:

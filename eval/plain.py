@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from rank_bm25 import BM25Okapi
 
-from retrieval.memory import Memory
+from retrieval.core.memory import Memory
 from retrieval.rank.fusion import RRF_OFFSET
 from retrieval.search.first_stage import DEPTH
 from retrieval.text.passages import with_speaker

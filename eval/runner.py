@@ -15,10 +15,10 @@ from retrieval.eval.workbench import Workbench, ask, options_for, request_for
 from rerank import RerankReport
 from retrieval.api import Mode
 from retrieval.context.builder import Context, build_context
-from retrieval.instants import to_datetime
+from retrieval.core.instants import to_datetime
+from retrieval.core.results import POOL, Results
 from retrieval.rank.classic import ClassicBlend, rank_classically
 from retrieval.rank.weights import Weights
-from retrieval.results import POOL, Results
 from retrieval.retriever import Retriever, store_of
 from retrieval.search.first_stage import DEPTH
 

@@ -14,10 +14,10 @@ from retrieval.eval.vector_cache import CachedEmbedder
 from tqdm import tqdm
 
 from retrieval.api import Mode, SearchOptions
+from retrieval.core.results import Results
 from retrieval.embed.base import DEFAULT_MODEL
-from retrieval.open_store import OpenStore
+from retrieval.engine.open_store import OpenStore
 from retrieval.query.messages import read_conversation
-from retrieval.results import Results
 from retrieval.retriever import Retriever, store_of
 from retrieval.search.matches import Matches
 from retrieval.search.pipeline import with_matches

@@ -3,10 +3,10 @@
 from retrieval import shadows as _shadows  # noqa: F401
 from retrieval.agent.memory import AgentMemory
 from retrieval.client.client import connect
+from retrieval.core.memory import Memory
+from retrieval.core.results import Explanation, Hit, Remembered, Results
 from retrieval.errors import EmbedderError, RetrievalError, StoreError, UnknownMemoryError
-from retrieval.memory import Memory
 from retrieval.rank.classic import ClassicBlend
-from retrieval.results import Explanation, Hit, Remembered, Results
 from retrieval.retriever import Retriever
 
 __all__ = [

@@ -7,12 +7,12 @@ from typing import Any, Literal, Self, TypedDict, cast, get_args
 from zoneinfo import ZoneInfo
 
 from rerank import RerankSettings
-from retrieval.instants import TimeLike
-from retrieval.memory import Memory
+from retrieval.core.instants import TimeLike
+from retrieval.core.memory import Memory
+from retrieval.core.results import Findings
+from retrieval.core.validation import check_name, suggest
 from retrieval.query.messages import QueryLike
 from retrieval.rank.classic import ClassicBlend
-from retrieval.results import Findings
-from retrieval.validation import check_name, suggest
 
 Mode = Literal["memory", "rrf", "dense", "lexical"]
 MODES: tuple[Mode, ...] = get_args(Mode)

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, Unpack, cast
 
 from rerank import RerankSettings
-from retrieval import read
 from retrieval.api import (
     Handle,
     Item,
@@ -21,19 +20,10 @@ from retrieval.api import (
 from retrieval.context.builder import build_context
 from retrieval.context.findings import find
 from retrieval.context.hints import hints_for
-from retrieval.errors import EmbedderError
-from retrieval.index.filters import matching_ids
-from retrieval.instants import TimeLike, current_instant
-from retrieval.memory import Memory
-from retrieval.open_store import DEFAULT_BUDGET_MB, OpenStore
-from retrieval.query.messages import QueryLike, read_conversation
-from retrieval.rank.classic import ClassicBlend
-from retrieval.results import Explanation, Findings, Neighbours, Remembered, Results
-from retrieval.search import pipeline
-from retrieval.search.clusters import find_clusters
-from retrieval.search.request import Request, RerankChoice, read_request
-from retrieval.store_embedder import EmbedderChoice, OnError
-from retrieval.validation import (
+from retrieval.core.instants import TimeLike, current_instant
+from retrieval.core.memory import Memory
+from retrieval.core.results import Explanation, Findings, Neighbours, Remembered, Results
+from retrieval.core.validation import (
     MAX_NAME_CHARACTERS,
     check_fields,
     check_flag,
@@ -41,7 +31,17 @@ from retrieval.validation import (
     check_name,
     check_text,
 )
-from retrieval.where import parse_restriction
+from retrieval.core.where import parse_restriction
+from retrieval.engine import read
+from retrieval.engine.embedder import EmbedderChoice, OnError
+from retrieval.engine.open_store import DEFAULT_BUDGET_MB, OpenStore
+from retrieval.errors import EmbedderError
+from retrieval.index.filters import matching_ids
+from retrieval.query.messages import QueryLike, read_conversation
+from retrieval.rank.classic import ClassicBlend
+from retrieval.search import pipeline
+from retrieval.search.clusters import find_clusters
+from retrieval.search.request import Request, RerankChoice, read_request
 from retrieval.write import forget
 from retrieval.write.entries import new_entry, read_items
 from retrieval.write.intake import load_corpus

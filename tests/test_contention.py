@@ -15,7 +15,7 @@ from stores import TokenEmbedder, open_store
 from support import ids, python_command
 
 from retrieval import StoreError
-from retrieval.memory import Record
+from retrieval.core.memory import Record
 from retrieval.retriever import store_of
 from retrieval.store import base
 from retrieval.store.locks import FairSemaphore

@@ -76,10 +76,10 @@ def test_the_ranking_imports_no_store_and_no_index():
     )
 
 
-def test_callers_of_the_protocol_never_reach_the_store():
+def test_the_agent_layer_and_the_servers_never_reach_the_store():
     callers = ("retrieval.agent", "retrieval.serve", "retrieval.integrations")
     callers += ("retrieval.context.builder", "retrieval.context.prompt")
-    below = ("store", "open_store", "index", "write", "read", "admin", "retriever.store_of")
+    below = ("store", "engine", "index", "write", "admin", "retriever.store_of")
     below = tuple(f"retrieval.{name}." for name in below)
     reaching = [
         f"{module} imports {imported}"

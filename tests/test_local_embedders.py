@@ -238,7 +238,7 @@ def test_a_partly_cached_model_is_completed_and_then_needs_no_network(tmp_path):
         copy.symlink_to(cached.resolve())
     shutil.copytree(cached.parents[2] / "refs", copy.parents[2] / "refs")
     program = """
-        from retrieval.embed.files import find_files
+        from retrieval.embed.model_files import find_files
         print((find_files(sys.argv[1]).fetch(None) / "1_Pooling/config.json").exists())
     """
 

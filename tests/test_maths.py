@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from retrieval.arrays import appended, best_first
+from retrieval.core.arrays import appended, best_first
+from retrieval.core.instants import NEVER
 from retrieval.index.dense import hamming_distances, products, widen
 from retrieval.index.postings import Postings, Run, find
-from retrieval.instants import NEVER
 from retrieval.rank.periods import speaks_of, within
 from retrieval.rank.signals.context import _by_day
 from retrieval.rank.token_matching import token_scores

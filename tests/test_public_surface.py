@@ -19,9 +19,9 @@ from rerank.settings import SWITCH, VARIABLES
 from retrieval import Retriever
 from retrieval.api import MODES, Handle, SearchOptions
 from retrieval.cli import memsift
-from retrieval.memory import MEMORY_TYPES
+from retrieval.core.memory import MEMORY_TYPES
+from retrieval.core.results import Outcome
 from retrieval.rank.weights import Weights
-from retrieval.results import Outcome
 from retrieval.serve.http import build_app
 from retrieval.serve.mcp import build_server
 from retrieval.serve.metrics import Metrics

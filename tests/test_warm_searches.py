@@ -17,14 +17,14 @@ from relay import CountingRelay
 from stores import TokenEmbedder, open_store
 from support import NOW, ids, sql
 
+from retrieval.core.memory import Stored
+from retrieval.core.results import Hit, for_json
+from retrieval.core.where import parse_where
 from retrieval.embed.tokens import Tokens
 from retrieval.index import snapshot, vectors
 from retrieval.index.vocabulary import Vocabulary, list_words
-from retrieval.memory import Stored
-from retrieval.results import Hit, for_json
 from retrieval.retriever import store_of
 from retrieval.store.reader import ScopeReader
-from retrieval.where import parse_where
 
 
 class Matching(TokenEmbedder):

@@ -10,7 +10,7 @@ from retrieval.eval.fitting.newton import minimise
 from retrieval.eval.workbench import study
 
 from retrieval.api import Mode
-from retrieval.arrays import Array
+from retrieval.core.arrays import Array
 from retrieval.rank.relevance import THRESHOLD
 from retrieval.rank.weights import Weights
 from retrieval.retriever import Retriever

@@ -8,9 +8,9 @@ from retrieval.eval.datasets.model import Question
 from retrieval.eval.metrics import measure
 from retrieval.eval.workbench import study
 
-from retrieval.arrays import Array
+from retrieval.core.arrays import Array
+from retrieval.core.results import POOL
 from retrieval.rank.weights import Weights
-from retrieval.results import POOL
 from retrieval.retriever import Retriever
 from retrieval.search.first_stage import rank
 from retrieval.search.matches import Matches

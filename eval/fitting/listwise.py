@@ -7,7 +7,7 @@ import numpy as np
 from retrieval.eval.fitting.examples import Example
 from retrieval.eval.fitting.newton import minimise
 
-from retrieval.arrays import Array
+from retrieval.core.arrays import Array
 from retrieval.rank.weights import Weights
 
 # What the manual promises, whatever the labels say: the newer of two like memories comes first,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from retrieval.arrays import Array
+from retrieval.core.arrays import Array
 
 Objective = Callable[[Array], tuple[float, Array, Array]]
 """From weights to the loss, its gradient and its Hessian."""

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
+from retrieval.core.validation import check_name
 from retrieval.embed.base import are_alike
+from retrieval.engine.open_store import OpenStore
 from retrieval.errors import EmbedderError, StoreError
-from retrieval.open_store import OpenStore
 from retrieval.store import catalog, transfer
 from retrieval.store.base import Connection
 from retrieval.store.reader import ScopeReader
 from retrieval.store.retries import retried
 from retrieval.store.scope_writer import ScopeWriter
 from retrieval.store.sqlite.database import SqliteDatabase, seal
-from retrieval.validation import check_name
 from retrieval.write.writer import Writer
 
 

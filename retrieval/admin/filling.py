@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
+from retrieval.core.memory import Stored
 from retrieval.embed.base import unit
 from retrieval.embed.encoder import Encoder
-from retrieval.memory import Stored
 from retrieval.store import generations
 from retrieval.store.base import Connection, Database
 from retrieval.store.codec import Embedded

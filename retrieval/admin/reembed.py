@@ -7,16 +7,16 @@ from retrieval.admin.filling import BATCH, Filler, progress_bar
 from retrieval.embed.base import are_alike, unit
 from retrieval.embed.encoder import Encoder
 from retrieval.embed.names import OBJECT_PREFIX, split_name
+from retrieval.engine.embedder import EmbedderChoice, StoreEmbedder
+from retrieval.engine.open_store import OpenStore
 from retrieval.errors import EmbedderError
 from retrieval.index import saved
-from retrieval.open_store import OpenStore
 from retrieval.store import catalog, generations
 from retrieval.store.base import Connection, Database
 from retrieval.store.catalog import EmbedderRecord
 from retrieval.store.reader import ScopeReader
 from retrieval.store.retries import interruptible
 from retrieval.store.saved_blocks import BLOCK
-from retrieval.store_embedder import EmbedderChoice, StoreEmbedder
 
 _ROUNDS = 5
 _IDENTICAL_COSINE = 0.9999

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from retrieval.instants import to_datetime
-from retrieval.open_store import OpenStore
+from retrieval.core.instants import to_datetime
+from retrieval.engine.open_store import OpenStore
 from retrieval.store import catalog, generations
 
 

@@ -1,10 +1,10 @@
 """Give the memories of an earlier release all that this one derives from a memory."""
 
-from retrieval import read
 from retrieval.admin.filling import Filler, progress_bar
 from retrieval.embed.names import HOSTED_PREFIX, OBJECT_PREFIX
+from retrieval.engine import read
+from retrieval.engine.open_store import OpenStore
 from retrieval.errors import EmbedderError
-from retrieval.open_store import OpenStore
 from retrieval.store import catalog, generations
 from retrieval.store.schema import FORMAT_VERSION
 from retrieval.write.writer import Writer

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from retrieval.core.memory import Stored
+from retrieval.engine.open_store import OpenStore
 from retrieval.index.segment import Segment
-from retrieval.memory import Stored
-from retrieval.open_store import OpenStore
 from retrieval.store import catalog, checks, links, saved_blocks
 from retrieval.store.reader import ScopeReader
 from retrieval.store.scope_writer import ScopeWriter

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from xxhash import xxh3_64_hexdigest
 
 from retrieval.agent import MemoryApi
+from retrieval.core.memory import Memory
 from retrieval.errors import UnknownMemoryError
-from retrieval.memory import Memory
 from retrieval.text.passages import split_passages, with_speaker
 from retrieval.text.sameness import statement
 

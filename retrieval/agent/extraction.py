@@ -6,8 +6,8 @@ from typing import Any
 from retrieval.agent import MemoryApi
 from retrieval.api import Item
 from retrieval.context.cleaning import all_cleaned
-from retrieval.memory import Memory
-from retrieval.validation import item_fields
+from retrieval.core.memory import Memory
+from retrieval.core.validation import item_fields
 
 Extracted = Iterable[Item] | None
 Extractor = Callable[[list[Memory], list[Memory]], Extracted | Awaitable[Extracted]]

@@ -15,13 +15,13 @@ from retrieval.agent.extraction import Extractor, memories_near, read_facts
 from retrieval.api import SearchOptions, TurnFields, choose_scope, choose_scopes
 from retrieval.context.builder import build_context
 from retrieval.context.cleaning import all_cleaned
-from retrieval.instants import to_datetime
-from retrieval.memory import Memory
+from retrieval.core.instants import to_datetime
+from retrieval.core.memory import Memory
+from retrieval.core.results import POOL, Hit, Remembered
+from retrieval.core.validation import check_count
 from retrieval.query.messages import QueryLike
 from retrieval.rank.classic import ClassicBlend, importance_of, rank_classically, recency
-from retrieval.results import POOL, Hit, Remembered
 from retrieval.search.request import read_clock
-from retrieval.validation import check_count
 
 P = ParamSpec("P")
 T = TypeVar("T")

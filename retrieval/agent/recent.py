@@ -6,7 +6,7 @@ from itertools import islice
 
 from retrieval.agent import MemoryApi
 from retrieval.api import Where, pages
-from retrieval.memory import Memory
+from retrieval.core.memory import Memory
 
 
 def recent_memories(

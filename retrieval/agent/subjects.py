@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 from retrieval.agent import MemoryApi
 from retrieval.api import SearchOptions, pages
+from retrieval.core.memory import Memory
+from retrieval.core.results import Explanation, Hit
+from retrieval.core.validation import check_name
 from retrieval.errors import EmbedderError, UnknownMemoryError
-from retrieval.memory import Memory
 from retrieval.query.cues import has_topic
 from retrieval.query.messages import searchable
 from retrieval.rank.relevance import THRESHOLD
-from retrieval.results import Explanation, Hit
 from retrieval.text.passages import with_speaker
 from retrieval.text.terms import UNSPACED, fold, terms
-from retrieval.validation import check_name
 
 MAX_SUBJECT_CHARACTERS = 500
 MOST_NEAR = 20

@@ -11,7 +11,7 @@ def _check_not_hidden() -> None:
 
     spec = find_spec("retrieval")
     folders = list(spec.submodule_search_locations or ()) if spec else []
-    if spec and not PathFinder.find_spec("retrieval.store_embedder", folders):
+    if spec and not PathFinder.find_spec("retrieval.shadows", folders):
         raise ImportError(
             f"{spec.origin or folders[0]} hides memsift's own package `retrieval`. Rename it."
         )

@@ -11,9 +11,9 @@ import click
 
 from rerank.checkpoint import CheckpointError
 from retrieval.cli.output import printable
+from retrieval.core.validation import suggest
 from retrieval.errors import RetrievalError
 from retrieval.store.location import without_passwords
-from retrieval.validation import suggest
 
 # The module of each command, imported only when it is run.
 _COMMANDS = {

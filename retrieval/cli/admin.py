@@ -12,11 +12,11 @@ from retrieval.admin.verify import verify
 from retrieval.cli import options
 from retrieval.cli.output import counted, note, print_json, print_table, printable
 from retrieval.embed.names import OBJECT_PREFIX
+from retrieval.engine.open_store import OpenStore
 from retrieval.errors import StoreError
-from retrieval.files import written_whole
-from retrieval.open_store import OpenStore
 from retrieval.retriever import Retriever
 from retrieval.store.location import is_path, open_database
+from retrieval.system.whole_files import written_whole
 
 
 def _reading(store: str | Path) -> OpenStore:

@@ -19,8 +19,8 @@ from retrieval.embed.backends import load_embedder
 from retrieval.embed.base import DEFAULT_MODEL
 from retrieval.embed.local import LocalModel
 from retrieval.embed.names import canonical_name
+from retrieval.engine.open_store import OpenStore
 from retrieval.errors import EmbedderError, RetrievalError
-from retrieval.open_store import OpenStore
 from retrieval.store.sqlite.database import SQLITE_VERSION
 
 _PACKAGES = (

@@ -11,10 +11,10 @@ from retrieval.agent.subjects import find_subject
 from retrieval.cli import options
 from retrieval.cli.output import counted, note, print_json, print_memories, printable
 from retrieval.cli.stores import open_existing, open_memories
-from retrieval.memory import Memory
+from retrieval.core.memory import Memory
+from retrieval.core.where import parse_restriction
 from retrieval.retriever import Retriever, store_of
 from retrieval.store.reader import ScopeReader
-from retrieval.where import parse_restriction
 
 
 @click.command("add")

@@ -9,8 +9,8 @@ from typing import Any, Literal, TypeVar, get_args
 import click
 
 from retrieval.api import MODES
-from retrieval.memory import MEMORY_TYPES
-from retrieval.store_embedder import OnError
+from retrieval.core.memory import MEMORY_TYPES
+from retrieval.engine.embedder import OnError
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -7,8 +7,8 @@ from datetime import tzinfo
 
 import click
 
-from retrieval.memory import Memory
-from retrieval.results import Results, for_json
+from retrieval.core.memory import Memory
+from retrieval.core.results import Results, for_json
 
 # C0 and C1 controls, and the marks that reverse the direction of what follows.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

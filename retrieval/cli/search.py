@@ -19,7 +19,7 @@ from retrieval.cli.output import (
     without_controls,
 )
 from retrieval.cli.stores import open_memories
-from retrieval.instants import find_zone
+from retrieval.core.instants import find_zone
 from retrieval.query.messages import QueryLike
 from retrieval.rank.relevance import THRESHOLD
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import click
 
-from retrieval.addresses import is_loopback
 from retrieval.cli import options
 from retrieval.cli.stores import open_memories
-from retrieval.libraries import require_extra
-from retrieval.open_store import DEFAULT_BUDGET_MB
+from retrieval.engine.open_store import DEFAULT_BUDGET_MB
 from retrieval.retriever import Retriever
 from retrieval.serve.access import read_tokens
 from retrieval.store.location import is_path
+from retrieval.system.addresses import is_loopback
+from retrieval.system.libraries import require_extra
 
 
 @click.command("serve")

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from retrieval.addresses import is_http
 from retrieval.cli.options import embedder_choice
 from retrieval.client.client import Client, connect
 from retrieval.retriever import Retriever
+from retrieval.system.addresses import is_http
 
 
 def open_memories(

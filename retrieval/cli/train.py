@@ -11,7 +11,7 @@ from retrieval.cli.evaluation import workbenches
 from retrieval.cli.output import note, print_json, print_table
 from retrieval.eval.tables import gain_cells
 from retrieval.eval.training.pools import hold_out, mine, pools_of
-from retrieval.libraries import require_extra
+from retrieval.system.libraries import require_extra
 
 _output = click.option("--output", type=options.PATH, required=True, help="A new folder to write.")
 _RATE = click.FloatRange(0, 1, min_open=True)

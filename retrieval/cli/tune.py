@@ -8,9 +8,9 @@ import click
 from retrieval.cli import options
 from retrieval.cli.evaluation import workbenches
 from retrieval.cli.output import note, print_json, print_table
+from retrieval.engine.open_store import OpenStore
 from retrieval.eval.fitting.tuner import MIN_UNRELATED, tune
 from retrieval.eval.tables import gain_cells
-from retrieval.open_store import OpenStore
 from retrieval.rank.relevance import THRESHOLD
 from retrieval.write.writer import Writer
 

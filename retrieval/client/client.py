@@ -17,14 +17,20 @@ from retrieval.api import (
 )
 from retrieval.client import wire
 from retrieval.context.builder import build_context
+from retrieval.core.instants import find_zone
+from retrieval.core.memory import Memory
+from retrieval.core.results import Explanation, Findings, Neighbours, Remembered, Results
+from retrieval.core.validation import (
+    MAX_NAME_CHARACTERS,
+    check_count,
+    check_ids,
+    check_name,
+    check_text,
+)
+from retrieval.core.where import parse_restriction, parse_where
 from retrieval.errors import StoreError, UnknownMemoryError
-from retrieval.instants import find_zone
-from retrieval.memory import Memory
 from retrieval.query.messages import QueryLike, as_turn
 from retrieval.rank.classic import ClassicBlend
-from retrieval.results import Explanation, Findings, Neighbours, Remembered, Results
-from retrieval.validation import MAX_NAME_CHARACTERS, check_count, check_ids, check_name, check_text
-from retrieval.where import parse_restriction, parse_where
 
 
 def connect(

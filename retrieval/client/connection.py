@@ -10,9 +10,9 @@ from typing import Any
 
 import httpx
 
-from retrieval.addresses import is_loopback
 from retrieval.errors import EmbedderError, StoreError, UnknownMemoryError
-from retrieval.libraries import first_line
+from retrieval.system.addresses import is_loopback
+from retrieval.system.libraries import first_line
 
 _CONNECT_SECONDS = 10.0
 # The server closes a connection after 5 idle seconds. A write must never meet that moment.

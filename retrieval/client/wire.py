@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 
 from rerank import RerankReport, RerankSettings
 from retrieval.api import Item, SearchOptions, TurnFields, check_options, choose_scopes
-from retrieval.instants import to_datetime
-from retrieval.memory import Memory
+from retrieval.core.instants import to_datetime
+from retrieval.core.memory import Memory
+from retrieval.core.results import Excerpt, Finding, Findings, Hit, Results
+from retrieval.core.validation import check_fields, check_flag, check_name, item_fields
 from retrieval.query.messages import QueryLike, read_conversation, recent_messages
-from retrieval.results import Excerpt, Finding, Findings, Hit, Results
 from retrieval.search.request import RerankChoice, read_request
-from retrieval.validation import check_fields, check_flag, check_name, item_fields
 from retrieval.write.entries import read_items
 from retrieval.write.transcripts import read_transcript
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from retrieval.api import Handle, SearchOptions, choose_scopes
 from retrieval.context import thresholds
 from retrieval.context.prompt import Measure, Prompt
-from retrieval.instants import find_zone
-from retrieval.memory import Memory
+from retrieval.core.instants import find_zone
+from retrieval.core.memory import Memory
+from retrieval.core.results import Excerpt, Finding, Findings, Results
+from retrieval.core.validation import check_count
 from retrieval.query.messages import QueryLike, as_turn, read_conversation
 from retrieval.rank.classic import ClassicBlend
-from retrieval.results import Excerpt, Finding, Findings, Results
-from retrieval.validation import check_count
 
 _MOST_MISSES = 20
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from retrieval.memory import Memory
+from retrieval.core.memory import Memory
 from retrieval.text.capture import spoken
 from retrieval.text.secrets import masked
 

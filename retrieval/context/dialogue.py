@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from retrieval.context.thresholds import SHORT_TURN_CHARACTERS
-from retrieval.memory import Memory, Record
+from retrieval.core.memory import Memory, Record
 from retrieval.query.messages import Conversation, Message
 from retrieval.text.terms import terms
 from retrieval.text.traits import asks, is_small_talk, read_traits

@@ -9,14 +9,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from retrieval import read
-from retrieval.arrays import Array, both
 from retrieval.context import thresholds
 from retrieval.context.cleaning import cleaned_text
 from retrieval.context.dialogue import belong_together, what_to_search
-from retrieval.instants import to_datetime
-from retrieval.memory import Memory, Stored
-from retrieval.open_store import OpenStore
+from retrieval.core.arrays import Array, both
+from retrieval.core.instants import to_datetime
+from retrieval.core.memory import Memory, Stored
+from retrieval.core.results import POOL, Excerpt, Finding, Findings, Hit, Results
+from retrieval.engine import read
+from retrieval.engine.open_store import OpenStore
 from retrieval.query.messages import (
     Message,
     QueryLike,
@@ -26,7 +27,6 @@ from retrieval.query.messages import (
 )
 from retrieval.query.reader import READ_CHARACTERS, Query, literal_query
 from retrieval.rank.classic import ClassicBlend, rank_classically
-from retrieval.results import POOL, Excerpt, Finding, Findings, Hit, Results
 from retrieval.search.features import read_relevance
 from retrieval.search.matches import Matches
 from retrieval.search.pipeline import finish, first_stage, with_matches

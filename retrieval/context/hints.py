@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from retrieval.context import thresholds
+from retrieval.core.results import Hit
 from retrieval.errors import UnknownMemoryError
-from retrieval.results import Hit
 
 _HINTS = 3
 _CANDIDATES = 10

@@ -10,8 +10,8 @@ from itertools import accumulate
 
 from retrieval.context.cleaning import cleaned
 from retrieval.context.thresholds import LARGEST_SHARE, LEAST_WORDS, USEFUL_WORDS
-from retrieval.memory import Memory
-from retrieval.results import Excerpt
+from retrieval.core.memory import Memory
+from retrieval.core.results import Excerpt
 from retrieval.text.passages import split_passages
 from retrieval.text.terms import terms
 

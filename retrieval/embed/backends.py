@@ -5,12 +5,12 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from retrieval.embed.base import DEFAULT_MODEL, Embedder, Model
-from retrieval.embed.files import ModelFiles, find_files
 from retrieval.embed.hub import FETCH_COMMAND, WEIGHTS_FILE, fetch_default_model
 from retrieval.embed.layout import Layout, read_layout
+from retrieval.embed.model_files import ModelFiles, find_files
 from retrieval.embed.names import HOSTED_PREFIX, OBJECT_PREFIX, Usage, split_name
 from retrieval.errors import EmbedderError
-from retrieval.libraries import first_line, require_extra
+from retrieval.system.libraries import first_line, require_extra
 
 if TYPE_CHECKING:
     from retrieval.embed.transformer import TransformerEmbedder

@@ -13,8 +13,8 @@ from retrieval.embed.base import PROBES, Embedder, Model, Vectors, are_alike, un
 from retrieval.embed.names import canonical_name
 from retrieval.embed.tokens import Tokens
 from retrieval.errors import EmbedderError, RetrievalError
-from retrieval.forks import ForkSafeLock
-from retrieval.libraries import first_line
+from retrieval.system.forks import ForkSafeLock
+from retrieval.system.libraries import first_line
 
 _CACHED_QUERIES = 2048
 _CACHED_TOKENS = 256

@@ -15,7 +15,7 @@ from retrieval.embed.names import Usage
 from retrieval.embed.onnx_model import OnnxModel
 from retrieval.embed.transformer import TransformerEmbedder
 from retrieval.errors import EmbedderError
-from retrieval.libraries import first_line
+from retrieval.system.libraries import first_line
 
 _WEIGHTS = "onnx/model.onnx"
 _MODULE = "sentence_transformers.models."

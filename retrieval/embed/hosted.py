@@ -19,11 +19,11 @@ from urllib.parse import urlsplit
 import numpy as np
 import openai
 
-from retrieval.addresses import is_loopback
 from retrieval.embed.base import PROBES, Model, Vectors, are_alike, unit
 from retrieval.embed.names import HOSTED_PREFIX, family_usage, split_name
 from retrieval.errors import EmbedderError, EmbedderUnavailable
-from retrieval.libraries import first_line
+from retrieval.system.addresses import is_loopback
+from retrieval.system.libraries import first_line
 
 TIMEOUT_VARIABLE = "MEMSIFT_EMBEDDER_TIMEOUT"
 _QUERY_SECONDS = 10.0

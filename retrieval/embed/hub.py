@@ -5,7 +5,7 @@ from pathlib import Path
 
 from retrieval.embed.base import DEFAULT_MODEL
 from retrieval.errors import EmbedderError
-from retrieval.libraries import first_line
+from retrieval.system.libraries import first_line
 
 REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 TOKENIZER_FILE = "tokenizer.json"

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
+from retrieval.core.validation import suggest
 from retrieval.embed.base import DEFAULT_MODEL
-from retrieval.validation import suggest
 
 HOSTED_PREFIX = "openai:"
 OBJECT_PREFIX = "object "

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from retrieval.errors import EmbedderError
-from retrieval.forks import ForkSafeLock
+from retrieval.system.forks import ForkSafeLock
 
 _PATIENCE = 1.0
 _PAUSE_FACTOR, _LONGEST_PAUSE = 4, 5.0

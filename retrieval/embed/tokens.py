@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from retrieval.arrays import Array
+from retrieval.core.arrays import Array
 from retrieval.text.english import STOP_WORDS
 from retrieval.text.terms import terms
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from retrieval.validation import suggest
+from retrieval.core.validation import suggest
 
 Aliases = Mapping[str, tuple[str, ...]]
 """For each field, the other names that it goes by, best first. The first field is required."""

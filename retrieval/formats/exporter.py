@@ -12,15 +12,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
-from retrieval.files import written_whole
+from retrieval.core.instants import BEGINNING, to_datetime
+from retrieval.core.validation import check_name
 from retrieval.formats.records import ALIASES, ALWAYS, LABELS, OWN_LABELS, OWN_RECORD
 from retrieval.formats.tables import as_text_cell
-from retrieval.instants import BEGINNING, to_datetime
 from retrieval.retriever import Retriever, store_of
 from retrieval.store import carried, catalog
 from retrieval.store.reader import ScopeReader
 from retrieval.store.retries import interruptible
-from retrieval.validation import check_name
+from retrieval.system.whole_files import written_whole
 
 Format = Literal["jsonl", "csv"]
 

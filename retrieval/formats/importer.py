@@ -11,17 +11,17 @@ from typing import Any, Literal
 
 from tqdm import tqdm
 
+from retrieval.core.validation import check_flag, check_name
+from retrieval.engine.open_store import OpenStore
 from retrieval.errors import UnknownMemoryError
 from retrieval.formats.columns import check_choice
 from retrieval.formats.parsed import Options, UnreadableError
 from retrieval.formats.records import ALIASES, LABELS
 from retrieval.formats.spool import Spool
 from retrieval.formats.summary import ImportSummary, note
-from retrieval.open_store import OpenStore
 from retrieval.retriever import Retriever, store_of
 from retrieval.store.reader import ScopeReader
 from retrieval.store.retries import retried
-from retrieval.validation import check_flag, check_name
 from retrieval.write.intake import Intake
 from retrieval.write.lookup import Choices, Lookup, Pending
 

@@ -12,8 +12,8 @@ from functools import cache, partial
 from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any, NamedTuple, TextIO
 
+from retrieval.core.validation import MAX_TEXT_CHARACTERS
 from retrieval.formats.parsed import AmbiguousError, UnreadableError
-from retrieval.validation import MAX_TEXT_CHARACTERS
 
 MAX_UNPACKED_BYTES = 20 * 10**9
 MAX_LINE_CHARACTERS = 2 * MAX_TEXT_CHARACTERS

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from retrieval.core.memory import MEMORY_TYPES
+from retrieval.core.validation import check_fraction, check_name, check_tags
 from retrieval.formats.columns import match_columns, plain
 from retrieval.formats.parsed import UNREAD, AmbiguousError, Found, Object, Remark, Skipped
 from retrieval.formats.times import TimeReader, is_missing
 from retrieval.formats.unused import unused_fields
 from retrieval.formats.values import first_text
-from retrieval.memory import MEMORY_TYPES
-from retrieval.validation import check_fraction, check_name, check_tags
 
 ALIASES = {
     "text": ("memory", "content", "message", "body", "note", "notes"),

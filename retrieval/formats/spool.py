@@ -12,6 +12,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from retrieval.api import choose_scope
+from retrieval.core.instants import BEGINNING, parse_instant
+from retrieval.core.memory import History
+from retrieval.core.validation import check_count, check_name
 from retrieval.formats.archives import find_files
 from retrieval.formats.chats import NOT_SPOKEN
 from retrieval.formats.layouts import read_memories
@@ -19,14 +22,11 @@ from retrieval.formats.parsed import EMPTY_NOTE, UNREAD, Found, Options, Skipped
 from retrieval.formats.reader import Memo
 from retrieval.formats.records import ALWAYS, OWN_RECORD
 from retrieval.formats.summary import ImportSummary, note, tally
-from retrieval.instants import BEGINNING, parse_instant
-from retrieval.memory import History
 from retrieval.retriever import Retriever
 from retrieval.store import carried
 from retrieval.store.items import mark_of
 from retrieval.text.capture import spoken
 from retrieval.text.secrets import masked
-from retrieval.validation import check_count, check_name
 from retrieval.write.entries import Entry, new_entry
 from retrieval.write.offers import Offered, with_earlier_id
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from dateutil import parser
 
+from retrieval.core.instants import parse_instant
 from retrieval.formats.parsed import AmbiguousError, DateOrder
-from retrieval.instants import parse_instant
 
 _NUMBER = re.compile(r"-?[0-9]+(?:[.,][0-9]+)?")
 _IN_DIGITS = re.compile(

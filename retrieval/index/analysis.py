@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from retrieval.instants import BEGINNING, DAY, NEVER, from_datetime, to_datetime
-from retrieval.memory import MEMORY_TYPES, Stored
+from retrieval.core.instants import BEGINNING, DAY, NEVER, from_datetime, to_datetime
+from retrieval.core.memory import MEMORY_TYPES, Stored
 from retrieval.text.dates import find_times
 from retrieval.text.passages import with_speaker
 from retrieval.text.speakers import is_assistant, subject_bits

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from datetime import tzinfo
 from typing import TypeVar
 
-from retrieval.forks import watch
 from retrieval.index.snapshot import Snapshot
 from retrieval.index.view import View
 from retrieval.store.base import Database
 from retrieval.store.reader import ScopeReader
 from retrieval.store.retries import retried
+from retrieval.system.forks import watch
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from retrieval.arrays import Array, appended
-from retrieval.where import comparable
+from retrieval.core.arrays import Array, appended
+from retrieval.core.where import comparable
 
 MISSING = 0
 _BYTES_AN_ENTRY = 100

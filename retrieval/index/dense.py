@@ -13,7 +13,7 @@ import faiss
 import numpy as np
 from faiss import swig_ptr
 
-from retrieval.arrays import Array
+from retrieval.core.arrays import Array
 from retrieval.embed.base import Vectors
 
 _LEAST_BITS = 256

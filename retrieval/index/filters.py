@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from retrieval.arrays import Array
+from retrieval.core.arrays import Array
+from retrieval.core.instants import BEGINNING, NEVER
+from retrieval.core.memory import Record
+from retrieval.core.where import MAX_SUBSTRINGS, TIME_FIELDS, Condition, Contains, Joined, OneOf
 from retrieval.index.coded import CodedColumn
-from retrieval.instants import BEGINNING, NEVER
-from retrieval.memory import Record
 from retrieval.store.reader import ScopeReader
-from retrieval.where import MAX_SUBSTRINGS, TIME_FIELDS, Condition, Contains, Joined, OneOf
 
 _DEFAULT_ROOM = 256 << 20
 _TEXT_HASH = "text.hash"

@@ -6,8 +6,8 @@ A row's content never changes, so all the snapshots of a scope share these.
 import sys
 from collections.abc import Mapping
 
-from retrieval.arrays import Array
-from retrieval.memory import Stored
+from retrieval.core.arrays import Array
+from retrieval.core.memory import Stored
 from retrieval.store.reader import ScopeReader
 
 _USUAL_TOKEN_BYTES = 1500

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from retrieval.arrays import Array, best_first, distinct, run_starts
+from retrieval.core.arrays import Array, best_first, distinct, run_starts
 from retrieval.index.postings import Found, find
 from retrieval.index.view import View
 from retrieval.index.vocabulary import can_be_misspelt

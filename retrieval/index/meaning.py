@@ -4,7 +4,7 @@ from functools import reduce
 
 import numpy as np
 
-from retrieval.arrays import Array, best_first, distinct, joined
+from retrieval.core.arrays import Array, best_first, distinct, joined
 from retrieval.embed.base import Vectors
 from retrieval.index.dense import products
 from retrieval.index.vectors import LargeVectors

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from retrieval.arrays import Array, ranges, run_starts
+from retrieval.core.arrays import Array, ranges, run_starts
 
 _MAX_FREQUENCY = np.iinfo(np.uint16).max
 _SMALL_RUN = 30_000

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from xxhash import xxh3_64_digest
 
-from retrieval.arrays import Array
+from retrieval.core.arrays import Array
+from retrieval.core.memory import Stored
 from retrieval.index.analysis import COLUMNS, column_values, passage_terms
 from retrieval.index.postings import Run, term_key
 from retrieval.index.vocabulary import list_words
-from retrieval.memory import Stored
 
 _ROW = np.dtype([*COLUMNS.items(), ("speaker", np.int32), ("session", np.int32)], align=True)
 _SAVED_TYPES: tuple[Any, ...] = (_ROW, np.int64, np.int64, np.int32, np.uint16, np.uint8)

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from retrieval.arrays import Array, appended, both, copied, distinct
+from retrieval.core.arrays import Array, appended, both, copied, distinct
+from retrieval.core.instants import BEGINNING, NEVER
+from retrieval.core.memory import Record
 from retrieval.embed.base import unrelated_cosine
 from retrieval.index.analysis import COLUMNS
 from retrieval.index.coded import MISSING, CodedColumn
@@ -18,8 +20,6 @@ from retrieval.index.postings import Postings
 from retrieval.index.saved import load_segments
 from retrieval.index.segment import Segment
 from retrieval.index.vocabulary import Vocabulary
-from retrieval.instants import BEGINNING, NEVER
-from retrieval.memory import Record
 from retrieval.store.reader import ScopeReader
 from retrieval.text.speakers import Speakers
 

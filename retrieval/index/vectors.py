@@ -11,7 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from retrieval.arrays import Array, appended, distinct, ranges
+from retrieval.core.arrays import Array, appended, distinct, ranges
 from retrieval.embed.base import Vectors
 from retrieval.errors import StoreError
 from retrieval.index.dense import SignCoder, SignIndex, products, widen

@@ -6,11 +6,11 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from retrieval.arrays import Array, joined, ranges
+from retrieval.core.arrays import Array, joined, ranges
+from retrieval.core.memory import Stored
+from retrieval.core.where import Condition
 from retrieval.index.snapshot import Snapshot
-from retrieval.memory import Stored
 from retrieval.store.reader import ScopeReader
-from retrieval.where import Condition
 
 T = TypeVar("T")
 

@@ -13,9 +13,9 @@ from langchain_core.vectorstores import VectorStore
 
 from retrieval.agent import MemoryApi
 from retrieval.api import choose_scope
-from retrieval.memory import Memory
+from retrieval.core.memory import Memory
+from retrieval.core.validation import MAX_NESTING
 from retrieval.retriever import Retriever
-from retrieval.validation import MAX_NESTING
 
 __all__ = ["MemsiftVectorStore"]
 

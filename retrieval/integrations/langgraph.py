@@ -23,8 +23,8 @@ from langgraph.store.base import (
 )
 
 from retrieval.agent import MemoryApi
-from retrieval.memory import Memory
-from retrieval.validation import MAX_NAME_CHARACTERS, check_name
+from retrieval.core.memory import Memory
+from retrieval.core.validation import MAX_NAME_CHARACTERS, check_name
 
 __all__ = ["MemsiftStore"]
 

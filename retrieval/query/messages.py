@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, Literal, NamedTuple, cast
 
-from retrieval.validation import check_text, suggest
+from retrieval.core.validation import check_text, suggest
 
 MAX_QUERY_CHARACTERS = 200_000
 EARLIER_MESSAGES = 6

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime, tzinfo
 from typing import NamedTuple
 
-from retrieval.instants import BEGINNING, NEVER, from_datetime, to_datetime
+from retrieval.core.instants import BEGINNING, NEVER, from_datetime, to_datetime
 from retrieval.query.cues import NEWEST_FIRST, find_cues, has_topic, is_elliptical
 from retrieval.query.long_turns import LONG_TURN, find_point
 from retrieval.query.messages import Conversation

@@ -2,7 +2,7 @@
 
 import math
 
-from retrieval.arrays import Array
+from retrieval.core.arrays import Array
 
 K1 = 0.9
 B = 0.4

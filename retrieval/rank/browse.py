@@ -8,8 +8,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from retrieval.arrays import Array
-from retrieval.instants import BEGINNING, DAY
+from retrieval.core.arrays import Array
+from retrieval.core.instants import BEGINNING, DAY
 from retrieval.query.cues import NEWEST_FIRST
 from retrieval.query.reader import Query
 from retrieval.rank.periods import speaks_of, within

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
 
-from retrieval.memory import Memory
-from retrieval.results import Hit
+from retrieval.core.memory import Memory
+from retrieval.core.results import Hit
 
 TIME_CONSTANT_HOURS = 168.0
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from retrieval.arrays import Array
+from retrieval.core.arrays import Array
 from retrieval.query.reader import Query
 
 Signals = Iterator[tuple[str, Array]]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from retrieval.arrays import Array
+from retrieval.core.arrays import Array
 
 RRF_OFFSET = 60
 

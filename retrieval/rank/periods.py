@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from retrieval.arrays import Array
+from retrieval.core.arrays import Array
 
 _VAGUEST = 8
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from retrieval.arrays import Array
+from retrieval.core.arrays import Array
 
 THRESHOLD = 0.3
 """For "nothing relevant". At 0.5 a hit is as likely to be right as to be a chance match, but

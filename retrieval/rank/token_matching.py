@@ -5,7 +5,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from retrieval.arrays import Array
+from retrieval.core.arrays import Array
 
 # A least-squares line through the token scores of the labelled sets. It explains 73% of their
 # variance within a pool.

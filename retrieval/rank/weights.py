@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from retrieval.validation import suggest
+from retrieval.core.validation import suggest
 
 SHIPPED = Path(__file__).with_name("weights.json")
 _VERSION = 2

@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from retrieval.arrays import Array, best_first, both
+from retrieval.core.arrays import Array, best_first, both
+from retrieval.core.instants import current_instant
+from retrieval.core.memory import Memory, Stored
+from retrieval.engine.open_store import OpenStore
 from retrieval.index.view import View
-from retrieval.instants import current_instant
-from retrieval.memory import Memory, Stored
-from retrieval.open_store import OpenStore
 from retrieval.store import catalog
 from retrieval.store.reader import ScopeReader
 

@@ -9,8 +9,8 @@ import numpy as np
 from retrieval.embed.base import MULTILINGUAL_MODEL, Vectors, unit
 from retrieval.embed.encoder import Encoder
 from retrieval.embed.tokens import Tokens
+from retrieval.engine.open_store import OpenStore
 from retrieval.errors import EmbedderError, EmbedderUnavailable
-from retrieval.open_store import OpenStore
 from retrieval.query.messages import Conversation
 from retrieval.query.reader import Query, literal_query, read_query
 from retrieval.search.request import Request

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from retrieval.arrays import Array
-from retrieval.instants import NEVER, to_datetime
-from retrieval.memory import Stored
+from retrieval.core.arrays import Array
+from retrieval.core.instants import NEVER, to_datetime
+from retrieval.core.memory import Stored
+from retrieval.core.results import Explanation, Outcome, Results
 from retrieval.rank.fusion import Scored
 from retrieval.rank.weights import Weights
-from retrieval.results import Explanation, Outcome, Results
 from retrieval.search import first_stage
 from retrieval.search.features import read_relevance
 from retrieval.search.matches import Matches

@@ -5,9 +5,9 @@ from itertools import repeat
 
 import numpy as np
 
-from retrieval.arrays import Array, best_positions
+from retrieval.core.arrays import Array, best_positions
+from retrieval.core.instants import BEGINNING
 from retrieval.embed.tokens import Tokens
-from retrieval.instants import BEGINNING
 from retrieval.rank.browse import in_named_time
 from retrieval.rank.features import Closeness, Features
 from retrieval.rank.periods import speaks_of, within

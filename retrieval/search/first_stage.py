@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from retrieval.arrays import Array, best_first, best_positions, both, run_starts
-from retrieval.instants import DAY
+from retrieval.core.arrays import Array, best_first, best_positions, both, run_starts
+from retrieval.core.instants import DAY
+from retrieval.core.results import POOL
 from retrieval.query.cues import NEWEST_FIRST
 from retrieval.rank import signals
 from retrieval.rank.browse import browse
@@ -11,7 +12,6 @@ from retrieval.rank.fusion import Scored, fuse, reciprocal_ranks
 from retrieval.rank.periods import speaks_of, within
 from retrieval.rank.signals.match import token_signal
 from retrieval.rank.weights import Weights
-from retrieval.results import POOL
 from retrieval.search.features import read_features, read_token_scores
 from retrieval.search.matches import Matches
 

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from retrieval.arrays import Array, both
+from retrieval.core.arrays import Array, both
+from retrieval.core.memory import Stored
 from retrieval.embed.base import unit
 from retrieval.index.keywords import Keywords
 from retrieval.index.view import View
-from retrieval.memory import Stored
 from retrieval.query.reader import Query
 from retrieval.search.embedded_query import NO_EMBEDDER, EmbeddedQuery
 from retrieval.search.request import Request

@@ -18,14 +18,14 @@ import numpy as np
 from rerank import RerankReport, RerankSettings
 from rerank.inputs import Asked
 from rerank.policy import merge
+from retrieval.core.memory import Stored
+from retrieval.core.results import Explanation, Results
 from retrieval.embed.base import PROBES
+from retrieval.engine.open_store import OpenStore
 from retrieval.errors import UnknownMemoryError
 from retrieval.index.view import View
-from retrieval.memory import Stored
-from retrieval.open_store import OpenStore
 from retrieval.query.messages import Conversation, QueryLike, read_conversation
 from retrieval.query.reader import READ_CHARACTERS, literal_query
-from retrieval.results import Explanation, Results
 from retrieval.search.embedded_query import EmbeddedQuery, embed, read
 from retrieval.search.explanation import Trace, explain_outcome, trace
 from retrieval.search.first_stage import rank

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rerank.inputs import Candidate
-from retrieval.arrays import Array
-from retrieval.memory import Stored, with_fields
+from retrieval.core.arrays import Array
+from retrieval.core.memory import Stored, with_fields
+from retrieval.core.results import POOL, Hit
 from retrieval.rank.fusion import Scored
 from retrieval.rank.weights import Weights
-from retrieval.results import POOL, Hit
 from retrieval.search.embedded_query import EmbeddedQuery
 from retrieval.search.features import read_relevance
 from retrieval.search.matches import Matches

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from rerank import RerankSettings
 from rerank.settings import SWITCH, VARIABLES, is_switched_on, read_settings
 from retrieval.api import MODES, Mode, SearchOptions
-from retrieval.instants import current_instant, find_zone, parse_instant, parse_period
-from retrieval.validation import check_count, check_fraction, suggest
-from retrieval.where import Condition, parse_where
+from retrieval.core.instants import current_instant, find_zone, parse_instant, parse_period
+from retrieval.core.validation import check_count, check_fraction, suggest
+from retrieval.core.where import Condition, parse_where
 
 MAX_K = 10_000
 

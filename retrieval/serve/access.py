@@ -7,7 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from retrieval.addresses import is_loopback
+from retrieval.system.addresses import is_loopback
 
 Scopes = list[str] | None
 """None is every scope."""

@@ -6,7 +6,7 @@ from itertools import chain
 
 from starlette.responses import Response, StreamingResponse
 
-from retrieval.results import Results, for_json
+from retrieval.core.results import Results, for_json
 
 STREAMED_BYTES = 4 << 20
 _CHUNK_BYTES = 256 << 10

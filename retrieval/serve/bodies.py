@@ -6,8 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
 from rerank import RerankReport
 from retrieval.api import MAX_PAGE, MAX_QUERIES, Mode, choose_scopes
-from retrieval.memory import Memory, MemoryType
-from retrieval.results import Hit
+from retrieval.core.memory import Memory, MemoryType
+from retrieval.core.results import Hit
 from retrieval.search.request import MAX_K
 
 _Time = str | int | float | None

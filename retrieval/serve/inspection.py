@@ -10,12 +10,12 @@ from pydantic import Field
 
 from retrieval.agent import MemoryApi
 from retrieval.api import MAX_PAGE
-from retrieval.instants import current_instant, parse_instant, to_datetime
-from retrieval.memory import Memory
+from retrieval.core.instants import current_instant, parse_instant, to_datetime
+from retrieval.core.memory import Memory
+from retrieval.core.results import POOL, Hit
 from retrieval.query.messages import read_conversation
 from retrieval.query.reader import Query, literal_query, read_query
 from retrieval.rank.relevance import THRESHOLD
-from retrieval.results import POOL, Hit
 from retrieval.serve import bodies
 from retrieval.serve.matched_words import split_at_matches
 

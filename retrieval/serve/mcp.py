@@ -20,10 +20,10 @@ from retrieval.agent.subjects import find_subject
 from retrieval.api import SearchOptions, choose_scope, choose_scopes
 from retrieval.context.builder import build_context
 from retrieval.context.prompt import Prompt
+from retrieval.core.memory import Memory
+from retrieval.core.results import Excerpt
+from retrieval.core.validation import suggest
 from retrieval.errors import RetrievalError
-from retrieval.memory import Memory
-from retrieval.results import Excerpt
-from retrieval.validation import suggest
 
 _LONGEST_ERROR = 500
 _HINT_CHARACTERS = 300

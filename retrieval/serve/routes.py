@@ -10,11 +10,11 @@ from fastapi.security import HTTPBearer
 
 from retrieval.agent import MemoryApi
 from retrieval.context.builder import build_context
+from retrieval.core.memory import Memory
+from retrieval.core.results import Explanation
 from retrieval.errors import UnknownMemoryError
-from retrieval.memory import Memory
 from retrieval.query.messages import read_conversation
 from retrieval.rank.classic import ClassicBlend
-from retrieval.results import Explanation
 from retrieval.serve import bodies, inspection
 from retrieval.serve.answers import as_json
 from retrieval.serve.lanes import Lane

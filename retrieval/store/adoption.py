@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
-from retrieval.instants import BEGINNING
-from retrieval.memory import Record, Stored
+from retrieval.core.instants import BEGINNING
+from retrieval.core.memory import Record, Stored
 from retrieval.store import items
 from retrieval.store.items import (
     ANY_MARK,

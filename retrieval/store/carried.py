@@ -8,12 +8,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from retrieval.memory import Stored
+from retrieval.core.memory import Stored
+from retrieval.core.validation import check_text
 from retrieval.store import items
 from retrieval.store.items import UNKNOWN, Item, State
 from retrieval.store.reader import ScopeReader
 from retrieval.store.scope_writer import ScopeWriter
-from retrieval.validation import check_text
 
 _NULLABLE = [name in ("previous", "name", "fields", "session") for name in Item._fields[1:]]
 

@@ -3,7 +3,7 @@
 import sys
 from typing import NamedTuple
 
-from retrieval.arrays import Array
+from retrieval.core.arrays import Array
 from retrieval.store.base import Connection
 from retrieval.store.codec import decode_probes
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from retrieval.memory import Stored
+from retrieval.core.memory import Stored
 from retrieval.store import catalog, items
 from retrieval.store.base import Connection
 from retrieval.store.generations import DERIVED

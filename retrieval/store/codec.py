@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh32_digest
 
-from retrieval.arrays import Array
+from retrieval.core.arrays import Array
 
 _VECTOR = np.dtype("<f2")
 _PROBE = np.dtype("<f4")

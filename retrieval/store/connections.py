@@ -12,9 +12,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Generic, Protocol, TypeVar
 
 from retrieval.errors import StoreError
-from retrieval.forks import watch
 from retrieval.store.base import LOCK_SECONDS, lock_deadline
 from retrieval.store.locks import FairSemaphore
+from retrieval.system.forks import watch
 
 _CLOSING_SECONDS = 5
 

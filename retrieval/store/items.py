@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
-from retrieval.instants import BEGINNING
-from retrieval.memory import Record
+from retrieval.core.instants import BEGINNING
+from retrieval.core.memory import Record
 from retrieval.store.reader import ScopeReader
 from retrieval.store.schema import checksum_of
 

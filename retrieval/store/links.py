@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
+from retrieval.core.memory import Record, Stored
 from retrieval.errors import UnknownMemoryError
-from retrieval.memory import Record, Stored
 from retrieval.store.reader import ScopeReader
 from retrieval.store.schema import column_in
 

@@ -4,9 +4,9 @@ import os
 import re
 from pathlib import Path
 
-from retrieval.libraries import require_extra
 from retrieval.store.base import Database
 from retrieval.store.sqlite.database import SqliteDatabase
+from retrieval.system.libraries import require_extra
 
 _SERVER_SCHEMES = ("postgresql://", "postgres://")
 # A URL that has been through Path() has lost a slash.

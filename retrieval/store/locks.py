@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from retrieval.errors import StoreError
-from retrieval.forks import watch
+from retrieval.system.forks import watch
 
 
 class FairSemaphore:

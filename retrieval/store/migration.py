@@ -5,8 +5,8 @@ import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from retrieval.core.memory import Stored
 from retrieval.errors import StoreError
-from retrieval.memory import Stored
 from retrieval.store import rows
 from retrieval.store.adoption import adopt
 from retrieval.store.base import Connection

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from retrieval.arrays import Array
+from retrieval.core.arrays import Array
+from retrieval.core.memory import Record, Stored
 from retrieval.errors import StoreError
-from retrieval.memory import Record, Stored
 from retrieval.store import rows
 from retrieval.store.base import Connection
 from retrieval.store.codec import Embedded, are_bounded, are_unit, decode_tokens, decode_vectors

@@ -5,7 +5,7 @@ from typing import Any
 
 from xxhash import xxh32_digest, xxh32_intdigest
 
-from retrieval.memory import Record, Stored
+from retrieval.core.memory import Record, Stored
 from retrieval.store.schema import TABLES
 
 _OWN = (*Record._fields, *Stored._fields[1:-1])

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from retrieval.instants import BEGINNING
-from retrieval.memory import History, MemoryType, Record, Stored
+from retrieval.core.instants import BEGINNING
+from retrieval.core.memory import History, MemoryType, Record, Stored
 from retrieval.store import generations, items, links, rows, saved_blocks
 from retrieval.store.base import Connection
 from retrieval.store.codec import Embedded

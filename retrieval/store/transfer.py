@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from typing import Any, TypeVar
 
+from retrieval.core.memory import Stored
 from retrieval.errors import StoreError
-from retrieval.memory import Stored
 from retrieval.store import generations, items
 from retrieval.store.adoption import adopt
 from retrieval.store.codec import Embedded

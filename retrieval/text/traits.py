@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from retrieval.memory import MemoryType
+from retrieval.core.memory import MemoryType
 from retrieval.text.terms import fold
 
 READ_CHARACTERS = 1000

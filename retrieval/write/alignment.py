@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from retrieval.memory import Stored
+from retrieval.core.memory import Stored
 from retrieval.store.adoption import was_observed_as
 from retrieval.store.items import ANY_MARK, ASSISTANT, Item, State
 from retrieval.text.secrets import masked

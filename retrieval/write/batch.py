@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import Any, cast
 
-from retrieval.memory import Record, Stored
+from retrieval.core.memory import Record, Stored
+from retrieval.core.validation import MAX_NAME_CHARACTERS
 from retrieval.store import carried, items
 from retrieval.store.items import OBSERVED, Item, State, fields_mark, key_of
 from retrieval.store.reader import ScopeReader
 from retrieval.store.scope_writer import ScopeWriter
-from retrieval.validation import MAX_NAME_CHARACTERS
 from retrieval.write.entries import Entry, new_id
 from retrieval.write.lookup import Choices, Lookup, Pending, says
 from retrieval.write.offers import Offered, merged

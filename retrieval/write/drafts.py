@@ -6,13 +6,13 @@ from itertools import islice, zip_longest
 
 import numpy as np
 
-from retrieval.arrays import Array
+from retrieval.core.arrays import Array
+from retrieval.core.memory import Record, Stored
 from retrieval.embed.encoder import Encoder
+from retrieval.engine.embedder import Bound
 from retrieval.errors import EmbedderError, EmbedderUnavailable
-from retrieval.memory import Record, Stored
 from retrieval.store.codec import Embedded
 from retrieval.store.scope_writer import Draft
-from retrieval.store_embedder import Bound
 from retrieval.text.passages import split_passages, with_speaker
 from retrieval.text.traits import estimate
 from retrieval.write.entries import Entry

@@ -7,8 +7,8 @@ from datetime import tzinfo
 from typing import Any, NamedTuple
 
 from retrieval.api import Item, choose_scope
-from retrieval.memory import Memory, Record
-from retrieval.validation import check_fields, check_name, item_fields
+from retrieval.core.memory import Memory, Record
+from retrieval.core.validation import check_fields, check_name, item_fields
 
 
 class Entry(NamedTuple):

@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from retrieval.memory import Record, as_json
-from retrieval.open_store import OpenStore
+from retrieval.core.memory import Record, as_json
+from retrieval.engine.open_store import OpenStore
 from retrieval.store import items
 from retrieval.store.items import OBSERVED, Item, State, key_of, mark_of
 from retrieval.store.reader import ScopeReader

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from retrieval.instants import BEGINNING
-from retrieval.memory import Memory, Stored, as_json
-from retrieval.open_store import OpenStore
+from retrieval.core.instants import BEGINNING
+from retrieval.core.memory import Memory, Stored, as_json
+from retrieval.core.validation import check_flag
+from retrieval.engine.open_store import OpenStore
 from retrieval.store import items, links
 from retrieval.store.items import ASSISTANT, ROLES, USER, State
 from retrieval.store.reader import ScopeReader
 from retrieval.store.retries import retried
 from retrieval.store.scope_writer import ScopeWriter
 from retrieval.text.traits import read_traits
-from retrieval.validation import check_flag
 from retrieval.write.drafts import redraft
 from retrieval.write.writer import Writer
 

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from retrieval.open_store import OpenStore
+from retrieval.engine.open_store import OpenStore
 from retrieval.store import items
 from retrieval.store.items import Item, State, key_of, mark_of
 from retrieval.store.reader import ScopeReader

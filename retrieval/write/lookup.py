@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from retrieval.memory import Stored
+from retrieval.core.memory import Stored
 from retrieval.store import carried, items
 from retrieval.store.items import UNKNOWN, Item, State, key_of, mark_of
 from retrieval.store.reader import ScopeReader

@@ -6,7 +6,7 @@ from itertools import islice
 
 from rapidfuzz import fuzz
 
-from retrieval.instants import BEGINNING
+from retrieval.core.instants import BEGINNING
 from retrieval.store import items
 from retrieval.store.items import OBSERVED, Item, State, fields_mark, key_of
 from retrieval.store.reader import ScopeReader

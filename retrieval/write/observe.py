@@ -7,9 +7,10 @@ from itertools import count
 from typing import Any
 
 from retrieval import api
-from retrieval.instants import BEGINNING, current_instant
-from retrieval.memory import Memory, Record, Stored, as_json
-from retrieval.open_store import OpenStore
+from retrieval.core.instants import BEGINNING, current_instant
+from retrieval.core.memory import Memory, Record, Stored, as_json
+from retrieval.core.validation import check_fields, check_name
+from retrieval.engine.open_store import OpenStore
 from retrieval.store import items
 from retrieval.store.items import OBSERVED, ROLES, Item, State, key_of, mark_of
 from retrieval.store.reader import ScopeReader
@@ -18,7 +19,6 @@ from retrieval.store.scope_writer import ScopeWriter
 from retrieval.text.capture import spoken
 from retrieval.text.secrets import masked
 from retrieval.text.traits import estimate
-from retrieval.validation import check_fields, check_name
 from retrieval.write.alignment import Alignment, Offer, Step
 from retrieval.write.entries import Entry, read_items
 from retrieval.write.facts import Facts

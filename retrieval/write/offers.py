@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 from typing import Any, Literal, NamedTuple
 
-from retrieval.instants import BEGINNING
-from retrieval.memory import History, Record, as_json
+from retrieval.core.instants import BEGINNING
+from retrieval.core.memory import History, Record, as_json
 from retrieval.store.items import ROLES, Item, fields_mark, key_of
 from retrieval.write.entries import Entry
 

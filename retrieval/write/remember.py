@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from datetime import tzinfo
 from typing import Any
 
+from retrieval.core.instants import BEGINNING, current_instant, parse_period
+from retrieval.core.memory import Record
+from retrieval.core.validation import check_fields
+from retrieval.engine.open_store import OpenStore
 from retrieval.index.filters import may_say
 from retrieval.index.view import View
-from retrieval.instants import BEGINNING, current_instant, parse_period
-from retrieval.memory import Record
-from retrieval.open_store import OpenStore
 from retrieval.store.reader import ScopeReader
 from retrieval.text.sameness import plain_text
-from retrieval.validation import check_fields
 from retrieval.write.entries import Entry, new_entry, new_id
 from retrieval.write.writer import Plan, Writer
 

@@ -5,10 +5,10 @@ from contextlib import suppress
 from datetime import tzinfo
 from typing import Any, NamedTuple
 
-from retrieval.instants import parse_instant
+from retrieval.core.instants import parse_instant
+from retrieval.core.validation import MAX_TEXT_CHARACTERS, check_name, check_text
 from retrieval.query.messages import Role, check_list, field_of, read_message
 from retrieval.text.capture import spoken
-from retrieval.validation import MAX_TEXT_CHARACTERS, check_name, check_text
 
 MAX_MESSAGES = 10_000
 # OpenAI's Agents SDK gives this to every reply of a model that has no ids.

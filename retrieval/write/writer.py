@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
+from retrieval.core.instants import current_instant
+from retrieval.core.memory import Stored
+from retrieval.engine.embedder import Bound
+from retrieval.engine.open_store import OpenStore
 from retrieval.errors import EmbedderError, StoreError, UnknownMemoryError
 from retrieval.index import saved
-from retrieval.instants import current_instant
-from retrieval.memory import Stored
-from retrieval.open_store import OpenStore
 from retrieval.store import catalog
 from retrieval.store.base import Connection
 from retrieval.store.reader import ScopeReader
 from retrieval.store.retries import InDoubt, Interrupted, interruptible, retried
 from retrieval.store.scope_writer import ScopeWriter, count_access
-from retrieval.store_embedder import Bound
 from retrieval.write.drafts import Drafts, is_reusable
 from retrieval.write.entries import Entry
 

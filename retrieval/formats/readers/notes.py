@@ -9,6 +9,13 @@ from typing import Any
 
 import yaml
 
+from retrieval.core.validation import (
+    MAX_METADATA_CHARACTERS,
+    MAX_NAME_CHARACTERS,
+    MAX_NESTING,
+    MAX_TAGS,
+    MAX_TEXT_CHARACTERS,
+)
 from retrieval.formats.columns import plain
 from retrieval.formats.input_files import NOTE_SUFFIXES
 from retrieval.formats.parsed import EMPTY_NOTE, UNREAD, Found, Items, Object, Skipped
@@ -16,13 +23,6 @@ from retrieval.formats.reader import Reader
 from retrieval.formats.records import TIMES, raw_fields, read_record
 from retrieval.formats.times import TimeReader
 from retrieval.formats.values import paragraphs
-from retrieval.validation import (
-    MAX_METADATA_CHARACTERS,
-    MAX_NAME_CHARACTERS,
-    MAX_NESTING,
-    MAX_TAGS,
-    MAX_TEXT_CHARACTERS,
-)
 
 _LINK = re.compile(r"\[\[(?:[^][|]*\|)?([^][|]*)\]\]")
 # A name such as "2026-01-05" or "n-0042" says nothing about the note.

@@ -1,11 +1,11 @@
 """Telegram Desktop's result.json, of one chat or of a whole account."""
 
+from retrieval.core.validation import MAX_NESTING
 from retrieval.formats.chats import NO_MESSAGES, NOTICE, Chat
 from retrieval.formats.json_stream import CHAT_SECTIONS
 from retrieval.formats.parsed import Items, Object, Skipped
 from retrieval.formats.reader import Reader
 from retrieval.formats.values import as_list, as_name, as_object, first_object, first_text, objects
-from retrieval.validation import MAX_NESTING
 
 # Where a piece of formatted text, a poll, a to-do list or a rich message has its words.
 _WORDS = ("title", "question", "text", "caption", "blocks", "items", "answers", "rows", "cells")

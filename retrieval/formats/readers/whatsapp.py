@@ -10,13 +10,13 @@ from datetime import datetime, time
 from functools import lru_cache
 from typing import NamedTuple
 
+from retrieval.core.validation import MAX_TEXT_CHARACTERS
 from retrieval.formats.chats import NOTICE, Chat
 from retrieval.formats.input_files import NOTE_SUFFIXES, InputFile
 from retrieval.formats.parsed import AmbiguousError, Items, Object, Skipped
 from retrieval.formats.reader import Reader
 from retrieval.formats.times import TimeReader
 from retrieval.formats.values import fingerprint
-from retrieval.validation import MAX_TEXT_CHARACTERS
 
 _MORNING = (
     r"a\.?\s?m\.?|vorm\.|morgens|in the morning|da manhã|da madrugada|de la mañana|ÖÖ|π\.μ\."

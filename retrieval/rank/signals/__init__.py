@@ -2,7 +2,7 @@
 
 from itertools import chain
 
-from retrieval.arrays import Array
+from retrieval.core.arrays import Array
 from retrieval.rank.features import Features
 from retrieval.rank.signals import content, context, match, times
 

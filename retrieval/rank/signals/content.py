@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from retrieval.memory import MEMORY_TYPES
+from retrieval.core.memory import MEMORY_TYPES
 from retrieval.rank.features import Features, Signals
 
 # A long memory has more chances to match. Uncapped, the correction would bury a book.

@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from retrieval.arrays import Array
+from retrieval.core.arrays import Array
 from retrieval.rank.features import Features, Signals
 from retrieval.text.speakers import name_bits
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from retrieval.arrays import Array, highest
+from retrieval.core.arrays import Array, highest
 from retrieval.rank.features import Closeness, Features, Signals
 
 # A turn whose best match has the first similarity is vague, and at the second it stands alone.

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from retrieval.arrays import Array
-from retrieval.instants import DAY
+from retrieval.core.arrays import Array
+from retrieval.core.instants import DAY
 from retrieval.rank.features import Features, Signals
 from retrieval.rank.periods import speaks_of, within
 

@@ -9,7 +9,6 @@ import psycopg
 from psycopg import errors
 
 from retrieval.errors import StoreError
-from retrieval.libraries import first_line
 from retrieval.store import migration, retries
 from retrieval.store.base import LOCKED, Connection, NoStoreError, lock_deadline
 from retrieval.store.connections import ConnectionPool
@@ -20,6 +19,7 @@ from retrieval.store.postgres.connection import Access, PostgresConnection
 from retrieval.store.postgres.receipts import Receipt
 from retrieval.store.retries import InDoubt, Interrupted, retried
 from retrieval.store.schema import FORMAT_VERSION, check_version
+from retrieval.system.libraries import first_line
 
 CONNECTIONS = 10
 _KEPT_FOR_READERS = 2

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from retrieval.embed.hub import FETCH_COMMAND, TOKENIZER_FILE
 from retrieval.errors import EmbedderError
-from retrieval.libraries import first_line
+from retrieval.system.libraries import first_line
 
 # The full-precision file comes first, because it gives the vectors that transformers gives.
 _ONNX_FILES = ("onnx/model.onnx", "model.onnx", "onnx/model_quantized.onnx", "model_quantized.onnx")

@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
-from retrieval.instants import to_datetime
+from retrieval.core.instants import to_datetime
 
 MemoryType = Literal["episodic", "semantic", "procedural", "unknown"]
 MEMORY_TYPES: tuple[MemoryType, ...] = get_args(MemoryType)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 from rerank import RerankReport
-from retrieval.memory import Memory
+from retrieval.core.memory import Memory
 
 POOL = 50
 """How many of the first stage's best candidates are its pool."""

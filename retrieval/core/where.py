@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import tzinfo
 from typing import Any
 
-from retrieval.instants import parse_period
-from retrieval.memory import MEMORY_TYPES
-from retrieval.validation import (
+from retrieval.core.instants import parse_period
+from retrieval.core.memory import MEMORY_TYPES
+from retrieval.core.validation import (
     MAX_NESTING,
     MAX_TEXT_CHARACTERS,
     check_json,

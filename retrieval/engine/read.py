@@ -4,17 +4,17 @@ from collections.abc import Container, Sequence
 
 import numpy as np
 
-from retrieval.arrays import both
+from retrieval.core.arrays import both
+from retrieval.core.instants import current_instant
+from retrieval.core.memory import Memory, Stored
+from retrieval.core.results import Neighbours
+from retrieval.core.validation import check_count
+from retrieval.core.where import Condition, parse_where
+from retrieval.engine.open_store import OpenStore
 from retrieval.index.view import View
-from retrieval.instants import current_instant
-from retrieval.memory import Memory, Stored
-from retrieval.open_store import OpenStore
-from retrieval.results import Neighbours
 from retrieval.store import catalog, links
 from retrieval.store.reader import ScopeReader
 from retrieval.store.retries import retried
-from retrieval.validation import check_count
-from retrieval.where import Condition, parse_where
 
 
 @retried

@@ -3,6 +3,7 @@
 import os
 from typing import Literal, NamedTuple, get_args
 
+from retrieval.core.validation import check_count, suggest
 from retrieval.embed.base import DEFAULT_MODEL, Embedder
 from retrieval.embed.encoder import Encoder
 from retrieval.embed.names import HOSTED_PREFIX, OBJECT_PREFIX
@@ -13,7 +14,6 @@ from retrieval.store.base import Database
 from retrieval.store.catalog import EmbedderRecord
 from retrieval.store.codec import encode_probes
 from retrieval.store.retries import interruptible, retried
-from retrieval.validation import check_count, suggest
 
 EmbedderChoice = str | os.PathLike[str] | Embedder | Literal[False] | None
 OnError = Literal["raise", "keywords"]

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from retrieval.instants import parse_instant
-from retrieval.memory import MEMORY_TYPES, Memory, Record, as_json
+from retrieval.core.instants import parse_instant
+from retrieval.core.memory import MEMORY_TYPES, Memory, Record, as_json
 
 MAX_TEXT_CHARACTERS = 10_000_000
 MAX_NAME_CHARACTERS = 512

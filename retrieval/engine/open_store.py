@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 from zoneinfo import ZoneInfo
 
+from retrieval.core.instants import find_zone, machine_zone
+from retrieval.core.validation import check_count
 from retrieval.embed.backends import default_threads
+from retrieval.engine.embedder import EmbedderChoice, OnError, StoreEmbedder
 from retrieval.errors import StoreError
-from retrieval.forks import ForkSafeLock
 from retrieval.index.cache import IndexCache
-from retrieval.instants import find_zone, machine_zone
 from retrieval.rank.weights import Weights
 from retrieval.store import catalog
 from retrieval.store.location import open_database
-from retrieval.store_embedder import EmbedderChoice, OnError, StoreEmbedder
-from retrieval.validation import check_count
+from retrieval.system.forks import ForkSafeLock
 
 if TYPE_CHECKING:
     from rerank.reranker import Reranker

@@ -1,0 +1,1 @@
+"""What one open store holds, and the reads that need no ranking."""

@@ -1,0 +1,1 @@
+"""What memsift needs of the process and the machine that it runs in."""
