@@ -151,6 +151,16 @@ class TestConversations:
         assert len(store.observe(chat(*said), session="s")) == 1
         assert sorted(shown(store)) == sorted(said)
 
+    def test_a_long_transcript_is_compared_from_its_first_change(self, store):
+        said = [f"Message number {number} of this chat" for number in range(400)]
+        store.delete(store.observe(chat(*said[:398]), session="s")[390])
+        assert len(store.observe(chat(*said), session="s")) == 2
+        for at in (399, 150, 3):
+            said[at] = f"Quite another thing, said in place of {at}"
+            assert len(store.observe(chat(*said), session="s")) == 1
+        assert store.observe(chat(*said[:120]), session="s") == []
+        assert sorted(shown(store)) == sorted(said[:390] + said[391:])
+
     def test_a_message_keeps_its_own_id_and_time_and_takes_the_calls_fields(self, store):
         first = {"role": "user", "content": "yes", "id": "m1", "timestamp": "2026-03-01T10:00"}
         fields = {"metadata": {"app": "web"}, "tags": ["chat"], "expires_at": "2099-01-01"}

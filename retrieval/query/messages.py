@@ -92,6 +92,11 @@ def field_of(item: object, name: str, default: object = None) -> Any:
 
 
 def read_message(message: object, position: int) -> Message | None:
+    # `observe` reads thousands of messages on every turn, and nearly all have the plainest shape.
+    if type(message) is dict and (role := message.get("role")) in ("user", "assistant"):
+        content = message.get("content")
+        if type(content) is str:
+            return Message(role, content) if content and not content.isspace() else None
     name = field_of(message, "role") or field_of(message, "type")
     if not isinstance(name, str):
         raise TypeError(

@@ -104,6 +104,14 @@ def latest_turns(scope: ScopeReader, session: int, limit: int) -> list[Item]:
     return sorted(_select(scope, scope.rows, condition, session, limit), key=attrgetter("place"))
 
 
+def opening(scope: ScopeReader, session: int, limit: int) -> list[tuple[int, int]]:
+    """The role and mark of the first turns in a session's course. It is quick to read."""
+    sql = "SELECT role, mark FROM items WHERE scope = ? AND session = ? AND is_current = 1"
+    return (
+        scope.rows(f"{sql} ORDER BY place LIMIT ?", session, limit) if scope.db.format > 2 else []
+    )
+
+
 def between(scope: ScopeReader, start: int, end: int) -> list[Item]:
     return _select(scope, scope.rows, "serial >= ? AND serial < ?", start, end)
 

@@ -230,13 +230,21 @@ class Alignment:
             by_mark[item.role, item.mark].append(item)
         start = first = 0
         for run in runs:
-            pairs = zip(self._course[start : run.start], self._offers[first : run.at], strict=False)
-            is_edit = run.start - start == run.at - first and (
-                sum(item.mark != offer.mark for item, offer in pairs) <= (2 if run.at > 2 else 1)
+            gap = run.at - first
+            pairs = zip(
+                self._course[max(run.start - gap, 0) : run.start],
+                self._offers[first : run.at],
+                strict=False,
             )
+            changed = sum(item.mark != offer.mark for item, offer in pairs)
+            # What is as it was on both sides shows that these took the place of other turns.
+            is_held = run.start - start == gap or (
+                run.start - start > gap >= changed + _SURE_LENGTH
+            )
+            is_edit = is_held and changed <= (2 if run.at > 2 else 1)
             for at in (one for one in range(first, run.at) if one not in self.known):
                 offer, place = self._offers[at], self._course[run.start].place
-                old = self._course[start + at - first] if is_edit else None
+                old = self._course[run.start - run.at + at] if is_edit else None
                 if run.start == 0:
                     self.steps.append(Step(at, place - run.at + at))
                 elif old and old.role == offer.role and old.mark != offer.mark:

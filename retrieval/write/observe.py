@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
-from itertools import count
+from itertools import compress, count
+from operator import ne
 from typing import Any
 
 from retrieval import api
@@ -27,6 +28,8 @@ from retrieval.write.writer import Plan, Writer
 
 _LOOK_BACK = 100
 """How many more of the record's turns are read at first than the transcript has."""
+_LEAD = 32
+"""How many unchanged messages are aligned before the first that differs."""
 _MOST_ADDED, _ALL = 4, 2**62
 
 Taken = list[tuple[Entry, Item]]
@@ -48,16 +51,13 @@ class Observation:
         self._session = check_name(session, "session")
         self._fields = check_fields(fields, store.zone)
         self._turns = read_transcript(messages)
-        self._offers = [
-            Offer(ROLES[role], mark_of(text), key_of(session, role, name) if name else None, text)
-            for role, text, name, _ in self._turns
-        ]
+        self._marks = [(ROLES[one.role], mark_of(one.text)) for one in self._turns]
         self._now = current_instant()
 
     @retried
     def preview(self) -> list[Memory]:
         with self._store.database.reading() as db:
-            taken = self._take(ScopeReader(db, self._scope))[0]
+            taken = self._take(ScopeReader(db, self._scope), needs_all=False)[0]
         return [
             Stored(one, -1, None, None, *estimate(one.text), 0, None).to_memory(self._scope)
             for one in (entry.record for entry, _ in taken)
@@ -70,7 +70,7 @@ class Observation:
         stored: list[str] = []
 
         def plan(scope: ScopeReader) -> Plan:
-            taken, others, known = self._take(scope)
+            taken, others, known = self._take(scope, needs_all=bool(drawn))
             restated: list[Entry] = []
             if drawn:
                 turns = [entry.record for entry, _ in taken]
@@ -91,32 +91,48 @@ class Observation:
         writer.write([self._scope], plan)
         return stored
 
-    def _take(self, scope: ScopeReader) -> tuple[Taken, list[Item], list[int]]:
-        """The new turns, the other rows of the record to write, and the known turns' serials."""
+    def _take(self, scope: ScopeReader, *, needs_all: bool) -> tuple[Taken, list[Item], list[int]]:
+        """The new turns, the other rows of the record to write, and known turns' serials."""
+        skipped = 0 if needs_all else self._count_unchanged(scope)
+        offers = [self._offer(at) for at in range(skipped, len(self._turns))]
         load = cache(partial(_load, scope))
-        for limit in (len(self._turns) + _LOOK_BACK, _ALL):
+        for limit in (len(offers) + _LOOK_BACK, _ALL):
             rows = items.latest_turns(scope, key_of(self._session), limit)
             # Several sources may have given one turn. Our own row is the first, and the truest.
             record = list({one.serial: one for one in rows[::-1] if one.role}.values())[::-1]
             # A file's names for its turns are not those that `observe` would give them.
             record = [one if one.source == OBSERVED else one._replace(name=None) for one in record]
             record += (adopted := self._adopt(scope, rows))
-            alignment = Alignment(record, self._offers, load)
+            alignment = Alignment(record, offers, load)
             if alignment.is_settled or len(rows) < limit:
                 break
-        steps = alignment.steps
+        steps = [step._replace(at=step.at + skipped) for step in alignment.steps]
         moved = {one.serial: one for one in alignment.moved}
         for step in steps:
             if step.replaces:
                 moved[step.replaces.serial] = step.replaces._replace(is_current=0)
-        times = self._times(steps, record, max(alignment.known, default=0))
+        times = self._times(steps, record, skipped + max(alignment.known, default=0))
         planned = zip(steps, self._ids(scope, steps, record), times, strict=True)
         taken = [self._turn(*one, alignment) for one in planned]
         others = [*adopted, *(one._replace(source=OBSERVED) for one in moved.values())]
         return taken, others, [one.serial for _, one in sorted(alignment.known.items())]
 
+    def _count_unchanged(self, scope: ScopeReader) -> int:
+        """How many messages at the start of a long transcript need no closer look."""
+        if len(self._marks) <= _LOOK_BACK:
+            return 0
+        stored = items.opening(scope, key_of(self._session), len(self._marks))
+        same = next(compress(count(), map(ne, stored, self._marks)), len(stored))
+        # The rest must lie against the record in only one way, so it must not repeat itself.
+        kept = self._marks[max(same - _LEAD, 0) : same]
+        return same - _LEAD if len(set(kept)) > _LEAD // 2 and same > _LEAD else 0
+
+    def _offer(self, at: int) -> Offer:
+        role, text, name, _ = self._turns[at]
+        return Offer(*self._marks[at], key_of(self._session, role, name) if name else None, text)
+
     def _turn(self, step: Step, name: str, time: int, alignment: Alignment) -> tuple[Entry, Item]:
-        turn, offer = self._turns[step.at], self._offers[step.at]
+        turn, offer = self._turns[step.at], self._offer(step.at)
         text = masked(turn.text) if self._mask_secrets else turn.text
         record = Record(name, text, speaker=turn.role, session=self._session, **self._fields)
         record, has_grown = record._replace(timestamp=time), False
@@ -131,7 +147,7 @@ class Observation:
             serial=-1,
             source=OBSERVED,
             mark=offer.mark,
-            previous=self._offers[step.at - 1].mark if step.at else None,
+            previous=self._marks[step.at - 1][1] if step.at else None,
             name=offer.name,
             time=time,
             session=key_of(self._session),
@@ -182,7 +198,7 @@ class Observation:
             if one.serial > newest and (role := ROLES.get(one.record.speaker or "")):
                 mark = mark_of(spoken(one.record.text, one.record.speaker))
                 time = BEGINNING if one.record.timestamp is None else one.record.timestamp
-                if not rows or any((o.role, o.mark) == (role, mark) for o in self._offers):
+                if not rows or (role, mark) in self._marks:
                     row = Item(one.serial, OBSERVED, mark, time=time, session=key_of(self._session))
                     adopted.append(row._replace(role=role, place=first + len(adopted)))
         # The latest turn to be stored may be an edit of one that lies before these rows.

@@ -47,7 +47,9 @@ def read_transcript(messages: Any) -> list[Turn]:
                 turns.append(Turn(role, text, _id_of(message), message))
     # An id that several messages have tells none of them apart.
     counts = Counter(one.id for one in turns if one.id)
-    return [one._replace(id=None) if counts.get(one.id or "", 1) > 1 else one for one in turns]
+    if len(counts) == counts.total():
+        return turns
+    return [one._replace(id=None) if counts[one.id or ""] > 1 else one for one in turns]
 
 
 def _id_of(message: object) -> str | None:
