@@ -10,10 +10,10 @@ from retrieval.core.arrays import Array
 # A least-squares line through the token scores of the labelled sets. It explains 73% of their
 # variance within a pool.
 _BASE, _BY_SIMILARITY, _BY_COVERAGE = 0.1, 0.57, 0.33
-# A query's numbers are rounded to 16 levels, this many deviations apart. That moves a score by a
-# twentieth of the scores' spread within a pool. Signs alone would move it by a third.
-_LEVELS, _STEP = 16, 0.4
-_PLANES = np.array([8, 4, 2, 1], np.uint8)[:, None, None]
+# A query's numbers are rounded to 32 levels, this many deviations apart. Signs alone would move a
+# score by a third of the spread within a pool, and 16 levels still reorder close hits.
+_LEVELS, _STEP = 32, 0.2
+_PLANES = np.array([16, 8, 4, 2, 1], np.uint8)[:, None, None]
 
 
 def token_scores(
