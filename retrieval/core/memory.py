@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
-from retrieval.core.instants import to_datetime
+from retrieval.core.instants import BEGINNING, to_datetime
 
 MemoryType = Literal["episodic", "semantic", "procedural", "unknown"]
 MEMORY_TYPES: tuple[MemoryType, ...] = get_args(MemoryType)
@@ -69,6 +69,11 @@ class Record(NamedTuple):
     def wording(self) -> tuple[str, str | None]:
         """All that its vectors depend on."""
         return self.text, self.speaker
+
+    @property
+    def time(self) -> int:
+        """Its timestamp, or a time before all others if it has none."""
+        return BEGINNING if self.timestamp is None else self.timestamp
 
     @property
     def sources(self) -> tuple[str, ...]:

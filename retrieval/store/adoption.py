@@ -86,7 +86,7 @@ class _Session:
             mark_of(text),
             self._previous,
             None if _ID_OF_WORDS.fullmatch(record.id) else key_of(record.id),
-            BEGINNING if record.timestamp is None else record.timestamp,
+            record.time,
             fields_mark(record),
             session,
             ROLES.get(record.speaker or "", 0),

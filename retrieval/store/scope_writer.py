@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from retrieval.core.instants import BEGINNING
 from retrieval.core.memory import History, MemoryType, Record, Stored
 from retrieval.store import generations, items, links, rows, saved_blocks
 from retrieval.store.base import Connection
@@ -268,5 +267,4 @@ def _earliest(*times: int | None) -> int | None:
 
 def _superseding_time(successor: Stored) -> int:
     # An undated memory is visible as of any time, so what it replaces never is.
-    timestamp = successor.record.timestamp
-    return BEGINNING if timestamp is None else timestamp
+    return successor.record.time

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from retrieval.core.instants import BEGINNING
 from retrieval.core.memory import Memory, Stored, as_json
 from retrieval.core.validation import check_flag
 from retrieval.engine.open_store import OpenStore
@@ -111,7 +110,7 @@ def _turns(scope: ScopeReader, session: str) -> list[_Turn]:
         if item.state >= State.DELETED and item.role:
             turns[item.serial] = _Turn(order[item.serial], item.serial, item.role, None)
     for one in filter(_is_turn, scope.in_session(session, _ALL)):
-        time = BEGINNING if one.record.timestamp is None else one.record.timestamp
+        time = one.record.time
         role = ROLES.get(one.record.speaker or "", 0)
         turns[one.serial] = _Turn(order.get(one.serial, (time, one.serial)), one.serial, role, one)
     return sorted(turns.values())

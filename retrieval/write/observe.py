@@ -197,7 +197,7 @@ class Observation:
         for one in scope.in_session(self._session, _MOST_ADDED if rows else _ALL):
             if one.serial > newest and (role := ROLES.get(one.record.speaker or "")):
                 mark = mark_of(spoken(one.record.text, one.record.speaker))
-                time = BEGINNING if one.record.timestamp is None else one.record.timestamp
+                time = one.record.time
                 if not rows or (role, mark) in self._marks:
                     row = Item(one.serial, OBSERVED, mark, time=time, session=key_of(self._session))
                     adopted.append(row._replace(role=role, place=first + len(adopted)))

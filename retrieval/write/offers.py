@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 from typing import Any, Literal, NamedTuple
 
-from retrieval.core.instants import BEGINNING
 from retrieval.core.memory import History, Record, as_json
 from retrieval.store.items import ROLES, Item, fields_mark, key_of
 from retrieval.write.entries import Entry
@@ -43,7 +42,7 @@ class Offered(NamedTuple):
 
     @property
     def time(self) -> int:
-        return BEGINNING if self.record.timestamp is None else self.record.timestamp
+        return self.record.time
 
     @property
     def is_turn(self) -> bool:
