@@ -328,6 +328,20 @@ class TestImports:
         import_file(store, save(new, **{"1": "Rent is 950"}))
         assert shown(store) == ["Rent is 950"]
 
+    @pytest.mark.parametrize("location", ["file", "database"], indirect=True)
+    def test_a_renamed_note_stays_deleted_or_corrected_until_it_changes(self, location, tmp_path):
+        notes = save(tmp_path / "n", bank="My PIN is 4821", door="The code is 77", rent="It is 900")
+        with Retriever(store=location, embedder=False) as store:
+            import_file(store, notes)
+            store.delete("n/bank.md"), store.update("n/door.md", text="The code is secret")
+            for path in list(notes.iterdir()):
+                path.rename(notes / f"old {path.name}")
+            for _ in range(2):
+                import_file(store, notes, sync=True)
+                assert shown(store) == ["The code is secret", "old rent\n\nIt is 900"]
+            import_file(store, save(notes, **{"old bank": "I have a new bank"}))
+            assert shown(store)[-1] == "old bank\n\nI have a new bank"
+
     def test_a_note_is_the_same_whichever_folder_above_it_is_imported(self, store, tmp_path):
         inner = save(tmp_path / "vault/home", **{"1": "Rent is 900"})
         import_file(store, inner.parent)

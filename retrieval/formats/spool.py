@@ -24,7 +24,7 @@ from retrieval.formats.records import ALWAYS, OWN_RECORD
 from retrieval.formats.summary import ImportSummary, note, tally
 from retrieval.retriever import Retriever
 from retrieval.store import carried
-from retrieval.store.items import mark_of
+from retrieval.store.items import key_of, mark_of
 from retrieval.text.capture import spoken
 from retrieval.text.secrets import masked
 from retrieval.write.entries import Entry, new_entry
@@ -149,6 +149,7 @@ class Spool:
         file.is_fork |= bool(item.parent)
         sequence = scope, item.unnamed_chat or entry.record.session
         previous, self._previous[sequence] = self._previous.get(sequence), mark
+        previous = _stamp(file.path) if identity == "note" else previous
         offered = Offered(
             entry, identity, mark, previous, item.unnamed_chat, item.parent, history, record
         )
@@ -170,3 +171,12 @@ class Spool:
             min(check_count(count or 0, "access_count", 0), _MAX_COUNT),
             instant(last, "last_accessed"),
         )
+
+
+def _stamp(path: str) -> int | None:
+    """It stays the same when a file is renamed, and says nothing of its text. None in a zip."""
+    try:
+        status = Path(path).stat()
+    except OSError:
+        return None
+    return key_of(str(status.st_ino), str(status.st_mtime_ns), str(status.st_size))

@@ -43,7 +43,7 @@ class Item(NamedTuple):
     source: int
     mark: int
     previous: int | None = None
-    """The mark of the item before it."""
+    """The mark of the item before it. A note has none, and keeps its file's stamp here."""
     name: int | None = None
     """The key of the id that its source gave it."""
     time: int = BEGINNING
@@ -96,6 +96,11 @@ def unnamed(scope: ScopeReader, marks_and_times: Sequence[tuple[int, int]]) -> l
     """The items without an id that have one of these marks at its time."""
     condition = "name IS NULL AND mark = one AND time = other"
     return _select(scope, scope.db.select_pairs, condition, [scope.key], marks_and_times)
+
+
+def withdrawn_notes(scope: ScopeReader) -> list[Item]:
+    """The notes that were deleted or corrected. A file's stamp is larger than any mark."""
+    return _select(scope, scope.rows, "state >= ? AND previous >= ?", int(State.CORRECTED), 1 << 16)
 
 
 def latest_turns(scope: ScopeReader, session: int, limit: int) -> list[Item]:

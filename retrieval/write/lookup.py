@@ -44,7 +44,8 @@ class Lookup:
         self._scope, self._choices = scope, choices
         named = [one for one in pending if one.offered.identity != "words"]
         ids = {one.offered.record.id for one in named}
-        notes = (one.source for one in named if one.offered.identity == "note")
+        notes = [one.source for one in named if one.offered.identity == "note"]
+        self._withdrawn = {r.previous: r for r in items.withdrawn_notes(scope)} if notes else {}
         exported = [item for one in named for item in carried.items_in(one.offered.carried)[:1]]
         alike = items.unnamed(scope, sorted({(one.mark, one.time) for one in exported}))
         # Of the many that may look alike, only those that stand where an exported item does count.
@@ -52,6 +53,7 @@ class Lookup:
         rows = [
             *items.having(scope, "name", [*map(key_of, ids), *(i.name or 0 for i in exported)]),
             *items.having(scope, "source", notes),
+            *filter(None, (self._withdrawn.get(one.offered.previous) for one in named)),
             *(placed[key] for one in exported for key in _positions(one) if key in placed),
             *filter(None, (one.match for one in pending)),
         ]
@@ -79,6 +81,11 @@ class Lookup:
             return match._replace(state=max([match.state, *now]))
         if not is_named:
             return None
+        if one.offered.identity == "note" and (
+            renamed := self._withdrawn.get(one.offered.previous)
+        ):
+            # Its file's name is a part of its text, so its mark has changed although it has not.
+            return renamed._replace(mark=one.offered.mark)
         return self._taken_elsewhere(one.offered) or self._under_its_id(one.offered)
 
     def own_rows(self, one: Pending) -> list[Item]:
