@@ -12,7 +12,8 @@ from retrieval.core.validation import suggest
 
 PLAIN = "plain"
 CLASSIC = "classic"
-_ALL_MODES = (PLAIN, CLASSIC, *MODES)
+LANCEDB = "lancedb"
+_ALL_MODES = (PLAIN, CLASSIC, LANCEDB, *MODES)
 _RERANK_KEYS = {
     "checkpoint": "model_path",
     "margin": "merge_margin",

@@ -6,6 +6,7 @@ Terms = dict[str, str]
 
 _MODES = {
     "plain": "A common baseline: rank-bm25 over split words, fused with a vector search.",
+    "lancedb": "A peer: LanceDB's hybrid search, with the same embedder.",
     "classic": "A baseline that blends similarity in meaning with importance and recency.",
     "lexical": "Search by shared words alone (BM25).",
     "dense": "Search by meaning alone, as the embedding model sees it.",
@@ -52,14 +53,20 @@ def column_terms(summary: Json) -> Terms:
         "called better or worse only if its interval leaves out 0.",
         "miss": f"A question with no evidence in the top {k}. The evidence was either outside the "
         "pool, or in it but ranked low.",
+        "prompt": "What context() gives. For a row that is not memsift's default search, the top "
+        "ten, cut to 300 characters each.",
+        "answered, kept": "The share of prompts that tell the fact. The second counts only the "
+        "category still-true.",
+        "outdated, current": "Where a fact has changed: the share of prompts that tell only an old "
+        "version, and of searches that rank the new one above all old ones.",
+        "silent, size": "The share of questions without evidence whose prompt is empty, and the "
+        "mean characters of a prompt.",
     }
     if any(run["threshold"] for run in summary["runs"]):
         terms["min_relevance"] = (
             "An option of a search that drops weak matches, so that a question without an answer "
             "can get no result."
         )
-    if any(run["context"] for run in summary["runs"]):
-        terms["context()"] = "The call that picks the memories for an agent's prompt."
     if any(run["margin_sweep"] for run in summary["runs"]):
         terms["margin"] = (
             f"By how much the reranker must prefer a candidate to the weakest of the top {k} "

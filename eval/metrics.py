@@ -1,7 +1,7 @@
 """Ranking metrics for one question, and intervals over many."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 _RESAMPLES = 2000
 
 
-def first_rank(ranking: Sequence[str], evidence: Mapping[str, float]) -> int | None:
+def first_rank(ranking: Sequence[str], evidence: Container[str]) -> int | None:
     return next((rank for rank, name in enumerate(ranking, 1) if name in evidence), None)
 
 

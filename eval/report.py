@@ -44,7 +44,7 @@ def render(summaries: Sequence[Json]) -> str:
 
 
 def _section(summary: Json) -> str:
-    runs, differences = summary["runs"], tables.differences(summary)
+    runs = summary["runs"]
     parts = [f"<h2>{escape(tables.title(summary))}</h2>", _OPENING]
     parts.append(_table(tables.overview(summary)))
     parts += [f"<p>{escape(line)}</p>" for line in tables.remarks(summary)]
@@ -52,7 +52,7 @@ def _section(summary: Json) -> str:
     parts.append(f'<div class="plots">{"".join(plots)}</div>')
     parts.append(_terms("What the rows are", row_terms(summary)))
     parts.append(_terms("What the figures mean", column_terms(summary)))
-    for table in [differences] * bool(differences.rows) + tables.details(summary):
+    for table in tables.main_tables(summary) + tables.details(summary):
         parts.append(f"<h3>{escape(table.title)}</h3>{_table(table)}")
     parts.append("<h3>Questions</h3>")
     for run in runs:

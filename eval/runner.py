@@ -1,15 +1,18 @@
 """Ask every question in every configuration, and record what came back."""
 
+import json
 import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from retrieval.eval.configuration import CLASSIC, PLAIN, Configuration
+from retrieval.eval.configuration import CLASSIC, LANCEDB, PLAIN, Configuration
 from retrieval.eval.datasets.model import Question
-from retrieval.eval.plain import PlainHybrid
+from retrieval.eval.plain import LanceHybrid, PlainHybrid
+from retrieval.eval.prompts import BUDGET, packed
 from retrieval.eval.workbench import Workbench, ask, options_for, request_for
 
 from rerank import RerankReport
@@ -33,8 +36,8 @@ class Answer(NamedTuple):
     """Of each of the top k. None for a baseline that has no such thing."""
     rerank: RerankReport
     milliseconds: float
-    prompt: Context | None = None
-    """What `context` gives at its default budget. Only for the default mode."""
+    prompt: Context = Context("", [], None)
+    """What `context` gives in the default mode. For any other, the top ten are packed."""
 
 
 @dataclass
@@ -43,7 +46,9 @@ class Run:
     answers: list[Answer] = field(default_factory=list)
 
 
-def run(bench: Workbench, configurations: Sequence[Configuration], k: int = 10) -> list[Run]:
+def run(
+    bench: Workbench, configurations: Sequence[Configuration], k: int = 10, budget: int = BUDGET
+) -> list[Run]:
     """Every run has the questions in the same order, so that their answers pair up."""
     runs = [Run(configuration) for configuration in configurations]
     by_model: dict[tuple[str | None, int | None], list[Run]] = defaultdict(list)
@@ -53,23 +58,28 @@ def run(bench: Workbench, configurations: Sequence[Configuration], k: int = 10) 
         one.weights: Weights.from_file(Path(one.weights)) for one in configurations if one.weights
     }
     for model, sharing in by_model.items():
-        own_weights = None
         for retriever, questions in bench.scopes(*model):
             store = store_of(retriever)
-            own_weights = own_weights or store.weights
-            plain: PlainHybrid | None = None
+            own_weights, hybrid = store.weights, lru_cache(4)(partial(_hybrid, retriever))
             for question in questions:
                 for one in sharing:
                     configuration = one.configuration
                     store.weights = files.get(configuration.weights or "", own_weights)
-                    if configuration.mode == PLAIN:
-                        plain = plain or PlainHybrid(retriever.memories(scope=question.scope))
-                        answer = _ask_plain(retriever, plain, question, k)
+                    if configuration.mode in (PLAIN, LANCEDB):
+                        where = json.dumps(question.where, default=str)
+                        peer = hybrid(configuration.mode, question.scope, where)
+                        answer = _ask_hybrid(retriever, peer, question, k)
                     elif configuration.mode == CLASSIC:
                         answer = _ask_classic(retriever, question, k)
                     else:
                         answer = _ask(retriever, configuration, question, k)
-                    one.answers.append(_without_ignored(answer))
+                    if configuration.mode == "memory":
+                        options = options_for(question) | {"rerank": configuration.rerank or False}
+                        prompt = build_context(retriever, question.query, budget, len, options)
+                    else:
+                        prompt = packed(retriever, question.scope, answer.ranking, budget)
+                    one.answers.append(_without_ignored(answer._replace(prompt=prompt)))
+            store.weights = own_weights
     return runs
 
 
@@ -89,11 +99,10 @@ def _ask(retriever: Retriever, configuration: Configuration, question: Question,
     ranking = list(dict.fromkeys([*(hit.id for hit in results), *results.pool]))
     if results.rerank.status == "reordered":
         ranking.sort(key=lambda name: -results.rerank.scores[name])
-    relevance, prompt = {hit.id: hit.relevance for hit in results}, None
-    if configuration.mode == "memory" and not configuration.rerank:
-        prompt = build_context(retriever, question.query, options=options_for(question))
-    milliseconds = _milliseconds(results)
-    return Answer(question, ranking, results.pool, relevance, results.rerank, milliseconds, prompt)
+    relevance = {hit.id: hit.relevance for hit in results}
+    return Answer(
+        question, ranking, results.pool, relevance, results.rerank, _milliseconds(results)
+    )
 
 
 def _ask_classic(retriever: Retriever, question: Question, k: int) -> Answer:
@@ -103,13 +112,23 @@ def _ask_classic(retriever: Retriever, question: Question, k: int) -> Answer:
     return Answer(question, ranking, ranking, None, RerankReport(), _milliseconds(nearest))
 
 
-def _ask_plain(retriever: Retriever, plain: PlainHybrid, question: Question, k: int) -> Answer:
-    if question.where:
-        if not (passing := retriever.memories(question.where, scope=question.scope)):
-            return Answer(question, [], [], None, RerankReport(), 0.0)
-        plain = PlainHybrid(passing)
+def _hybrid(
+    retriever: Retriever, mode: str, scope: str, where: str
+) -> PlainHybrid | LanceHybrid | None:
+    """Over the memories that pass a filter, which is given as JSON. None if there are none."""
+    if not (memories := retriever.memories(json.loads(where), scope=scope)):
+        return None
+    store = store_of(retriever)
+    if mode == LANCEDB and (encoder := store.embedder.get(store.database).encoder):
+        return LanceHybrid(memories, encoder)
+    return PlainHybrid(memories)
+
+
+def _ask_hybrid(
+    retriever: Retriever, peer: PlainHybrid | LanceHybrid | None, question: Question, k: int
+) -> Answer:
     nearest, started = ask(retriever, question, DEPTH, mode="dense"), time.perf_counter()
-    ranking = plain.search(question.text, nearest.pool, max(k, POOL))
+    ranking = peer.search(question.text, nearest.pool, max(k, POOL)) if peer else []
     milliseconds = _milliseconds(nearest) + 1000 * (time.perf_counter() - started)
     return Answer(question, ranking, ranking, None, RerankReport(), milliseconds)
 

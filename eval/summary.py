@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from retrieval.eval.datasets.model import Dataset
 from retrieval.eval.metrics import first_rank, interval, measure
+from retrieval.eval.prompts import BUDGET, judge, means
 from retrieval.eval.runner import Answer, Run
 
 from rerank.policy import swap
@@ -19,13 +20,14 @@ MARGINS = (0.0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 Json = dict[str, Any]
 
 
-def summarise(dataset: Dataset, runs: Sequence[Run], k: int) -> Json:
+def summarise(dataset: Dataset, runs: Sequence[Run], k: int, budget: int = BUDGET) -> Json:
     if not any(question.evidence for question in dataset.questions):
         raise ValueError(f"{dataset.name} has no question with evidence. {' '.join(dataset.notes)}")
     by_name = {one.configuration.name: one for one in runs}
     return {
         "dataset": dataset.name,
         "k": k,
+        "budget": budget,
         "memories": len(dataset.memories),
         "questions": sum(bool(question.evidence) for question in dataset.questions),
         "unanswerable": sum(not question.evidence for question in dataset.questions),
@@ -66,7 +68,7 @@ def _run(run: Run, baseline: Run | None, k: int) -> Json:
         "misses": _misses(answers, k),
         "threshold": _threshold(run.answers),
         "stale": _stale(answers),
-        "context": _prompts(run.answers),
+        "context": means(judge(one.question, one.prompt, one.ranking) for one in run.answers),
         "margin_sweep": _sweep(run, answers, k) if reranked else None,
     }
 
@@ -138,29 +140,11 @@ def _stale(answers: Sequence[Answer]) -> Json | None:
     """Where a fact has changed: how often the new one ranks above all that it replaced."""
     above = [
         (first_rank(one.ranking, one.question.evidence) or inf)
-        < (first_rank(one.ranking, dict.fromkeys(one.question.stale, 1.0)) or inf)
+        < (first_rank(one.ranking, one.question.stale) or inf)
         for one in answers
         if one.question.stale
     ]
     return {"questions": len(above), "evidence_first": fmean(above)} if above else None
-
-
-def _prompts(answers: Sequence[Answer]) -> Json | None:
-    """Pinned memories are in every prompt, so one with nothing else counts as empty."""
-    has_answer, is_empty, sizes = [], [], []
-    for question, prompt in ((one.question, one.prompt) for one in answers if one.prompt):
-        sizes.append(len(prompt.text))
-        if question.evidence:
-            has_answer.append(any(one.id in question.evidence for one in prompt.memories))
-        else:
-            is_empty.append(all(one.pinned for one in prompt.memories))
-    if not sizes:
-        return None
-    return {
-        "has_answer": fmean(has_answer),
-        "empty_if_unanswerable": fmean(is_empty) if is_empty else None,
-        "mean_characters": fmean(sizes),
-    }
 
 
 def _sweep(run: Run, answers: Sequence[Answer], k: int) -> list[Json] | None:

@@ -1,6 +1,6 @@
 """A summary as tables of text cells, for the terminal and for the HTML report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from retrieval.eval.summary import Json
@@ -55,6 +55,29 @@ def differences(summary: Json) -> Table:
             rows.append([run["name"], against["baseline"], verdict(found[0]), *cells])
     header = ["", "against", f"hit@{k} is", *metrics]
     return Table("Paired differences, with 95% intervals", header, rows, 3)
+
+
+def prompts(title: str, figures: Mapping[str, Json]) -> Table:
+    """A row for each name's figures."""
+    rows = [
+        [name]
+        + [
+            "" if value is None else f"{value:,.{0 if key == 'size' else 3}f}"
+            for key, value in own.items()
+        ]
+        for name, own in figures.items()
+    ]
+    return Table(title, ["", *next(iter(figures.values()))], rows)
+
+
+def main_tables(summary: Json) -> list[Table]:
+    """Those after the overview that are always shown."""
+    figures = {run["name"]: run["context"] for run in summary["runs"]}
+    tables = [
+        differences(summary),
+        prompts(f"Prompts, at a budget of {summary['budget']:,}", figures),
+    ]
+    return [one for one in tables if one.rows]
 
 
 def verdict(difference: Json) -> str:
@@ -128,13 +151,6 @@ def _agent_remarks(run: Json, summary: Json) -> Iterator[str]:
         yield (
             f"min_relevance={threshold['at']} keeps the answer for {threshold['answer_kept']:.0%} "
             f"of the questions, and rejects {threshold['rejected']:.0%} {without}."
-        )
-    if context := run["context"]:
-        empty = context["empty_if_unanswerable"]
-        yield (
-            f"the prompt from context() holds the answer for {context['has_answer']:.1%} of the "
-            f"questions, in {context['mean_characters']:,.0f} characters on average."
-            + ("" if empty is None else f" It is empty for {empty:.0%} {without}.")
         )
     if stale := run["stale"]:
         yield (

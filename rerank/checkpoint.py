@@ -40,7 +40,7 @@ def read_verified(path: str | os.PathLike[str] | None, pin: str | None = None) -
     """Every listed file's content, by name. `pin` is the expected digest of the manifest."""
     folder = shipped_folder() if path is None else Path(path).expanduser()
     if not folder.is_dir():
-        raise CheckpointError(f"{folder} is not a folder. The reranker never downloads a model.")
+        raise CheckpointError(f"{folder} is not a folder. A checkpoint is never downloaded.")
     pins = [pin, SHIPPED_SHA256 if folder.resolve() == shipped_folder().resolve() else None]
     if not any(pins) and not (folder / MANIFEST).exists():
         return _read_lycheemem(folder)
@@ -59,7 +59,8 @@ def read_verified(path: str | os.PathLike[str] | None, pin: str | None = None) -
 
 def write_manifest(folder: Path) -> str:
     """List the folder's model files in its SHA256SUMS, and return that file's digest."""
-    if not (folder / "config.json").is_file() or not any(folder.glob("*.safetensors")):
+    has_weights = any(folder.glob("*.safetensors")) or any(folder.glob("*.onnx"))
+    if not ((folder / "config.json").is_file() and has_weights):
         raise CheckpointError(
             f"{folder} needs config.json and model.safetensors. Pickled weights are never loaded."
         )

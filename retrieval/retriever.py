@@ -139,7 +139,8 @@ class Retriever(Handle):
         """
         own = self._in(scope)
         name, is_new = remember(self._store, own, fields | {"text": text})
-        return Remembered(name, is_new, hints_for(partial(self.related, name, scope=own)))
+        request = self._request(1, {"scope": own})
+        return Remembered(name, is_new, hints_for(self._store, name, request))
 
     def observe(
         self,

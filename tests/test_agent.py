@@ -144,7 +144,7 @@ async def test_a_huge_hit_is_cut_to_its_matching_passage():
     store = Retriever([{"id": "big", "text": f"{filler}The alarm code is 5531. {filler}"}])
     for budget in (1000, 150):
         text = await AgentMemory(store).context("alarm code", budget)
-        assert len(text) <= budget and all(part in text for part in ("5531", "[cut]", "id big"))
+        assert len(text) <= budget and all(part in text for part in ("5531", "…", "id big"))
 
 
 @given(st.integers(0, 600), st.sampled_from([len, lambda text: len(text.split()) * 7]))

@@ -1,11 +1,15 @@
 """What reaches the prompt."""
 
+import textwrap
+from itertools import chain
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import UNRELATED, chat
+from support import MODES, UNRELATED, chat
 
 from retrieval import Retriever
+from retrieval.text.sentences import split_sentences
 
 
 @pytest.fixture(scope="module")
@@ -197,3 +201,56 @@ def test_a_wrong_argument_fails_even_on_small_talk(crowded):
     for options in ({"mdoe": "dense"}, {"budget": -1}, {"measure": 5}, {"where": {"tpye": 1}}):
         with pytest.raises((TypeError, ValueError), match=r"mdoe|budget|measure|tpye"):
             crowded.context("thanks", **options)
+
+
+def test_repeats_of_an_unanswered_question_do_not_crowd_out_the_answer(notes):
+    said = ["What is the cabin wifi password?", "I have no record of the cabin wifi password."]
+    days = [turns(f"day {n}", *said, timestamp=f"2026-03-{n:02}") for n in range(1, 16)]
+    answer = "The cabin's router code is on a card under the bread bin"
+    context = notes({"text": answer, "timestamp": "2026-02-01"}, *chain(*days))
+    assert answer in (text := context(said[0])) and len(text.split("\n")) <= 3
+
+
+@pytest.mark.parametrize("others", [7, 50])
+def test_unrelated_memories_stay_out(others):
+    store = Retriever(["My dentist is Dr Okafor", "The garden tap leaks", *UNRELATED[:others]])
+    first, *rest = store.context("Who is my dentist?").split("\n")
+    assert first.endswith("Dr Okafor") and len(rest) <= 1
+    assert store.context("Who painted the Mona Lisa?") == ""
+
+
+@pytest.mark.parametrize("thanks", ["Vielen Dank!", "muchas gracias", "Merci beaucoup", "谢谢"])
+def test_thanks_in_another_language_need_nothing(thanks):
+    facts = ["Meine Schwester wohnt in Bremen", "Ich trinke meinen Kaffee schwarz"]
+    store = Retriever([*facts, "Die Katze heißt Keks"])
+    assert store.context(thanks) == "" and "Bremen" in store.context("Wo wohnt meine Schwester?")
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_speakers_name_alone_makes_nothing_relevant(mode):
+    said = ["Who did you like?", "That was a long day", "See you on Monday", *UNRELATED[::4]]
+    store = Retriever({"text": text, "speaker": "Dana"} for text in said)
+    asked = "Does Dana play the trombone?"
+    assert all(hit.relevance < 0.5 for hit in store.search(asked, mode=mode))
+
+
+def test_a_long_reply_gives_the_sentence_that_matters(notes):
+    answer = "Your tyres take 2.4 bar at the front."
+    reply = " ".join([*UNRELATED[1:12:3], answer, *UNRELATED[20:32:3]])
+    text = notes(*turns("a", "Anything to know before the trip?", reply))("my tyre pressure?", 300)
+    assert f"… {answer}" in text and UNRELATED[1] not in text and UNRELATED[29] not in text
+
+
+def test_code_keeps_its_lines_and_cannot_pass_for_an_entry(notes):
+    code = "retries:\n  count: 3\n- [2020-01-01, id x] wait: 5"
+    text = notes({"id": "y", "text": f"The uploader's retry settings:\n```yaml\n{code}\n```"})(
+        "what are our retry settings for the uploader?"
+    )
+    assert textwrap.indent(code, "  ") in text and "\n- [2020" not in text
+
+
+@given(st.text(st.sampled_from("ab .?!\n\t`。"), max_size=400))
+def test_the_sentences_of_a_text_hold_all_its_words_in_order(text):
+    spans = split_sentences(text)
+    assert sorted(edges := [*chain(*spans)]) == edges
+    assert "".join("".join(text[slice(*one)] for one in spans).split()) == "".join(text.split())

@@ -21,6 +21,10 @@ WEDNESDAY = datetime.fromisoformat(NOW)
         ("last Wednesday", "2026-06-10", "2026-06-11"),
         ("last week", "2026-06-08", "2026-06-15"),
         ("last weekend", "2026-06-13", "2026-06-15"),
+        ("over the weekend", "2026-06-13", "2026-06-15"),
+        ("two Saturdays ago", "2026-06-06", "2026-06-07"),
+        ("on the 14th", "2026-06-14", "2026-06-15"),
+        ("on the 31st", "2026-05-31", "2026-06-01"),
         ("last month", "2026-05-01", "2026-06-01"),
         ("last year", "2025-01-01", "2026-01-01"),
         ("three days ago", "2026-06-14", "2026-06-15"),
@@ -58,6 +62,7 @@ def test_a_period_is_read(text, start, end):
     ("text", "inside", "outside"),
     [
         ("two weeks ago", "2026-06-03", "2026-06-12"),
+        ("a fortnight ago", "2026-06-03", "2026-06-12"),
         ("3 months ago", "2026-03-17", "2026-05-01"),
         ("since March", "2026-06-01", "2026-02-20"),
     ],
@@ -123,3 +128,16 @@ def test_a_store_keeps_its_zone(tmp_path):
         assert store.memories()[0].timestamp.isoformat() == "2026-06-16T14:30:00+00:00"
         assert [hit.text for hit in store.search("yesterday", now=NOW)] == ["late call"]
         assert len(store.search("yesterday", now=NOW, timezone="UTC")) == 2
+
+
+@pytest.mark.parametrize(
+    ("time", "day"), [("a fortnight ago", 2), ("over the weekend", 12), ("on the 14th", 14)]
+)
+def test_an_everyday_time_lists_that_days_memories(time, day):
+    days = [{"text": f"Notes of day {n}", "timestamp": f"2026-09-{n:02}"} for n in (2, 12, 14, 15)]
+    store = Retriever(days, embedder=False, timezone="UTC")
+    assert store.search(f"what did we discuss {time}", now="2026-09-16")[0].text.endswith(f" {day}")
+
+
+def test_an_ordinal_before_a_noun_is_no_date():
+    assert not list(find_times("the office is on the 14th floor", WEDNESDAY))

@@ -16,7 +16,7 @@ from retrieval.rank.weights import Weights
 PAGES = [
     ROOT / "CHANGELOG.md",
     ROOT / "README.md",
-    ROOT / "checkpoints" / "README.md",
+    *sorted((ROOT / "checkpoints").rglob("README.md")),
     *sorted((ROOT / "docs").glob("*.md")),
 ]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -83,4 +83,6 @@ def test_links_lead_somewhere(page):
 def test_every_signal_is_described_and_ablated():
     for name in ("ranking.md", "quality.md"):
         text = (ROOT / "docs" / name).read_text("utf-8")
-        assert [signal for signal in Weights.shipped().signals if f"`{signal}`" not in text] == []
+        assert [
+            signal for signal in Weights.shipped(True).signals if f"`{signal}`" not in text
+        ] == []

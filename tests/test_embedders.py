@@ -1,8 +1,11 @@
+import shutil
+
 import pytest
 from support import WordEmbedder, texts
 
 from retrieval import EmbedderError, Retriever
-from retrieval.embed.base import DEFAULT_MODEL
+from retrieval.embed import backends
+from retrieval.embed.base import DEFAULT_MODEL, STOCK_MODEL
 
 TEXTS = ["Dana is allergic to peanuts.", "ok", "Die Rechnung wurde bezahlt. " * 12]
 
@@ -17,10 +20,34 @@ def test_a_store_knows_its_embedder_by_its_vectors(tmp_path):
 
     assert texts(Retriever(store=path, embedder=Renamed()).search("kettle")) == ["red kettle"]
     for other in (Renamed(salt="other"), Renamed(dimensions=8), DEFAULT_MODEL):
-        with pytest.raises(EmbedderError, match=r"WordEmbedder.*(Renamed|MiniLM).*memsift reembed"):
+        with pytest.raises(EmbedderError, match=r"WordEmbedder.*(Renamed|embedder-1).*reembed"):
             Retriever(store=path, embedder=other)
     with pytest.raises(EmbedderError, match="your own embedder"):
         Retriever(store=path).search("kettle")
+
+
+def test_a_store_keeps_the_stock_model_until_it_is_moved_and_doctor_says_so(memsift, file):
+    Retriever(TEXTS, store=file, embedder=STOCK_MODEL).close()
+    with Retriever(store=file) as store:
+        store.add("The kettle is red")
+        assert (store.stats()["embedder"], store.search("nuts")[0].text) == (STOCK_MODEL, TEXTS[0])
+    advice = f"memsift reembed --embedder {DEFAULT_MODEL}"
+    assert advice in memsift("doctor", "--store", file).out
+    memsift(*advice.split()[1:], "--store", file)
+    assert "reembed" not in memsift("doctor", "--store", file).out
+    with Retriever(store=file) as store:
+        assert (store.stats()["embedder"], store.count()) == (DEFAULT_MODEL, 4)
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "tokenizer.json", "SHA256SUMS"])
+def test_the_shipped_model_is_refused_if_a_byte_of_it_has_changed(tmp_path, monkeypatch, name):
+    copy = shutil.copytree(backends.default_folder(), tmp_path / "embedder")
+    monkeypatch.setattr(backends, "default_folder", lambda: copy)
+    assert len(backends.load_embedder(DEFAULT_MODEL).embed_query("kettle")) == 384
+    with (copy / name).open("ab") as changed:
+        changed.write(b"\n")
+    with pytest.raises(EmbedderError, match=f"damaged.*{name}.*Install memsift again"):
+        backends.load_embedder(DEFAULT_MODEL)
 
 
 def test_keywords_only_can_read_a_store_with_vectors_but_not_add_text(tmp_path):

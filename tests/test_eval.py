@@ -8,10 +8,13 @@ import pytrec_eval
 from hypothesis import given
 from hypothesis import strategies as st
 from retrieval.eval.datasets import DEMO, load_dataset
+from retrieval.eval.datasets.model import Question
 from retrieval.eval.metrics import interval, measure
+from retrieval.eval.prompts import judge
 from support import write_lines
 
-from retrieval import Retriever
+from retrieval import Memory, Retriever
+from retrieval.context.builder import Context
 
 NAMES = st.sampled_from([f"d{number}" for number in range(25)])
 TREC = {
@@ -275,9 +278,29 @@ def test_context_stale_and_the_prompt_are_scored(memsift, tmp_path):
         0
     ]["runs"]
     assert (run["metrics"]["hit@1"], run["stale"]) == (1, {"questions": 1, "evidence_first": 1})
-    assert (run["context"]["has_answer"], run["context"]["empty_if_unanswerable"]) == (1, 1)
-    assert 50 < run["context"]["mean_characters"] < 300 and run["threshold"]["answer_kept"] == 1
-    assert "holds the answer for 100.0%" in memsift("eval", tmp_path, "--config", "memory").err
+    assert (run["context"]["answered"], run["context"]["silent"]) == (1, 1)
+    assert 30 < run["context"]["size"] < 300 and run["threshold"]["answer_kept"] == 1
+    assert "answered" in memsift("eval", tmp_path, "--config", "memory").out
     questions[0]["context"] = [{"role": "user"}]
     write_lines(tmp_path / "questions.jsonl", questions)
     assert "line 1: Message 0 has no content" in memsift("eval", tmp_path, status=1).err
+
+
+def test_a_prompt_is_judged_by_its_quotes_as_whole_words_and_else_by_ids():
+    quotes = {"quotes": ["port 6543"], "stale_quotes": ["port 5432"]}
+    asked = Question("q", "s", "which port?", {"new": 1}, stale=["old"], **quotes)
+
+    def judged(text, ranking=(), question=asked):
+        return judge(question, Context(text, [Memory("x", id="new")], None), ranking)
+
+    assert judged("PORT: 6543!", ["new", "old"]) == {
+        "size": 11,
+        "answered": True,
+        "outdated": False,
+        "current": True,
+    }
+    assert not judged("port 65432")["answered"] and judged("port 5432")["outdated"]
+    assert not judged("port 5432, then port 6543")["outdated"]
+    assert not judged("", ["old", "new"])["current"] and not judged("")["current"]
+    assert judged("", question=Question("q", "s", "?", {"new": 1}, "still-true"))["kept"]
+    assert judged("x", question=Question("q", "s", "?", {})) == {"size": 1, "silent": False}

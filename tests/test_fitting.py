@@ -17,7 +17,9 @@ def test_a_gathered_example_ranks_as_a_search_does():
     for store, questions in Workbench(load_dataset(DEMO)).scopes():
         for question in questions:
             example = gather(store, question, "demo")
-            scores = dict(zip(example.ids, example.scores(Weights.shipped().signals), strict=True))
+            scores = dict(
+                zip(example.ids, example.scores(Weights.shipped(True).signals), strict=True)
+            )
             hits = ask(store, question)
             assert not example.names or [scores[hit.id] for hit in hits] == pytest.approx(
                 [hit.score for hit in hits], abs=1e-4

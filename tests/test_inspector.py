@@ -198,7 +198,7 @@ def test_every_signal_has_plain_words(page, store):
             const { signal } = await import("./inspector/signals.js");
             return ids.filter((id) => !signal(id).meaning);
         }""",
-        [*signals, *Weights.shipped().signals],
+        [*signals, *Weights.shipped(True).signals],
     )
     assert unnamed == []
 

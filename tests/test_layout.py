@@ -118,7 +118,7 @@ def test_only_the_store_has_sql():
 def test_the_wheel_lists_every_package_but_the_developers_tools():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     found = {name.rpartition(".")[0].replace("retrieval.alias", "memsift") for name in MODULES}
-    assert set(listed) == (found - TOOLS) | {"rerank.checkpoints"}
+    assert set(listed) == (found - TOOLS) | {"rerank.checkpoints", "rerank.checkpoints.embedder"}
 
 
 def test_no_allowed_onnxruntime_ignores_the_block_on_unverified_weights():

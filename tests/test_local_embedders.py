@@ -11,9 +11,9 @@ from support import UNRELATED, run_python, texts
 
 from retrieval import EmbedderError, Retriever
 from retrieval.embed.backends import load_embedder, load_on_torch
-from retrieval.embed.base import DEFAULT_MODEL, MULTILINGUAL_MODEL
+from retrieval.embed.base import DEFAULT_MODEL, MULTILINGUAL_MODEL, STOCK_MODEL
 from retrieval.embed.encoder import Encoder
-from retrieval.embed.hub import TOKENIZER_FILE, WEIGHTS_FILE, fetch_default_model
+from retrieval.embed.hub import TOKENIZER_FILE, WEIGHTS_FILE, fetch_stock_model
 from retrieval.embed.layout import POOLING_FLAGS
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -55,11 +55,14 @@ def encoded(name, texts):
     return SentenceTransformer(name, device="cpu").encode(texts, normalize_embeddings=True)
 
 
-def test_the_default_model_is_minilm_whatever_the_batch():
-    encoder = Encoder(DEFAULT_MODEL)
-    vectors = encoder.documents(TEXTS)
-    assert np.vecdot(vectors, encoded(MINILM, TEXTS)).min() > 0.95
-    assert np.array_equal(vectors, [encoder.documents([text])[0] for text in TEXTS])
+def test_the_stock_model_is_minilm():
+    assert np.vecdot(Encoder(STOCK_MODEL).documents(TEXTS), encoded(MINILM, TEXTS)).min() > 0.95
+
+
+@pytest.mark.parametrize("name", [DEFAULT_MODEL, STOCK_MODEL])
+def test_a_quantised_models_vector_does_not_depend_on_its_batch(name):
+    encoder = Encoder(name)
+    assert np.array_equal(encoder.documents(TEXTS), [encoder.documents([one])[0] for one in TEXTS])
 
 
 @pytest.mark.parametrize(
@@ -143,8 +146,8 @@ def test_a_store_made_on_torch_opens_without_it(folder, file):
 def test_a_prefix_does_not_shift_the_tokens(tmp_path):
     (tmp_path / "onnx").mkdir()
     for name in (TOKENIZER_FILE, WEIGHTS_FILE):
-        shutil.copy(fetch_default_model() / name, tmp_path / name)
-    assert np.array_equal(vectors(f"{tmp_path}?pooling=mean"), vectors(DEFAULT_MODEL))
+        shutil.copy(fetch_stock_model() / name, tmp_path / name)
+    assert np.array_equal(vectors(f"{tmp_path}?pooling=mean"), vectors(STOCK_MODEL))
     encoder = Encoder(f"{tmp_path}?pooling=mean&query=find this: &document=a note: ")
     assert sorted(encoder.query_tokens("red kettle").terms) == [["kettl"], ["red"]]
     assert len(encoder.passages(["the red kettle"])[1][0]) == 2 * 384 // 8

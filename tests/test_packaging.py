@@ -57,8 +57,9 @@ def test_the_readme_runs_and_the_flag_alone_turns_the_reranker_on(clean, origin,
         [target] = clean.glob("memsift-*.whl")
     call(*pip, "uninstall", "--yes", "memsift", cwd=clean)
     call(*pip, "install", "--no-compile", target, cwd=clean)
-    flag = {"EXPERIMENTAL_TRANSFORMER_RERANK": "true"}
+    no_hub = {"HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    flag = no_hub | {"EXPERIMENTAL_TRANSFORMER_RERANK": "true"}
     call(pip[0], "-c", PROGRAM, ROOT / "README.md", cwd=tmp_path, **flag)
-    printed = call(clean / "venv/bin/memsift", "demo", cwd=tmp_path)
+    printed = call(clean / "venv/bin/memsift", "demo", cwd=tmp_path, **no_hub)
     assert "never deploy on Fridays" in printed.partition("The second chat")[2]
     assert "memory+rerank" in printed

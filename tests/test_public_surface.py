@@ -85,8 +85,8 @@ def library():
         - {"bench", "dev"},
         # A file from `memsift tune` that names an unknown weight is refused.
         "weight": [
-            *Weights.shipped().signals,
-            *Weights.shipped().relevance,
+            *Weights.shipped(True).signals,
+            *Weights.shipped(True).relevance,
         ],
     }
     yield from (f"{kind} {name}" for kind, names in choices.items() for name in names)

@@ -2,7 +2,7 @@ import pytest
 from support import run_python, texts
 
 from retrieval import Retriever
-from retrieval.embed.hub import default_model_folder
+from retrieval.embed.base import STOCK_MODEL
 from retrieval.retriever import store_of
 
 
@@ -38,7 +38,7 @@ def test_a_whole_run_is_offline_silent_and_without_torch(saved, tmp_path):
         assert not {"torch", "huggingface_hub"} & sys.modules.keys()
         assert (logging.root.handlers, logging.root.level) == ([], logging.WARNING)
     """
-    assert run_python(program, tmp_path / "m.db").stdout == ""
+    assert run_python(program, tmp_path / "m.db", HF_HUB_CACHE=str(tmp_path)).stdout == ""
 
 
 def test_onnxruntime_sends_no_telemetry(saved, tmp_path, monkeypatch):
@@ -51,7 +51,7 @@ def test_onnxruntime_sends_no_telemetry(saved, tmp_path, monkeypatch):
     """
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
     homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME"], str(tmp_path))
-    run_python(program, saved, HF_HUB_CACHE=str(default_model_folder().parents[2]), **homes)
+    run_python(program, saved, **homes)
     assert list(tmp_path.iterdir()) == []
 
 
@@ -59,12 +59,13 @@ def test_without_model_or_network_the_error_names_the_command(tmp_path):
     program = """
         from retrieval import EmbedderError, Retriever
         try:
-            Retriever(["a note"])
+            Retriever(["a note"], embedder=sys.argv[1])
         except EmbedderError as error:
             print(error)
     """
-    done = run_python(program, HF_HUB_CACHE=str(tmp_path), HF_HUB_OFFLINE="1", timeout=30)
-    assert "memsift doctor --fetch" in done.stdout
+    offline = {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    done = run_python(program, STOCK_MODEL, timeout=30, **offline)
+    assert f"memsift doctor --fetch --embedder {STOCK_MODEL}" in done.stdout
 
 
 def test_reading_needs_no_model(saved):

@@ -9,6 +9,7 @@ import numpy as np
 from retrieval.eval.datasets.public import load_public
 
 from retrieval.embed.base import DEFAULT_MODEL, Model, Vectors, unit
+from retrieval.embed.tokens import split_bits
 from retrieval.text.passages import PASSAGE_BYTES, with_speaker
 
 TEAMS = 100
@@ -71,7 +72,9 @@ class Corpus:
 
     def _half_of_each(self, left: int, right: int) -> bytes:
         width = self._vectors.shape[1] // 8
-        one, other = self._tokens[left], self._tokens[right]
+        if left == right:
+            return self._tokens[left]
+        one, other = (split_bits(self._tokens[at], width)[0] for at in (left, right))
         return one[: len(one) // width // 2 * width] + other[len(other) // width // 2 * width :]
 
     def _memory(self, number: int, left: int, right: int) -> dict[str, Any]:

@@ -25,6 +25,10 @@ class Question:
     """The id of a memory that is left out of the ranking, because it is the question itself."""
     where: Mapping[str, Any] | None = None
     """The filter that it is asked with."""
+    quotes: Sequence[str] = ()
+    """The words of the evidence that tell the fact."""
+    stale_quotes: Sequence[str] = ()
+    """Those that tell an older version."""
 
     @property
     def query(self) -> QueryLike:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,8 @@ _ALIASES = {
     "now": (),
     "context": (),
     "stale": (),
+    "quotes": (),
+    "stale_quotes": (),
     "where": (),
 }
 _ISO_ADVICE = "Write the dates of a data set as 2025-04-03."
@@ -74,6 +76,8 @@ def read_questions(path: Path, scope: str, known: Collection[str] = ()) -> list[
             _messages(fields.get("context")),
             [_name(one, "stale") for one in _listed(fields.get("stale"), known)] or (),
             where=_filter(fields.get("where")),
+            quotes=_quotes(fields.get("quotes")),
+            stale_quotes=_quotes(fields.get("stale_quotes")),
         )
 
     try:
@@ -112,6 +116,13 @@ def _filter(where: Any) -> dict[str, Any] | None:
     if not isinstance(where, dict | None):
         raise TypeError("where must be an object")
     return where or None
+
+
+def _quotes(quotes: Any) -> Sequence[str]:
+    """A spreadsheet's cell holds one quote, or a JSON list. A quote may well have commas."""
+    if isinstance(quotes, str) and quotes.startswith('["'):
+        quotes = json.loads(quotes)
+    return [str(one) for one in (quotes if isinstance(quotes, list) else [quotes]) if one] or ()
 
 
 def _listed(evidence: Any, known: Collection[str]) -> list[Any]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from retrieval.eval.datasets.model import Question
-from retrieval.eval.fitting.newton import minimise
+from retrieval.eval.fitting.newton import logistic_loss, minimise
 from retrieval.eval.workbench import study
 
 from retrieval.api import Mode
@@ -14,7 +14,7 @@ from retrieval.core.arrays import Array
 from retrieval.rank.relevance import THRESHOLD
 from retrieval.rank.weights import Weights
 from retrieval.retriever import Retriever
-from retrieval.search.features import read_clues
+from retrieval.search.features import judged_by, read_clues
 from retrieval.search.first_stage import rank
 from retrieval.search.matches import Matches
 
@@ -48,8 +48,8 @@ def probe(retriever: Retriever, question: Question, source: str) -> Iterator[Pro
     def clues(matches: Matches) -> Probe | None:
         if not matches.query.has_topic:
             return None
-        rows = rank(matches, Weights.shipped()).rows[:_TOP]
-        found, mode = read_clues(matches, rows), matches.request.mode
+        rows = rank(matches, Weights.shipped(matches.has_default_model)).rows[:_TOP]
+        found, mode = read_clues(judged_by(matches), rows), matches.request.mode
         right = np.array([name in question.evidence for name in matches.view.ids(rows)], bool)
         values = np.array([np.broadcast_to(one, len(rows)) for one in found.values()], float)
         return Probe(source, question, mode, list(found), values.T, right)
@@ -78,16 +78,7 @@ def fit_relevance(
     labels = np.array([label for _, _, label in kinds], float)
     values = np.zeros((len(usable), len(names)))
 
-    def loss(tried: Array) -> tuple[float, Array, Array]:
-        logits = values @ tried
-        chance = np.exp(-np.logaddexp(0, -logits))
-        hessian = (values.T * (share * chance * (1 - chance))) @ values
-        return (
-            share @ (np.logaddexp(0, logits) - labels * logits),
-            (share * (chance - labels)) @ values,
-            hessian,
-        )
-
+    loss = logistic_loss(values, labels, share)
     # More of a match never lowers relevance.
     low = np.array([-np.inf if name.startswith(("constant", "scope")) else 0 for name in names])
     # Which hit is a question's best depends on the weights, so the two are settled in turn.

@@ -1,7 +1,7 @@
 """Each labelled question's candidates and signals, gathered once for any number of fits."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from retrieval.eval.datasets.model import Question
@@ -27,10 +27,12 @@ class Example(NamedTuple):
     question: Question
     ids: list[str]
     right: Array
+    stale: Array
     names: list[str]
     """Empty if no weight has a say in the order, which is then that of `ids`."""
     values: Array
     """A row for each of `ids`, a column for each of `names`."""
+    has_default_model: bool
 
     def scores(self, weights: Mapping[str, float]) -> Array:
         scores: Array = self.values @ np.array([weights.get(name, 0.0) for name in self.names])
@@ -43,31 +45,22 @@ class Example(NamedTuple):
 
 def gather(retriever: Retriever, question: Question, source: str) -> Example:
     def example(matches: Matches) -> Example:
-        ranking = rank(matches, Weights.shipped())
+        ranking = rank(matches, Weights.shipped(matches.has_default_model))
         names = list(ranking.weights) if matches.query.has_topic else []
         ids, values = matches.view.ids(ranking.rows), ranking.signals[: len(names)]
-        right = np.array([name in question.evidence for name in ids], bool)
-        return Example(source, question, ids, right, names, values.T.astype(np.float32))
+        right, stale = (np.isin(ids, [*own]) for own in (question.evidence, question.stale))
+        return Example(
+            source,
+            question,
+            ids,
+            right,
+            stale,
+            names,
+            values.T.astype(np.float32),
+            matches.has_default_model,
+        )
 
     return study(retriever, question, example)
-
-
-class _Asked(Protocol):
-    @property
-    def source(self) -> str: ...
-    @property
-    def question(self) -> Question: ...
-
-
-T = TypeVar("T", bound=_Asked)
-
-
-def folds(examples: Sequence[T], count: int, seed: int = 0) -> Iterator[tuple[list[T], list[T]]]:
-    """Pairs of (fitted on, held out). A source is split by scope if it has enough of them."""
-    fold_of = assign_folds([(one.source, one.question) for one in examples], count, seed)
-    for fold in range(count):
-        pairs = list(zip(examples, fold_of, strict=True))
-        yield [one for one, at in pairs if at != fold], [one for one, at in pairs if at == fold]
 
 
 def assign_folds(asked: Sequence[tuple[str, Question]], count: int, seed: int) -> list[int]:

@@ -1,7 +1,7 @@
 """Fit the signals' weights with a softmax loss over each question's candidates."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 import numpy as np
 from retrieval.eval.fitting.examples import Example
@@ -23,32 +23,36 @@ _BOUNDS = {
 }
 # Wrong candidates further down than this hardly add to the loss.
 _WRONG_CANDIDATES = 100
+# An outdated answer does more harm than one that is beside the point, so it must lose by more.
+_STALE_MARGIN = 2.0
 
 
 def fit_signals(
-    examples: Sequence[Example], prior: Mapping[str, float], pull: float
+    examples: Sequence[Example], prior: Mapping[str, float], pull: float, fixed: Container[str] = ()
 ) -> dict[str, float]:
     """Weights for the signals in `prior`, drawn towards it by `pull`. Others are ignored.
 
     A source counts by the square root of its size, so that no large one decides alone.
     """
-    names, shipped = list(prior), Weights.shipped().signals
-    usable = [_shortened(one, shipped) for one in examples if one.names and one.right.any()]
+    names, shipped = list(prior), Weights.shipped(True).signals
+    usable = [_shortened(one) for one in examples if one.names and one.right.any()]
     if not usable:
         return dict(prior)
     sizes = Counter(one.source for one in usable)
     share = np.array([sizes[one.source] ** -0.5 for one in usable])
     loss = _Loss(usable, names, share / share.sum())
-    low, high = np.array([_BOUNDS.get(name, (-np.inf, np.inf)) for name in names]).T
+    bounds = _BOUNDS | {name: (prior[name], prior[name]) for name in names if name in fixed}
+    low, high = np.array([bounds.get(name, (-np.inf, np.inf)) for name in names]).T
     start = np.array([shipped[name] for name in names])
     weights = minimise(loss, np.array(list(prior.values())), pull, low, high, start)
     return dict(zip(names, weights.tolist(), strict=True))
 
 
-def _shortened(example: Example, weights: Mapping[str, float]) -> Example:
+def _shortened(example: Example) -> Example:
     kept = example.right.copy()
-    kept[np.argsort(-example.scores(weights))[:_WRONG_CANDIDATES]] = True
-    return example._replace(right=example.right[kept], values=example.values[kept])
+    kept[:_WRONG_CANDIDATES] = True
+    right, stale, values = example.right[kept], example.stale[kept], example.values[kept]
+    return example._replace(right=right, stale=stale, values=values)
 
 
 class _Loss:
@@ -67,11 +71,12 @@ class _Loss:
             values = one.values[:, own]
             self._values[start : start + len(one.right), columns] = values - values.mean(axis=0)
         self._right = np.concatenate([one.right for one in examples])
+        self._margins = _STALE_MARGIN * np.concatenate([one.stale for one in examples])
         self._even = self._right / self._total(self._right.astype(float))[self._owner]
 
     def __call__(self, weights: Array) -> tuple[float, Array, Array]:
         values, owner, share = self._values, self._owner, self._share
-        scores = (values @ weights.astype(np.float32)).astype(np.float64)
+        scores = values @ weights.astype(np.float32) + self._margins
         scores -= np.maximum.reduceat(scores, self._starts)[owner]
         chance = np.exp(np.maximum(scores, -200))
         totals, found = self._total(chance), self._total(chance * self._right)

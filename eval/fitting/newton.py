@@ -13,6 +13,21 @@ _STEPS = 50
 _TOLERANCE = 1e-6
 
 
+def logistic_loss(values: Array, labels: Array, share: Array) -> Objective:
+    """With a row of `values` for each label, which counts by its `share`."""
+
+    def loss(weights: Array) -> tuple[float, Array, Array]:
+        logits = values @ weights
+        chance = np.exp(-np.logaddexp(0, -logits))
+        return (
+            share @ (np.logaddexp(0, logits) - labels * logits),
+            (share * (chance - labels)) @ values,
+            (values.T * (share * chance * (1 - chance))) @ values,
+        )
+
+    return loss
+
+
 def minimise(
     objective: Objective, prior: Array, pull: float, low: Array, high: Array, start: Array
 ) -> Array:

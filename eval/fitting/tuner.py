@@ -1,15 +1,21 @@
 """Adapt the shipped weights to a user's labelled questions, and say whether that helps."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Sequence
+from itertools import chain
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from retrieval.eval.datasets.model import Question
 from retrieval.eval.fitting.calibration import Probe, fit_relevance, probe, separation
-from retrieval.eval.fitting.examples import Example, folds, gather
+from retrieval.eval.fitting.examples import Example, assign_folds, gather
+from retrieval.eval.fitting.judgements import Sample, fit_judgements, replacements, samples
 from retrieval.eval.fitting.listwise import fit_signals
 from retrieval.eval.metrics import interval
-from retrieval.eval.workbench import Workbench
+from retrieval.eval.prompts import BUDGET, judge, means
+from retrieval.eval.workbench import Workbench, ask, options_for
 
+from retrieval.context.builder import build_context
 from retrieval.rank.weights import Weights
 from retrieval.retriever import store_of
 
@@ -19,6 +25,11 @@ FOLDS = 5
 # The shipped weights count for as much as about this many of the user's questions would.
 _SIGNAL_PULL = 2.0
 _RELEVANCE_PULL = 0.1
+_JUDGEMENT_PULL = 10.0
+
+T = TypeVar("T", Example, Probe, Sample)
+_Choices = dict[str, Callable[[Question], Weights]]
+"""The shipped weights, and those that were tuned without a question."""
 
 
 class Tuning(NamedTuple):
@@ -29,48 +40,59 @@ class Tuning(NamedTuple):
 
 
 def tune(benches: Iterable[Workbench], embedder: str | None, k: int, seed: int) -> Tuning:
+    benches, name = list(benches), None
     examples: list[Example] = []
     probes: list[Probe] = []
-    name = None
+    judged: list[Sample] = []
     for bench in benches:
+        source, replaced = bench.dataset.name, replacements(bench.dataset.questions)
         for retriever, questions in bench.scopes(embedder):
             for question in questions:
-                probes += probe(retriever, question, bench.dataset.name)
-                examples += [gather(retriever, question, bench.dataset.name)] * bool(
-                    question.evidence
-                )
+                probes += probe(retriever, question, source)
+                examples += [gather(retriever, question, source)] * bool(question.evidence)
+                judged += samples(retriever, question, source, replaced)
             name = store_of(retriever).embedder.name
     if len(examples) < MIN_QUESTIONS:
         raise ValueError(
             f"Tuning needs at least {MIN_QUESTIONS} questions with evidence, not {len(examples)}."
         )
-    shipped = Weights.shipped()
+    shipped = Weights.shipped(any(one.has_default_model for one in examples))
+    if len({one.question.text for one in probes if not one.question.evidence}) < MIN_UNRELATED:
+        probes, judged = [], [one for one in judged if one.section != "need"]
+
+    def fit(leaving_out: Container[int] = ()) -> Weights:
+        def kept(gathered: Sequence[T]) -> list[T]:
+            return [one for one in gathered if id(one.question) not in leaving_out]
+
+        own, probed = kept(examples), kept(probes)
+        return fit_judgements(kept(judged), shipped, _JUDGEMENT_PULL)._replace(
+            signals=fit_signals(own, shipped.signals, _SIGNAL_PULL / max(len(own), 1)),
+            relevance=fit_relevance(
+                probed, shipped.relevance, _RELEVANCE_PULL / (len(probed) or 1)
+            ),
+            embedder=name,
+        )
+
+    asked = [(bench.dataset.name, one) for bench in benches for one in bench.dataset.questions]
+    folds = {
+        id(one): at for (_, one), at in zip(asked, assign_folds(asked, FOLDS, seed), strict=True)
+    }
+    crossed = [fit({one for one in folds if folds[one] == at}) for at in range(FOLDS)]
+    choices: _Choices = {"shipped": lambda _: shipped, "tuned": lambda one: crossed[folds[id(one)]]}
     report = {
         "questions": len(examples),
-        "metrics": _ranking_gain(examples, k, seed),
-        "threshold": None,
+        "metrics": _ranking_gain(examples, choices, k),
+        "threshold": _threshold_gain(probes, choices) if probes else None,
+        "context": _prompt_gain(benches, embedder, choices),
     }
-    relevance = shipped.relevance
-    if len({one.question.text for one in probes if not one.question.evidence}) >= MIN_UNRELATED:
-        relevance, report["threshold"] = _relevance(probes), _threshold_gain(probes, seed)
-    return Tuning(Weights(_signals(examples), relevance, name), report)
+    return Tuning(fit(), report)
 
 
-def _signals(examples: Sequence[Example]) -> dict[str, float]:
-    return fit_signals(examples, Weights.shipped().signals, _SIGNAL_PULL / max(len(examples), 1))
-
-
-def _relevance(probes: Sequence[Probe]) -> dict[str, float]:
-    return fit_relevance(probes, Weights.shipped().relevance, _RELEVANCE_PULL / max(len(probes), 1))
-
-
-def _ranking_gain(examples: Sequence[Example], k: int, seed: int) -> dict[str, Any]:
-    pairs = []
-    for fitted_on, held_out in folds(examples, FOLDS, seed):
-        weights = _signals(fitted_on)
-        pairs += [
-            (one.figures(Weights.shipped().signals, k), one.figures(weights, k)) for one in held_out
-        ]
+def _ranking_gain(examples: Sequence[Example], choices: _Choices, k: int) -> dict[str, Any]:
+    pairs = [
+        [one.figures(choose(one.question).signals, k) for choose in choices.values()]
+        for one in examples
+    ]
     return {
         metric: {
             "shipped": fmean(old[metric] for old, _ in pairs),
@@ -81,17 +103,25 @@ def _ranking_gain(examples: Sequence[Example], k: int, seed: int) -> dict[str, A
     }
 
 
-def _threshold_gain(probes: Sequence[Probe], seed: int) -> dict[str, Any]:
-    outcomes: dict[str, tuple[list[bool], list[bool]]] = {"shipped": ([], []), "tuned": ([], [])}
-    for fitted_on, held_out in folds(probes, FOLDS, seed):
-        searched = [one for one in held_out if one.mode == "memory"]
-        for name, weights in (
-            ("shipped", Weights.shipped().relevance),
-            ("tuned", _relevance(fitted_on)),
-        ):
-            for listed, found in zip(outcomes[name], separation(searched, weights), strict=True):
-                listed += found
-    return {
-        name: {"kept": fmean(kept or [0]), "rejected": fmean(rejected or [0])}
-        for name, (kept, rejected) in outcomes.items()
-    }
+def _threshold_gain(probes: Sequence[Probe], choices: _Choices) -> dict[str, Any]:
+    figures, searched = {}, [one for one in probes if one.mode == "memory"]
+    for name, choose in choices.items():
+        outcomes = [separation([one], choose(one.question).relevance) for one in searched]
+        kept, rejected = ([*chain(*own)] or [0] for own in zip(*outcomes, strict=True))
+        figures[name] = {"kept": fmean(kept), "rejected": fmean(rejected)}
+    return figures
+
+
+def _prompt_gain(
+    benches: Iterable[Workbench], embedder: str | None, choices: _Choices
+) -> dict[str, Any]:
+    judged = defaultdict(list)
+    for retriever, questions in chain.from_iterable(one.scopes(embedder) for one in benches):
+        for question in questions:
+            for name, choose in choices.items():
+                store_of(retriever).weights = choose(question)
+                prompt = build_context(
+                    retriever, question.query, BUDGET, len, options_for(question)
+                )
+                judged[name].append(judge(question, prompt, ask(retriever, question).pool))
+    return {name: means(own) for name, own in judged.items()}

@@ -39,13 +39,16 @@ def mine(bench: Workbench, modes: Sequence[Mode], embedder: str | None = None) -
     return mined
 
 
-def hold_out(mined: Mined, seed: int) -> tuple[Mined, Mined]:
-    """What to train on, and what to judge by: whole scopes, where a data set has enough."""
-    if len(mined) < _LEAST_POOLS:
+def held_out_folds(asked: Sequence[tuple[str, Question]], seed: int) -> list[int]:
+    """0 for each question that is held out: whole scopes, where a data set has enough."""
+    if sum(bool(question.evidence) for _, question in asked) < _LEAST_POOLS:
         raise ValueError("There are too few questions with evidence to train on and to hold out.")
-    folds = assign_folds(
-        [(pool.source, question) for question, pool in mined], HELD_OUT_FOLDS, seed
-    )
+    return assign_folds(asked, HELD_OUT_FOLDS, seed)
+
+
+def hold_out(mined: Mined, seed: int) -> tuple[Mined, Mined]:
+    """What to train on, and what to judge by."""
+    folds = held_out_folds([(pool.source, question) for question, pool in mined], seed)
     pairs = list(zip(mined, folds, strict=True))
     return [one for one, fold in pairs if fold], [one for one, fold in pairs if not fold]
 

@@ -15,8 +15,8 @@ from retrieval.admin.upgrade import why_due
 from retrieval.cli import options
 from retrieval.cli.output import print_json, printable
 from retrieval.embed import hub
-from retrieval.embed.backends import load_embedder
-from retrieval.embed.base import DEFAULT_MODEL
+from retrieval.embed.backends import default_folder, load_embedder
+from retrieval.embed.base import DEFAULT_MODEL, STOCK_MODEL
 from retrieval.embed.local import LocalModel
 from retrieval.embed.names import canonical_name
 from retrieval.engine.open_store import OpenStore
@@ -70,18 +70,20 @@ def _versions(facts: Facts) -> None:
 def _embedder(facts: Facts, name: str, fetch: bool) -> None:
     facts["model"] = name
     if name == DEFAULT_MODEL:
-        facts |= {"revision": hub.REVISION, "folder": hub.default_model_folder()}
+        facts["folder"] = default_folder()
+    elif name == STOCK_MODEL:
+        facts |= {"revision": hub.REVISION, "folder": hub.stock_model_folder()}
         if not (fetch or hub.is_downloaded()):
-            facts["state"] = f"not downloaded; first use or `{hub.FETCH_COMMAND}` fetches it"
+            facts["state"] = f"not downloaded; first use or `{hub.FETCH_STOCK}` fetches it"
             return
     try:
         model = load_embedder(name)
     except EmbedderError:
-        if not (fetch and name == DEFAULT_MODEL and hub.is_downloaded()):
+        if not (fetch and name == STOCK_MODEL and hub.is_downloaded()):
             raise
-        hub.fetch_default_model(again=True)
+        hub.fetch_stock_model(again=True)
         model = load_embedder(name)
-    if isinstance(model, LocalModel) and name != DEFAULT_MODEL:
+    if isinstance(model, LocalModel) and "folder" not in facts:
         layout = model.layout
         facts |= {"runtime": model.runtime, "pooling": "+".join(layout.pooling) or "not stated"}
         facts["prefixes"] = f"query {layout.query_prefix!r}, document {layout.document_prefix!r}"
@@ -104,3 +106,8 @@ def _store(facts: Facts, store: str) -> None:
         facts |= {name: value for name, value in stats(opened).items() if name != "scopes"}
         if reason := why_due(opened):
             facts["upgrade"] = f"due, because {reason}; run `memsift upgrade`"
+    if facts["embedder"] == STOCK_MODEL:
+        facts["reembed"] = (
+            f"{DEFAULT_MODEL} finds the right memory for about GAIN more turns in 100, "
+            f"and gives better prompts; run `memsift reembed --embedder {DEFAULT_MODEL}`"
+        )

@@ -11,6 +11,7 @@ from retrieval.cli.output import note, print_json, print_table
 from retrieval.eval import gates, report, tables
 from retrieval.eval.configuration import parse_configurations, standard
 from retrieval.eval.datasets import load_dataset
+from retrieval.eval.prompts import BUDGET
 from retrieval.eval.runner import run
 from retrieval.eval.summary import Json, summarise
 from retrieval.eval.trec import write_trec
@@ -31,7 +32,7 @@ def workbenches(
 
 
 def print_summary(summary: Json, *, details: bool = False, questions: bool = False) -> None:
-    shown = [tables.overview(summary), tables.differences(summary)]
+    shown = [tables.overview(summary), *tables.main_tables(summary)]
     if details:
         shown += tables.details(summary)
     if questions:
@@ -57,6 +58,9 @@ def print_summary(summary: Json, *, details: bool = False, questions: bool = Fal
     help="Compare these instead; the first is the baseline. Keys: name, mode, embedder, "
     "dimensions, weights, rerank, checkpoint, sha256, margin, replacements, pool, reorder.",
 )
+@click.option(
+    "--budget", type=click.IntRange(0), default=BUDGET, show_default=True, help="Of the prompts."
+)
 @click.option("--no-rerank", is_flag=True, help="Leave out the two reranked rows.")
 @click.option("--limit", type=click.IntRange(1), help="Only the first so many questions.")
 @click.option("--details", is_flag=True, help="Add categories, kinds of miss and a margin sweep.")
@@ -72,6 +76,7 @@ def eval_command(
     embedder: str | None,
     k: int,
     specs: Sequence[str],
+    budget: int,
     no_rerank: bool,
     limit: int | None,
     details: bool,
@@ -99,8 +104,8 @@ def eval_command(
     summaries = []
     for whole in workbenches(**source):
         bench = whole.asking(whole.dataset.questions[:limit])
-        runs = run(bench, chosen if specs else bench.possible(chosen), k)
-        summaries.append(summarise(bench.dataset, runs, k))
+        runs = run(bench, chosen if specs else bench.possible(chosen), k, budget)
+        summaries.append(summarise(bench.dataset, runs, k, budget))
         if trec:
             write_trec(trec, summaries[-1], runs)
         if not as_json:

@@ -10,7 +10,8 @@ from retrieval.cli.evaluation import workbenches
 from retrieval.cli.output import note, print_json, print_table
 from retrieval.engine.open_store import OpenStore
 from retrieval.eval.fitting.tuner import MIN_UNRELATED, tune
-from retrieval.eval.tables import gain_cells
+from retrieval.eval.prompts import BUDGET
+from retrieval.eval.tables import gain_cells, prompts
 from retrieval.rank.relevance import THRESHOLD
 from retrieval.write.writer import Writer
 
@@ -34,7 +35,7 @@ def tune_command(
     as_json: bool,
     **source: Any,
 ) -> None:
-    """Fit the ranking and its threshold to labelled questions.
+    """Fit the ranking, its threshold and the prompt to labelled questions.
 
     DATA is as for `memsift eval`. Questions without evidence teach the threshold.
     """
@@ -64,6 +65,7 @@ def _print_report(report: dict[str, Any]) -> None:
     ]
     title = f"{report['questions']:,} questions, each scored by weights fitted without it"
     print_table(title, ["", "tuned is", "shipped", "tuned", "gain, with 95% interval"], rows, 2)
+    print_table(*prompts(f"Prompts, at a budget of {BUDGET:,}", report["context"]))
     if threshold := report["threshold"]:
         rows = [
             [name, f"{own['kept']:.0%}", f"{own['rejected']:.0%}"]

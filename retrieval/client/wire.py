@@ -13,7 +13,7 @@ from rerank import RerankReport, RerankSettings
 from retrieval.api import Item, SearchOptions, TurnFields, check_options, choose_scopes
 from retrieval.core.instants import to_datetime
 from retrieval.core.memory import Memory
-from retrieval.core.results import Excerpt, Finding, Findings, Hit, Results
+from retrieval.core.results import Finding, Findings, Hit, Results
 from retrieval.core.validation import check_fields, check_flag, check_name, item_fields
 from retrieval.query.messages import QueryLike, read_conversation, recent_messages
 from retrieval.search.request import RerankChoice, read_request
@@ -132,13 +132,8 @@ def read_results(answer: Json) -> Results:
 
 
 def read_findings(answer: Json) -> Findings:
-    def excerpt(sent: Any) -> Any:
-        return sent and Excerpt(read_memory(sent[0]), sent[1])
-
-    def finding(hit: Any, relevance: float, question: Any, reply: Any, later: Any) -> Finding:
-        return Finding(
-            excerpt(hit), relevance, excerpt(question), excerpt(reply), [*map(excerpt, later)]
-        )
-
-    pins, found = ([finding(*one) for one in answer[name]] for name in ("pins", "found"))
+    pins, found = (
+        [Finding(read_memory(memory), *rest) for memory, *rest in answer[name]]
+        for name in ("pins", "found")
+    )
     return Findings(pins, found, answer["search"] and read_results(answer["search"]))

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from retrieval.context.thresholds import SHORT_TURN_CHARACTERS
-from retrieval.core.memory import Memory, Record
+from retrieval.core.memory import Memory
 from retrieval.query.messages import Conversation, Message
 from retrieval.text.terms import terms
 from retrieval.text.traits import asks, is_small_talk, read_traits
@@ -15,6 +14,7 @@ _ASSENT = re.compile(
 )
 _STAND_INS = frozenset(terms("one ones thing stuff"))
 _LONGEST_BARE_TURN = 100
+_SHORT_REPLY = 40
 _FAREWELL = re.compile(r"\b(bye|goodbye|later|night)\b|^\W*ok(ay)?\W+thank", re.IGNORECASE)
 
 
@@ -29,12 +29,11 @@ def what_to_search(asked: Conversation, recent: Sequence[Message]) -> Conversati
     return Conversation(asked.earlier[0], asked.earlier[1:])
 
 
-def belong_together(first: Memory | Record, second: Memory | Record) -> bool:
-    """Whether `second`, the next turn in a session, is a reply that needs `first` beside it."""
-    if first.speaker and first.speaker == second.speaker:
-        return False
-    is_brief = len(second.text) <= SHORT_TURN_CHARACTERS and not is_small_talk(second.text)
-    return asks(first.text) or bool(is_brief and second.speaker and not asks(second.text))
+def leans_on(reply: Memory, question: Memory) -> bool:
+    """Whether a reply is too short to make sense without the question before it."""
+    return len(reply.text) <= _SHORT_REPLY and not (
+        reply.speaker and reply.speaker == question.speaker
+    )
 
 
 def _has_subject(turn: str) -> bool:

@@ -5,36 +5,36 @@ All of it comes from one snapshot of each scope. Nothing here depends on the pro
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from retrieval.context import thresholds
 from retrieval.context.cleaning import cleaned_text
-from retrieval.context.dialogue import belong_together, what_to_search
-from retrieval.core.arrays import Array, both
+from retrieval.context.dialogue import leans_on, what_to_search
+from retrieval.context.sentences import read_sentences
+from retrieval.context.shortlist import Shortlist, rank_distinct, shortlist
+from retrieval.context.versions import later_versions
+from retrieval.core.arrays import Array
 from retrieval.core.instants import to_datetime
-from retrieval.core.memory import Memory, Stored
-from retrieval.core.results import POOL, Excerpt, Finding, Findings, Hit, Results
+from retrieval.core.results import POOL, Finding, Findings, Results
 from retrieval.engine import read
 from retrieval.engine.open_store import OpenStore
-from retrieval.query.messages import (
-    Message,
-    QueryLike,
-    read_conversation,
-    recent_messages,
-    searchable,
-)
-from retrieval.query.reader import READ_CHARACTERS, Query, literal_query
+from retrieval.query.messages import Message, QueryLike, read_conversation, recent_messages
 from retrieval.rank.classic import ClassicBlend, rank_classically
+from retrieval.rank.fusion import Scored
+from retrieval.rank.relevance import chance
+from retrieval.rank.weights import Weights
 from retrieval.search.features import read_relevance
 from retrieval.search.matches import Matches
-from retrieval.search.pipeline import finish, first_stage, with_matches
+from retrieval.search.pipeline import finish, with_matches
+from retrieval.search.pool import Pool, select
 from retrieval.search.request import Request
-from retrieval.text.sameness import statement
-from retrieval.text.secrets import MASK
+from retrieval.text.passages import PASSAGE_BYTES
+from retrieval.text.sameness import wording_hash
+from retrieval.text.traits import asks, is_small_talk
 
-_TIDIED_CHARACTERS = 10_000
+LEAST_NEED = 0.3
+"""A turn that is less likely than this to need a memory gets none."""
+_LEAST_CHANCE = 0.01
 
 
 def find(
@@ -48,142 +48,124 @@ def find(
     started, recent = time.perf_counter(), recent_messages(query)
     if (asked := what_to_search(read_conversation(query), recent)) is None:
         pins = read.pins(store, request.scopes, request.where, request.now, request.as_of)
-        return Findings([Finding(Excerpt.opening(one), 0) for one in pins], [], None)
-    # The recent messages may have been stored, and would then take the first places.
-    count = request.k + len(recent)
-    request = request._replace(k=count)
+        return Findings([Finding(one, 0, [(0, PASSAGE_BYTES, 1)]) for one in pins], [], None)
     if blend:
-        request = request._replace(k=max(count, POOL), mode="dense", rerank=None)
+        request = request._replace(k=max(request.k, POOL), mode="dense", rerank=None)
+    known = known_wordings(recent, asked.turn, mask_secrets)
 
     def work(matches: Matches) -> Findings:
-        pool = first_stage(store, matches)
-        results = finish(store, pool, request, started)
-        hits = rank_classically(results, blend, to_datetime(request.now)) if blend else results
-        rows = dict(zip(map(_key, pool.hits), pool.rows.tolist(), strict=True))
-        ranked = [(hit, rows[_key(hit)]) for hit in hits[:count]]
-        found = _findings(store, matches, ranked, _Echoes(recent, mask_secrets))
-        report = Results([], [], results.rerank, results.seconds, results.degraded)
-        return Findings(_pins(store, matches), found, report)
+        weights = store.weights_in_use(matches.has_default_model)
+        ranking = rank_distinct(matches, weights, known)
+        ranking, report = _second_stage(store, matches, ranking, weights, blend, started)
+        listed = shortlist(matches, ranking, weights)
+        found = _findings(matches, ranking, listed, weights, known) if listed else []
+        return Findings(_pins(matches, weights), found, report)
 
     return with_matches(store, asked, request, work)
 
 
-@dataclass(eq=False)
-class _Wording:
-    """Equal for texts that state the same. Tidying is slow, so a hash of the start goes first."""
-
-    text: str
-
-    def __hash__(self) -> int:
-        return hash("".join(self.text.split(None, 4)[:4]).casefold().rstrip(".!。！"))
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, _Wording):
-            return NotImplemented
-        is_short = max(len(self.text), len(other.text)) <= _TIDIED_CHARACTERS
-        return self.text == other.text or (
-            is_short and statement(self.text) == statement(other.text)
-        )
+def known_wordings(recent: Sequence[Message], turn: str, mask_secrets: bool) -> set[int]:
+    """The last messages may have been stored, but the model has them already."""
+    said = recent or [Message("user", turn)] * asks(turn)
+    return {
+        wording_hash(form, role)
+        for role, text in said
+        for form in {text, cleaned_text(text, role, mask_secrets)}
+    }
 
 
-class _Echoes:
-    """The conversation's last messages. If they were stored, the model still has them already."""
-
-    def __init__(self, recent: Sequence[Message], mask_secrets: bool) -> None:
-        self._recent, self._masks = recent, mask_secrets
-        self._said = {(role, _Wording(text)) for role, text in recent}
-        self._clean(mask_secrets=False)
-
-    def __contains__(self, memory: Memory) -> bool:
-        if self._masks and MASK in memory.text:
-            # Masking is slow, and matters only for a memory that was masked.
-            self._clean(mask_secrets=True)
-            self._masks = False
-        return (memory.speaker, _Wording(searchable(memory.text))) in self._said
-
-    def _clean(self, mask_secrets: bool) -> None:
-        for role, text in self._recent:
-            if (stored := cleaned_text(text, role, mask_secrets)) != text:
-                self._said.add((role, _Wording(stored)))
+def _second_stage(
+    store: OpenStore,
+    matches: Matches,
+    ranking: Scored,
+    weights: Weights,
+    blend: ClassicBlend | None,
+    started: float,
+) -> tuple[Scored, Results]:
+    """With the hits of the reranker or the blend in the first places, and how the search went."""
+    request, pool = matches.request, Pool([], [], ranking.rows[:0], [], matches.embedded)
+    if request.rerank or blend:
+        pool = select(matches, ranking, weights)
+    results = finish(store, pool, request, started)
+    if hits := rank_classically(results, blend, to_datetime(request.now)) if blend else results:
+        keys = [(hit.memory.scope, hit.id) for hit in pool.hits]
+        first = [pool.rows[keys.index((hit.memory.scope, hit.id))] for hit in hits]
+        ranking = ranking._replace(rows=np.array([*dict.fromkeys([*first, *ranking.rows])]))
+    return ranking, Results([], [], results.rerank, results.seconds, results.degraded)
 
 
 def _findings(
-    store: OpenStore, matches: Matches, ranked: Sequence[tuple[Hit, int]], echoes: _Echoes
+    matches: Matches, ranking: Scored, listed: Shortlist, weights: Weights, known: set[int]
 ) -> list[Finding]:
-    """Best first. It is empty if the turn is about nothing that is remembered."""
-    # A caller who gives `min_relevance` has chosen the threshold, and the search has applied it.
-    is_judged = matches.request.min_relevance is not None
-    if not any(is_judged or hit.relevance >= thresholds.ON_TOPIC for hit, _ in ranked):
+    """Best first, and then those that are only needed beside another."""
+    view, chances = matches.view, chance(listed.clues, weights.memory)
+    if is_listing := matches.request.min_relevance is not None or not matches.query.has_topic:
+        # The caller's threshold, or the time that the query names, has said what is wanted.
+        chances = np.maximum(chances, np.arange(1, len(chances) + 1) ** -0.5)
+    elif chance(listed.need, weights.need) < LEAST_NEED:
         return []
-    around = matches.view.neighbours(np.array([row for _, row in ranked]), matches.eligible)
-    distinct: dict[object, tuple[Finding, int]] = {}
-    rank = 0
-    for (hit, row), (before, after) in zip(ranked, around, strict=True):
-        is_worthy = is_judged or hit.relevance >= thresholds.WORTH_A_LINE
-        if not is_worthy and rank >= thresholds.SURE_HITS:
-            continue
-        finding = _with_exchange(hit, before, after)
-        if hit.memory not in echoes or (finding.reply and finding.reply.memory not in echoes):
-            rank += 1
-            distinct.setdefault(_what_it_says(finding), (finding, row))
-    found = [finding for finding, _ in distinct.values()]
-    if not is_judged and all(one.relevance < thresholds.ON_TOPIC for one in found):
+    if not (kept := chances >= _LEAST_CHANCE).any():
         return []
-    for at, (finding, row) in enumerate([*distinct.values()][: thresholds.FOLLOWED_HITS]):
-        later = _later_versions(store, matches, row, finding.hit.memory)
-        found[at] = finding._replace(later=[one for one in later if one.memory not in echoes])
+    rows, passages, chances = listed.rows[kept], listed.passages[kept], chances[kept]
+    later = later_versions(matches, ranking.rows, rows, weights)
+    before = view.beside(rows, "previous", matches.eligible)
+    asking = view.columns["asks"][before] & (before != rows)
+    questions = dict(zip(rows[asking].tolist(), before[asking].tolist(), strict=True))
+    others = {*questions.values(), *(row for own in later.values() for row in own)}
+    if len(beside := np.array(sorted(others.difference(rows.tolist())), np.intp)):
+        rows, passages = np.append(rows, beside), np.append(passages, matches.best_passages(beside))
+        chances = np.append(chances, np.zeros(len(beside)))
+    found = _read(matches, rows, passages, chances, weights, is_listing)
+    found = {row: one for row, one in found.items() if view.columns["wording"][row] not in known}
+    places = {row: at for at, row in enumerate(found)}
+    for row, one in found.items():
+        asked = found.get(questions.get(row, -1))
+        if asked and leans_on(one.memory, asked.memory):
+            one = one._replace(
+                chance=max(one.chance, asked.chance), question=places[questions[row]]
+            )
+        elif one.memory.session and is_small_talk(one.memory.text):
+            one = one._replace(chance=0)
+        found[row] = one._replace(later=[places[at] for at in later.get(row, ()) if at in places])
+    return list(found.values())
+
+
+def _read(
+    matches: Matches, rows: Array, passages: Array, chances: Array, weights: Weights, whole: bool
+) -> dict[int, Finding]:
+    """By row, without the memories that are too damaged to read."""
+    loaded = matches.view.load(rows)
+    if not (memories := list(filter(None, loaded))):
+        return {}
+    sound = list(map(bool, loaded))
+    rows, passages, chances = rows[sound], passages[sound], chances[sound]
+    owners, spans, clues, is_alone = read_sentences(matches, rows, passages, memories)
+    within = np.maximum(chance(clues, weights.sentence), np.maximum(is_alone, 0.5 * whole))
+    scopes, found = matches.view.scope_names(rows), dict[int, Finding]()
+    numbers, needed = rows.tolist(), chances.tolist()
+    for at, span, share in zip(owners, spans, within.tolist(), strict=True):
+        if (one := found.get(numbers[at])) is None:
+            one = found[numbers[at]] = Finding(memories[at].to_memory(scopes[at]), needed[at], [])
+        # The sentences of a memory's lesser passages count for less.
+        one.sentences.append(
+            (*span, share * min(needed[at] / one.chance, 1) if one.chance else share)
+        )
     return found
 
 
-def _with_exchange(hit: Hit, before: Stored | None, after: Stored | None) -> Finding:
-    memory, scope, question, reply = hit.memory, str(hit.memory.scope), None, None
-    if before and belong_together(before.record, memory):
-        question = Excerpt.ending(before.to_memory(scope))
-    if after and belong_together(memory, after.record):
-        reply = Excerpt.opening(after.to_memory(scope))
-    return Finding(Excerpt(memory, hit.passage), hit.relevance, question, reply)
-
-
-def _what_it_says(finding: Finding) -> object:
-    """Two findings are one if the same people said the same in the same minute."""
-    when = finding.hit.memory.timestamp
-    words = [(one.memory.speaker, _Wording(one.memory.text)) for one in finding.exchange]
-    return when and when.timestamp() // 60, *words
-
-
-def _later_versions(store: OpenStore, matches: Matches, row: int, memory: Memory) -> list[Excerpt]:
-    """A fact that changed is often told in other words, which the query need not match."""
-    (view, row), text = matches.view.part(row), memory.text[:READ_CHARACTERS]
-    # Beside a vector, the text's keywords would add little, and would take most of the time.
-    query = Query(text, [], text) if view.snapshots[0].vectors else literal_query(text)
-    like = Matches.like(view, row, query, matches.request._replace(mode="memory"))
-    best = like.meaning.nearest if like.meaning else like.keywords.best
-    least = thresholds.SAME_MEANING if like.meaning else thresholds.SAME_SUBJECT
-    times = view.columns["timestamp"]
-    rows = best(both(like.eligible, times > times[row]), thresholds.LATER_VERSIONS)
-    rows = rows[read_relevance(like, rows, store.weights_in_use()) >= least]
-    return _excerpts(like, rows, view.load(rows))
-
-
-def _excerpts(matches: Matches, rows: Array, memories: Sequence[Stored | None]) -> list[Excerpt]:
-    """Without the memories that are too damaged to read."""
-    rows, sound = rows[[one is not None for one in memories]], list(filter(None, memories))
-    parts = zip(sound, matches.view.scope_names(rows), matches.best_texts(rows, sound), strict=True)
-    return [Excerpt(one.to_memory(scope), passage) for one, scope, passage in parts]
-
-
-def _pins(store: OpenStore, matches: Matches) -> list[Finding]:
-    """In the order in which they were stored."""
+def _pins(matches: Matches, weights: Weights) -> list[Finding]:
+    """In the order in which they were stored, each with its best passage."""
     found: list[Finding] = []
     for snapshot, scope, start in matches.view:
         if pins := {one.serial: one for one in scope.pinned()}:
             rows = start + snapshot.rows_of(list(pins))
             rows = rows if matches.eligible is None else rows[matches.eligible[rows]]
             memories = [pins[at] for at in snapshot.columns["serial"][rows - start].tolist()]
-            relevance = read_relevance(matches, rows, store.weights_in_use()).tolist()
-            found += map(Finding, _excerpts(matches, rows, memories), relevance)
+            relevance = read_relevance(matches, rows, weights).tolist()
+            numbers = matches.best_passages(rows) - matches.view.columns["first_passage"][rows]
+            found += [
+                Finding(one.to_memory(scope.name), near, [(start, end, 1)])
+                for one, near, at in zip(memories, relevance, numbers.tolist(), strict=True)
+                for start, end in [one.spans[at]]
+            ]
     return found
-
-
-def _key(hit: Hit) -> tuple[str | None, str]:
-    return hit.memory.scope, hit.id

@@ -1,32 +1,30 @@
-"""Memories as dated lines, within a hard budget."""
+"""Memories as dated entries, within a hard budget."""
 
 import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import tzinfo
-from functools import cache, partial
-from itertools import accumulate
 
 from retrieval.context.cleaning import cleaned
-from retrieval.context.thresholds import LARGEST_SHARE, LEAST_WORDS, USEFUL_WORDS
 from retrieval.core.memory import Memory
-from retrieval.core.results import Excerpt
-from retrieval.text.passages import split_passages
-from retrieval.text.terms import terms
+from retrieval.text.passages import Span, split_passages
+from retrieval.text.sentences import split_sentences
 
 Key = tuple[str | None, str | None]
 Measure = Callable[[str], int]
+Excerpt = tuple[Memory, Iterable[Span]]
 
-_CUT = "[cut] "
-_WORD = re.compile(r"[\u3040-\u9fff]\s*|[^\s\u3040-\u9fff]{1,40}\s*")
-_USEFUL = re.compile(f"(?:{_WORD.pattern}){{1,{USEFUL_WORDS}}}|$")
-_NEAR = 8
-_MEASURED_CHARACTERS = 50_000
+_LEFT_OUT = "…"
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\s\u3040-\u9fff]{1,40}")
+# A memory is cut to no fewer words than the first, or the second if the prompt would be empty.
+USEFUL_WORDS, _LEAST_WORDS = 30, 4
+# Measuring a book is slow, and no budget has room for one.
+_LONGEST_WHOLE = 50_000
 
 
 class Prompt:
-    """Lines are added by importance, but stand in the order of `excerpts`.
+    """Entries are added by importance, but stand in the order of `memories`.
 
     `measure(text)` never exceeds the budget. A tokenizer's counts need not add up, so it is
     always the whole text that is measured.
@@ -34,163 +32,136 @@ class Prompt:
 
     def __init__(
         self,
-        excerpts: Sequence[Excerpt],
+        memories: Sequence[Memory],
         budget: int,
         measure: Measure,
         *,
         zone: tzinfo,
         own_scope: str,
         mask_secrets: bool,
-        query: str = "",
     ) -> None:
         self._budget, self._measure = budget, measure
-        self._cleaned = cache(partial(cleaned, mask_secrets=mask_secrets))
-        self._own_scope, self._wanted = own_scope, set(terms(query))
-        self._dates = _dates(excerpts, zone)
-        self._lines = dict.fromkeys(self._dates, "")
-        """In their order. A line is empty until it is added."""
-        self._memories: dict[Key, Memory] = {}
+        self._own_scope, self._mask_secrets = own_scope, mask_secrets
+        self._dates = _dates(memories, zone)
+        self._entries = dict.fromkeys(self._dates, "")
+        """In their order. An entry is empty until it is added."""
+        self._spans: dict[Key, list[Span]] = {}
+        self._cleaned: dict[Key, Memory] = {}
 
     @property
     def text(self) -> str:
-        return self._joined(self._lines)
+        return "\n".join(filter(None, self._entries.values()))
 
     @property
     def memories(self) -> list[Memory]:
-        return [self._memories[key] for key, line in self._lines.items() if line]
+        return [self._cleaned[key] for key, entry in self._entries.items() if entry]
 
-    def __contains__(self, excerpt: Excerpt) -> bool:
-        return excerpt.key in self._memories
+    def __contains__(self, memory: Memory) -> bool:
+        return _key(memory) in self._spans
 
-    def __len__(self) -> int:
-        return len(self._memories)
+    def add(self, excerpts: Iterable[Excerpt], room: float | None = None) -> bool:
+        """Add all of these parts of their memories, if the whole text then fits in `room`."""
+        spans: dict[Key, list[Span]] = {}
+        for memory, parts in excerpts:
+            if self._shown(memory).text:
+                held = spans.setdefault(key := _key(memory), [*self._spans.get(key, ())])
+                held += self._moved(memory, parts)
+        return self._fits(spans, room, keep=True)
 
-    def has_room(self, excerpts: Iterable[Excerpt], within: float) -> bool:
-        """Whether all of these, whole, take no more than that share of the budget."""
-        sizes = (self._added(one, self._enough_of(one)) for one in map(self._shown, excerpts))
-        return all(total <= within * self._budget for total in accumulate(sizes))
+    def add_most(self, memory: Memory, part: Span, room: float, sparing: float = 0) -> bool:
+        """Add all of a memory, or else as much of the opening of its `part` as fits.
 
-    def least_size(self, excerpt: Excerpt) -> int:
-        """What it would add, cut as far as it stays useful."""
-        return self._added(shown := self._shown(excerpt), _opening(shown))
-
-    def add(self, excerpt: Excerpt, *, within: float = 1, sparing: float = 0) -> bool:
-        """Write as much of a memory as fits. Returns whether it is now in the prompt.
-
-        within: the share of the budget that the whole text may then take.
         sparing: how much room to leave for others, if cutting a long memory can make it.
         """
-        limit = within * self._budget
-        # Cleaning is slow, so first see if there is room for as many words of one letter.
-        least = self._heading(excerpt) + " a" * len(excerpt.passage.split(None, USEFUL_WORDS - 1))
-        if self._memories and not self._fits(excerpt, least, limit):
-            return excerpt in self
-        if not (excerpt := self._shown(excerpt)).memory.text:
-            return False
-        whole = self._line(excerpt, self._enough_of(excerpt))
-        is_modest = (
-            excerpt.passage == excerpt.memory.text
-            or len(self._lines) == 1
-            or self._measure(whole) <= LARGEST_SHARE * self._budget
-        )
-        if is_modest and self._fits(excerpt, whole, limit - sparing):
-            line: str | None = whole
-        else:
-            line = self._cut(excerpt, limit, sparing)
-        if line and len(line) > len(self._lines[excerpt.key]):
-            self._lines[excerpt.key], self._memories[excerpt.key] = line, excerpt.memory
-        return excerpt in self
+        key, text = _key(memory), self._shown(memory).text
+        if not text or memory in self:
+            return bool(text)
+        is_modest = len(text) <= _LONGEST_WHOLE
+        if is_modest and self._fits({key: [(0, len(text))]}, room - sparing, keep=True):
+            return True
+        start, end = self._moved(memory, [part])[0]
+        cuts = [{key: [(start, word.end())]} for word in _WORD.finditer(text, start, end)]
+        is_alone = not self._spans and room >= self._budget
 
-    def _shown(self, excerpt: Excerpt) -> Excerpt:
-        """With its memory cleaned, and the likest passage. Its own may hold a piece of a secret."""
-        memory = self._cleaned(excerpt.memory)
-        if memory.text == excerpt.memory.text or excerpt.passage in memory.text:
-            return Excerpt(memory, excerpt.passage)
-        words = set(excerpt.passage.split())
-        passages = (memory.text[start:end] for start, end in split_passages(memory.text))
-        return Excerpt(memory, max(passages, key=lambda one: len(words.intersection(one.split()))))
+        def most(limit: float) -> int:
+            return bisect_right(cuts, False, key=lambda cut: not self._fits(cut, limit))
 
-    def _cut(self, excerpt: Excerpt, limit: float, sparing: float) -> str | None:
-        """As much of the passage as fits, around its word that best matches the query."""
-        must_be_useful = self._memories or limit < self._budget
-        # Finding that word is slow, and most often there is no room for any part.
-        opening = self._line(excerpt, _opening(excerpt))
-        if must_be_useful and not self._fits(excerpt, opening, limit):
-            return None
-        words = _WORD.findall(excerpt.passage)
-        centre = self._centre(words)
+        count = max(most(room - sparing), min(most(room), USEFUL_WORDS) if sparing else 0)
+        is_enough = count >= min(_LEAST_WORDS if is_alone else USEFUL_WORDS, len(cuts) or 1)
+        return is_enough and self._fits(cuts[count - 1], room, keep=True)
 
-        def line(count: int) -> str:
-            start = max(min(centre - count // 3, len(words) - count), 0)
-            return self._line(excerpt, "".join(words[start : start + count]))
+    def _fits(self, spans: dict[Key, list[Span]], room: float | None, keep: bool = False) -> bool:
+        entries = self._entries | {key: self._entry(key, own) for key, own in spans.items()}
+        size = self._measure("\n".join(filter(None, entries.values())))
+        if (fits := size <= (self._budget if room is None else room)) and keep:
+            self._entries, self._spans = entries, self._spans | spans
+        return fits
 
-        def most_words(room: float, least: int = 0) -> int:
-            counts = range(1, len(words) + 1)
-            return bisect_right(
-                counts, False, least, key=lambda n: not self._fits(excerpt, line(n), room)
-            )
+    def _shown(self, memory: Memory) -> Memory:
+        if (key := _key(memory)) not in self._cleaned:
+            self._cleaned[key] = cleaned(memory, self._mask_secrets)
+        return self._cleaned[key]
 
-        useful = min(USEFUL_WORDS, len(words))
-        if self._fits(excerpt, line(useful), limit):
-            count = most_words(limit - sparing, useful)
-        elif must_be_useful:
-            return None
-        else:
-            count = most_words(limit)
-        is_enough = count >= min(LEAST_WORDS, len(words))
-        return line(count) if is_enough and self._fits(excerpt, line(count), limit) else None
+    def _moved(self, memory: Memory, parts: Iterable[Span]) -> list[Span]:
+        """Where they are once the memory is cleaned. A part may hold only a piece of a secret."""
+        if (text := self._shown(memory).text) == memory.text:
+            return list(parts)
+        sentences = [
+            (at + start, at + end)
+            for at, to in split_passages(text)
+            for start, end in split_sentences(text[at:to])
+        ]
+        words, moved = [set(text[start:end].split()) for start, end in sentences], []
+        for start, end in parts:
+            wanted = set(memory.text[start:end].split())
+            shares = [len(own & wanted) / len(own) for own in words]
+            alike = [at for at, share in enumerate(shares) if share >= min(max(shares), 0.8)]
+            last = next(at for at in alike if at + 1 not in alike)
+            moved.append((sentences[alike[0]][0], sentences[last][1]))
+        return moved
 
-    def _centre(self, words: list[str]) -> int:
-        """The query's word that has most others near it. Runs without any are passed over whole."""
-
-        def is_wanted(start: int, count: int) -> bool:
-            return not self._wanted.isdisjoint(terms("".join(words[start : start + count])))
-
-        runs = (at for at in range(0, len(words), _NEAR) if is_wanted(at, _NEAR))
-        hits = [at for run in runs for at in range(run, run + _NEAR) if is_wanted(at, 1)]
-        return max(hits, key=lambda at: sum(abs(at - other) < _NEAR for other in hits), default=0)
-
-    def _enough_of(self, excerpt: Excerpt) -> str:
-        """Its text, or an opening that is already over the budget. Measuring a book is slow."""
-        text = excerpt.memory.text
-        opening = text[:_MEASURED_CHARACTERS]
-        is_over = opening != text and self._measure(" ".join(opening.split())) > self._budget
-        return opening if is_over else text
-
-    def _added(self, excerpt: Excerpt, text: str) -> int:
-        return 0 if excerpt in self else self._measure(self._line(excerpt, text) + "\n")
-
-    def _fits(self, excerpt: Excerpt, line: str, limit: float) -> bool:
-        return self._measure(self._joined(self._lines | {excerpt.key: line})) <= limit
-
-    def _joined(self, lines: dict[Key, str]) -> str:
-        return "\n".join(filter(None, lines.values()))
-
-    def _line(self, excerpt: Excerpt, text: str) -> str:
-        """Always one line, so that no memory can pass for two."""
-        memory = excerpt.memory
-        cut = _CUT if text is not memory.text and text.strip() != memory.text.strip() else ""
-        speaker = f"{memory.speaker}: " if memory.speaker else ""
-        return " ".join(f"{self._heading(excerpt)} {cut}{speaker}{text}".split())
-
-    def _heading(self, excerpt: Excerpt) -> str:
-        scope, name = excerpt.key
+    def _entry(self, key: Key, spans: list[Span]) -> str:
+        """Any further lines are indented, so that no memory can pass for another entry."""
+        memory, (scope, name) = self._cleaned[key], key
         origin = f"from {scope}, " if scope != self._own_scope else ""
-        return f"- [{self._dates[excerpt.key]}, {origin}id {name}]"
+        speaker = f" {memory.speaker}:" if memory.speaker else ""
+        head = " ".join(f"- [{self._dates[key]}, {origin}id {name}]{speaker}".split())
+        pieces = _pieces(memory.text, spans)
+        if len(lines := " ".join(pieces).splitlines()) == 1:
+            return f"{head} {' '.join(lines[0].split())}"
+        return "\n  ".join([head, *"\n".join(pieces).splitlines()])
 
 
-def _opening(excerpt: Excerpt) -> str:
-    """The fewest words of its passage that are of use."""
-    return next(_USEFUL.finditer(excerpt.passage))[0]
+def least_size(memory: Memory, measure: Measure, words: int = 0) -> int:
+    """About what an entry takes with so many of its words."""
+    opening = " ".join(memory.text.split(None, words)[:words])[: 10 * words]
+    return measure(f"- [2000-01-01, id {memory.id}] {memory.speaker or ''}: {opening}\n")
 
 
-def _dates(excerpts: Iterable[Excerpt], zone: tzinfo) -> dict[Key, str]:
+def _key(memory: Memory) -> Key:
+    """Ids may repeat between scopes."""
+    return memory.scope, memory.id
+
+
+def _pieces(text: str, spans: list[Span]) -> list[str]:
+    """Each run of the spans, and a mark wherever something is left out."""
+    pieces, begun, done = [], 0, 0
+    for start, end in sorted(spans):
+        if text[done:start].strip():
+            pieces += [text[begun:done], _LEFT_OUT]
+            begun = start
+        done = max(done, end)
+    pieces += [text[begun:done], _LEFT_OUT * bool(text[done:].strip())]
+    return [one.strip("\r\n").rstrip() for one in pieces if one.strip()]
+
+
+def _dates(memories: Iterable[Memory], zone: tzinfo) -> dict[Key, str]:
     """The time of day is shown only where it tells which of two memories is the later one."""
     stamps = {
-        one.key: one.memory.timestamp.astimezone(zone).isoformat(" ", "minutes")[:16]
-        if one.memory.timestamp
+        _key(one): one.timestamp.astimezone(zone).isoformat(" ", "minutes")[:16]
+        if one.timestamp
         else "undated"
-        for one in excerpts
+        for one in memories
     }
     by_day = defaultdict(set)
     for stamp in stamps.values():

@@ -11,7 +11,6 @@ from retrieval.core.memory import Memory
 
 POOL = 50
 """How many of the first stage's best candidates are its pool."""
-_PASSAGE_CHARACTERS = 800
 
 
 @dataclass(frozen=True)
@@ -96,41 +95,18 @@ class Remembered(NamedTuple):
     related: list[Hit]
 
 
-class Excerpt(NamedTuple):
-    """A memory, and the part of it to show if all of it is too long."""
+class Finding(NamedTuple):
+    """A memory that a prompt could show."""
 
     memory: Memory
-    passage: str
-
-    @property
-    def key(self) -> tuple[str | None, str | None]:
-        """Ids may repeat between scopes."""
-        return self.memory.scope, self.memory.id
-
-    @classmethod
-    def opening(cls, memory: Memory) -> "Excerpt":
-        return cls(memory, memory.text[:_PASSAGE_CHARACTERS])
-
-    @classmethod
-    def ending(cls, memory: Memory) -> "Excerpt":
-        return cls(memory, memory.text[-_PASSAGE_CHARACTERS:])
-
-
-class Finding(NamedTuple):
-    """A hit or a pin, with what a prompt should show beside it."""
-
-    hit: Excerpt
-    relevance: float
-    question: Excerpt | None = None
-    """The turn that the hit replies to."""
-    reply: Excerpt | None = None
-    later: Sequence[Excerpt] = ()
-    """Later memories on the same subject, one of which may have replaced the hit."""
-
-    @property
-    def exchange(self) -> list[Excerpt]:
-        """In the order in which they were said."""
-        return [one for one in (self.question, self.hit, self.reply) if one]
+    chance: float
+    """That the turn needs it."""
+    sentences: list[tuple[int, int, float]]
+    """Where each starts and ends in the text, and the chance that it is one that matters."""
+    question: int | None = None
+    """The place among the findings of the turn without which this one makes no sense."""
+    later: Sequence[int] = ()
+    """The places of those that seem to have replaced it. The last is the current one."""
 
 
 class Findings(NamedTuple):

@@ -2,10 +2,12 @@
 
 import logging
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from retrieval.embed.base import DEFAULT_MODEL, Embedder, Model
-from retrieval.embed.hub import FETCH_COMMAND, WEIGHTS_FILE, fetch_default_model
+from rerank.checkpoint import CheckpointError, read_verified, shipped_folder
+from retrieval.embed.base import DEFAULT_MODEL, STOCK_MODEL, Embedder, Model
+from retrieval.embed.hub import FETCH_STOCK, TOKENIZER_FILE, WEIGHTS_FILE, fetch_stock_model
 from retrieval.embed.layout import Layout, read_layout
 from retrieval.embed.model_files import ModelFiles, find_files
 from retrieval.embed.names import HOSTED_PREFIX, OBJECT_PREFIX, Usage, split_name
@@ -15,6 +17,8 @@ from retrieval.system.libraries import first_line, require_extra
 if TYPE_CHECKING:
     from retrieval.embed.transformer import TransformerEmbedder
 
+DEFAULT_SHA256 = "a8bdb318c24f0b179364148f2700490a9a0b57c217b4207ee6147189f5a91f09"
+"""Of the SHA256SUMS beside the shipped model."""
 _MAX_DEFAULT_THREADS = 8
 _AGENTRANK_FILE = "agentrank_components.pt"
 
@@ -29,22 +33,38 @@ def load_embedder(name: str, threads: int | None = None, dimensions: int | None 
         from retrieval.embed.hosted import HostedModel
 
         return HostedModel(name, dimensions)
-    load = _load_default if name == DEFAULT_MODEL else _load_local
+    load = {DEFAULT_MODEL: _load_default, STOCK_MODEL: _load_stock}.get(name, _load_local)
     return load(name, threads or default_threads())
 
 
+def default_folder() -> Path:
+    return shipped_folder() / "embedder"
+
+
 def _load_default(name: str, threads: int) -> Model:
-    folder = fetch_default_model()
     from retrieval.embed.onnx_model import OnnxModel
 
     try:
-        model = OnnxModel(name, folder, WEIGHTS_FILE, Layout(), threads)
+        files = read_verified(default_folder(), DEFAULT_SHA256)
+    except CheckpointError as error:
+        raise EmbedderError(f"{name} is damaged. {error} Install memsift again.") from error
+    model = OnnxModel(name, files[TOKENIZER_FILE], files["model.onnx"], Layout(), threads)
+    # This is known of it and of the stock model, and measuring it would slow down every start.
+    model.token_centre = None
+    return model
+
+
+def _load_stock(name: str, threads: int) -> Model:
+    folder = fetch_stock_model()
+    from retrieval.embed.onnx_model import OnnxModel
+
+    try:
+        model = OnnxModel.from_folder(name, folder, WEIGHTS_FILE, Layout(), threads)
     except Exception as error:
         raise EmbedderError(
             f"The model in {folder} is damaged ({first_line(error)}). "
-            f"Run `{FETCH_COMMAND}` to download it again."
+            f"Run `{FETCH_STOCK}` to download it again."
         ) from error
-    # This is known of it, and measuring it would slow down every start.
     model.token_centre = None
     return model
 
@@ -58,7 +78,7 @@ def _load_local(name: str, threads: int) -> Model:
     folder = files.fetch(files.onnx)
     try:
         layout = read_layout(folder, files.source, stated)
-        model = OnnxModel(name, folder, files.onnx, layout, threads)
+        model = OnnxModel.from_folder(name, folder, files.onnx, layout, threads)
     except Exception as error:
         if isinstance(error, UnsupportedGraph) and files.has_safetensors:
             return load_on_torch(name, files)

@@ -9,7 +9,11 @@ from retrieval.embed.tokens import Tokens
 
 Vectors = NDArray[np.float32]
 
-DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+DEFAULT_MODEL = "memsift-embedder-1"
+"""It ships in the package. Stores record this name, so other weights need another one."""
+DEFAULT_DIMENSIONS = 384
+STOCK_MODEL = "Xenova/all-MiniLM-L6-v2"
+"""The model that ours was trained from. Stores of 0.1.0 and 0.2.0 have it by default."""
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 # Part of the store's format: a store knows its embedder by the vectors of these texts.

@@ -52,9 +52,14 @@ def write_onnx(embedder: TransformerEmbedder, folder: Path) -> None:
     """Add ONNX weights to what `write_model` wrote. They stay only if they give its vectors."""
     (path := folder / _WEIGHTS).parent.mkdir(exist_ok=True)
     try:
-        _trace(embedder, path)
+        # The example has padding, so that the masking is a part of the graph.
+        trace(
+            embedder, embedder.tokenizer(list(PROBES[:2]), padding=True, return_tensors="pt"), path
+        )
         stated = Usage(embedder.layout.query_prefix, embedder.layout.document_prefix)
-        exported = OnnxModel(embedder.name, folder, _WEIGHTS, read_layout(folder, "", stated), 1)
+        exported = OnnxModel.from_folder(
+            embedder.name, folder, _WEIGHTS, read_layout(folder, "", stated), 1
+        )
         texts = ["ok", *PROBES, " ".join(PROBES)]
         expected = embedder.embed_documents(texts)
         if not np.allclose(exported.embed_documents(texts), expected, atol=1e-3):
@@ -75,9 +80,8 @@ class _States(torch.nn.Module):  # type: ignore[misc]
         return self.model(**dict(zip(self.inputs, values, strict=True))).last_hidden_state
 
 
-def _trace(embedder: TransformerEmbedder, path: Path) -> None:
-    # The example has padding, so that the masking is a part of the graph.
-    example = embedder.tokenizer(list(PROBES[:2]), padding=True, return_tensors="pt")
+def trace(embedder: TransformerEmbedder, example: Any, path: Path) -> None:
+    """Write a graph that takes the inputs of this tokenised example."""
     inputs = list(example.to(embedder.device))
     with warnings.catch_warnings():
         # The tracer warns of every branch. Comparing the vectors afterwards settles it.

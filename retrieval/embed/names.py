@@ -6,7 +6,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from retrieval.core.validation import suggest
-from retrieval.embed.base import DEFAULT_MODEL
+from retrieval.embed.base import DEFAULT_MODEL, STOCK_MODEL
 
 HOSTED_PREFIX = "openai:"
 OBJECT_PREFIX = "object "
@@ -42,7 +42,7 @@ def canonical_name(name: str | os.PathLike[str]) -> str:
             "openai:MODEL. For a model on the Hugging Face hub, give its id: OWNER/MODEL."
         )
     source = split_name(text)[0]
-    if source == DEFAULT_MODEL or source.startswith(HOSTED_PREFIX):
+    if source in (DEFAULT_MODEL, STOCK_MODEL) or source.startswith(HOSTED_PREFIX):
         return text
     folder = Path(source).expanduser()
     is_folder = not isinstance(name, str) or source.startswith((".", "~")) or folder.is_dir()

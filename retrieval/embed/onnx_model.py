@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -36,12 +36,15 @@ class OnnxModel(LocalModel):
     runtime = "onnxruntime"
     is_thread_safe = True
 
-    def __init__(self, name: str, folder: Path, weights: str, layout: Layout, threads: int) -> None:
+    def __init__(
+        self, name: str, tokenizer: bytes, graph: str | bytes, layout: Layout, threads: int
+    ) -> None:
+        """`graph` is a file's path or its content."""
         self.name, self.layout, self._threads = name, layout, threads
-        self._tokenizer = Tokenizer.from_str((folder / TOKENIZER_FILE).read_text("utf-8"))
+        self._tokenizer = Tokenizer.from_buffer(tokenizer)
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(layout.max_tokens)
-        self._session = new_session(str(folder / weights))
+        self._session = new_session(graph)
         self._inputs = _inputs(self._session)
         names = [one.name for one in self._session.get_outputs()]
         states = [name for name in _STATES if name in names][:1]
@@ -50,8 +53,15 @@ class OnnxModel(LocalModel):
         self.gives_tokens = bool(states)
         self._outputs = states + [_POOLED] * self.pools_itself
         if not self._outputs:
-            raise UnsupportedGraph(f"{weights} has none of the outputs {(*_STATES, _POOLED)}")
+            raise UnsupportedGraph(f"its ONNX graph has none of the outputs {(*_STATES, _POOLED)}")
         self._dense = [] if self.pools_itself else [_layer(one) for one in layout.dense]
+
+    @classmethod
+    def from_folder(
+        cls, name: str, folder: Path, weights: str, layout: Layout, threads: int
+    ) -> Self:
+        tokenizer = (folder / TOKENIZER_FILE).read_bytes()
+        return cls(name, tokenizer, str(folder / weights), layout, threads)
 
     @cached_property
     def reads_latin_only(self) -> bool:  # type: ignore[override]

@@ -5,7 +5,7 @@ the marks that a model adds.
 """
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,10 +13,12 @@ import numpy as np
 
 from retrieval.core.arrays import Array
 from retrieval.text.english import STOP_WORDS
+from retrieval.text.sentences import split_sentences
 from retrieval.text.terms import terms
 
 _PASSAGE_TOKENS = 64
 _QUERY_TOKENS = 48
+_MOST_SENTENCES = 255
 _WORD = re.compile(r"[^\W_]+")
 
 Offsets = Sequence[tuple[int, int]]
@@ -49,6 +51,7 @@ def passage_bits(text: str, offsets: Offsets, vectors: Array) -> bytes:
     """The sign of each number, for the tokens that carry meaning. This is what the store keeps.
 
     Leaving out punctuation, stop words and repeats halves the size, and costs almost no quality.
+    If there are several sentences, the signs of each one's mean follow, and then their count.
     """
     kept: dict[tuple[str, bool], int] = {}
     for at in _strongest_first(np.vecdot(vectors, vectors)):
@@ -58,7 +61,25 @@ def passage_bits(text: str, offsets: Offsets, vectors: Array) -> bytes:
         if piece.isalnum() and (is_inside or not is_slight):
             kept.setdefault((piece, is_inside), at)
     chosen = list(kept.values())[:_PASSAGE_TOKENS] or [0]
-    return np.packbits(vectors.take(chosen, axis=0) > 0, axis=1).tobytes()
+    means = [vectors[own].sum(axis=0) for own in sentence_tokens(text, offsets)]
+    signs = np.packbits(np.vstack([vectors.take(chosen, axis=0), *means]) > 0, axis=1).tobytes()
+    return signs + bytes([len(means)]) if means else signs
+
+
+def split_bits(data: bytes | None, width: int) -> tuple[bytes, bytes]:
+    """The tokens' signs and the sentences', at `width` bytes each. Empty if they are unsound."""
+    if not data or (extra := len(data) % width) > 1:
+        return b"", b""
+    middle = max(len(data) - extra * (1 + data[-1] * width), 0)
+    return data[:middle], data[middle : len(data) - extra]
+
+
+def sentence_tokens(text: str, offsets: Offsets) -> list[slice]:
+    """The tokens of each sentence, if there are several."""
+    if not 1 < len(spans := split_sentences(text)) <= _MOST_SENTENCES:
+        return []
+    starts = [start for start, _ in offsets[:-1]]
+    return [slice(bisect_left(starts, start, 1), bisect_left(starts, end)) for start, end in spans]
 
 
 def _strongest_first(strengths: Array) -> list[int]:

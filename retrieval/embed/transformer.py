@@ -1,7 +1,9 @@
 """An encoder that has only safetensors weights, on torch and transformers."""
 
+import math
 import threading
 from collections.abc import Callable
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -53,10 +55,16 @@ class TransformerEmbedder(LocalModel):
                 )
         return [results[at] for at in range(len(texts))]
 
-    def forward(self, texts: list[str], prefix: str) -> Any:
-        """Unit vectors as a tensor, for training."""
-        vectors = torch.stack([vector for vector, _, _ in self._outputs(texts, prefix)])
-        return torch.nn.functional.normalize(vectors, dim=1)
+    def forward(self, texts: list[str], prefix: str) -> list[tuple[Any, Any, Any]]:
+        """As `Output`, with tensors, for training. Texts of like length share their padding."""
+        sizes = [len(self.tokenizer.tokenize(text)) + 4 for text in texts]
+        order, outputs = sorted(range(len(texts)), key=sizes.__getitem__), dict[int, Any]()
+        for _, group in groupby(order, lambda at: round(math.log(sizes[at], 1.2))):
+            batch = list(group)
+            outputs.update(
+                zip(batch, self._outputs([texts[at] for at in batch], prefix), strict=True)
+            )
+        return [outputs[at] for at in range(len(texts))]
 
     def _outputs(self, texts: list[str], prefix: str) -> list[tuple[Any, Any, Any]]:
         """As `Output`, with tensors."""

@@ -64,16 +64,19 @@ class OpenStore:
 
         return Reranker(self.threads, ForkSafeLock())
 
-    def weights_in_use(self) -> Weights:
+    def weights_in_use(self, has_default_model: bool) -> Weights:
         """Tuned weights hold only for their own embedder. After a change of it, ours take over."""
+        shipped = Weights.shipped(has_default_model)
+        if self.weights is None:
+            return shipped
         tuned_for, name = self.weights.embedder, self.embedder.name
         if None in (tuned_for, name) or tuned_for == name:
-            return self.weights
+            return self.weights.over(shipped)
         self.warn_once(
             f"The weights were tuned for the embedder {tuned_for}, so the shipped ones are used "
             f"with {name}. Run `memsift tune` again."
         )
-        return Weights.shipped()
+        return shipped
 
     def warn_once(self, message: str) -> None:
         if message not in self._warnings:
@@ -103,7 +106,7 @@ class OpenStore:
                 saved = catalog.settings(db)["timezone"]
         return given or find_zone(saved or "UTC")
 
-    def _stored_weights(self) -> Weights:
+    def _stored_weights(self) -> Weights | None:
         with self.database.reading() as db:
             tuned = catalog.settings(db).get("weights")
-        return Weights.from_json(tuned, self.database.label) if tuned else Weights.shipped()
+        return Weights.from_json(tuned, self.database.label) if tuned else None

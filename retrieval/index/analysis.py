@@ -10,12 +10,13 @@ from retrieval.core.instants import BEGINNING, DAY, NEVER, from_datetime, to_dat
 from retrieval.core.memory import MEMORY_TYPES, Stored
 from retrieval.text.dates import find_times
 from retrieval.text.passages import with_speaker
+from retrieval.text.sameness import wording_hash
 from retrieval.text.speakers import is_assistant, subject_bits
 from retrieval.text.tense import tense_around
 from retrieval.text.terms import terms
 from retrieval.text.traits import READ_CHARACTERS, Traits, read_traits
 
-ANALYSIS_VERSION = 3
+ANALYSIS_VERSION = 4
 """Raise it with any change to what a text or memory yields, so that no old snapshot is read."""
 
 COLUMNS: dict[str, Any] = {
@@ -38,6 +39,10 @@ COLUMNS: dict[str, Any] = {
     # A hash of its speaker, to tell where the speaker changes.
     "speaker_hash": np.uint16,
     "by_assistant": bool,
+    # A hash of its session and day, to tell what was said in one sitting; 0 without a session.
+    "sitting": np.uint16,
+    # Equal for copies, as `wording_hash` gives it.
+    "wording": np.int64,
     # Whom the text speaks of, as `subject_bits` gives it.
     "subjects": np.int64,
     # A hash of its id, by which a large scope draws its sample.
@@ -76,6 +81,8 @@ def column_values(stored: Stored, passages: list[list[str]], zone: tzinfo) -> tu
         record.type is not None,
         xxh3_64_intdigest((record.speaker or "").encode()) & 0xFFFF,
         is_assistant(record.speaker),
+        1 + xxh3_64_intdigest(record.session.encode(), day) % 0xFFFF if record.session else 0,
+        wording_hash(record.text, record.speaker),
         subject_bits(record.text[:READ_CHARACTERS]),
         xxh3_64_intdigest(record.id.encode()) & 0xFFFF,
         *read_traits(record.text),
@@ -89,7 +96,9 @@ def _about(text: str, written: datetime) -> tuple[int, int] | None:
         tense = tense_around(text, at, to)
         # Where no verb tells, "on 5 March", written in February, is the coming one.
         is_long_ago = (local - period.end).days > _LONG_AGO_DAYS
-        if tense == "ahead" or (tense is None and (is_long_ago or period.weekless)):
+        if tense == "ahead" or (
+            tense is None and (is_long_ago or period.weekless or period.monthless)
+        ):
             period = period.coming(local)
         start, end = (from_datetime(edge.replace(tzinfo=written.tzinfo)) for edge in period[:2])
         if 0 < end - start <= _LONGEST_ABOUT and not period.start <= local < period.end:

@@ -33,7 +33,7 @@ class Meaning:
     def __init__(self, view: View, vector: Vectors, exact: bool) -> None:
         self._view, self._vector, self._exact = view, vector, exact
         self._is_partial = any(one.is_large for one in view.snapshots)
-        self._unrelated = next(one.unrelated for one in view.snapshots if one.live)
+        self.unrelated = next(one.unrelated for one in view.snapshots if one.live)
         self.of_passages = self._of_rows = joined(
             [one.vectors.scan(scope, one.columns, vector) for one, scope, _ in view if one.vectors]
         )
@@ -83,19 +83,23 @@ class Meaning:
     def clipped_z(self, cosines: Array) -> Array:
         return self.standardised(cosines).clip(_LEAST_Z, _MOST_Z)
 
+    def centre(self) -> Vectors:
+        """The mean of all the vectors. It is nearer to 0 in a small scope."""
+        return (self._spread or self._measure_spread())[2]
+
     def typicality(self, vectors: Array) -> Array:
         """How much nearer each is to the average memory than they all are, in deviations."""
-        _, deviation, total = self._spread or self._measure_spread()
-        nearness = products(vectors, total / ((self._view.live + _PRIOR_MEMORIES) * deviation))
+        _, deviation, centre = self._spread or self._measure_spread()
+        nearness = products(vectors, centre / deviation)
         nearness -= np.add.reduce(nearness) / len(nearness)
         return nearness
 
     def similarity(self, cosines: Array) -> Array:
         """On one scale for every embedder: 0 for unrelated texts, 1 for the same text."""
-        return (cosines - self._unrelated) / (1 - self._unrelated)
+        return (cosines - self.unrelated) / (1 - self.unrelated)
 
     def _measure_spread(self) -> tuple[float, float, Vectors]:
-        """The mean and the deviation of all the cosines, and the sum of all the vectors."""
+        """The mean and the deviation of all the cosines, and the `centre`."""
         view, total, squares, sums = self._view, 0.0, 0.0, []
         for one, scope, start in view:
             if one.vectors and one.live:
@@ -109,11 +113,12 @@ class Meaning:
                 total += share * float(np.add.reduce(usual))
                 squares += share * float(usual.dot(usual))
                 sums.append(vector_total)
-        scale, count = 1 - self._unrelated, view.live + _PRIOR_MEMORIES
-        mean = (total + _PRIOR_MEMORIES * (self._unrelated + _PRIOR_MEAN * scale)) / count
+        scale, count = 1 - self.unrelated, view.live + _PRIOR_MEMORIES
+        mean = (total + _PRIOR_MEMORIES * (self.unrelated + _PRIOR_MEAN * scale)) / count
         squares += mean * (view.live * mean - 2 * total)
         squares += _PRIOR_MEMORIES * (_PRIOR_DEVIATION * scale) ** 2
-        self._spread = mean, (squares / count) ** 0.5, reduce(np.add, sums).astype(np.float32)
+        centre = (reduce(np.add, sums) / count).astype(np.float32)
+        self._spread = mean, (squares / count) ** 0.5, centre
         return self._spread
 
     def _compare(self, rows: Array) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from retrieval.core.arrays import Array, appended, both, copied, distinct
 from retrieval.core.instants import BEGINNING, NEVER
 from retrieval.core.memory import Record
-from retrieval.embed.base import unrelated_cosine
+from retrieval.embed.base import DEFAULT_DIMENSIONS, DEFAULT_MODEL, unrelated_cosine
 from retrieval.index.analysis import COLUMNS
 from retrieval.index.coded import MISSING, CodedColumn
 from retrieval.index.filters import Filters
@@ -66,6 +66,8 @@ class Snapshot:
         self.vectors: SmallVectors | LargeVectors | None = None
         self.unrelated = 0.0
         """The cosine that the embedder gives texts with nothing in common."""
+        self.has_default_model = False
+        """Its vectors are those of the shipped embedder, uncut."""
         self._ids, self._zone, self._next_serial = bytearray(), zone, scope.next_serial
         self._first_expiry = self._first_supersession = NEVER
 
@@ -79,7 +81,9 @@ class Snapshot:
             # A store of keywords alone never needs FAISS.
             from retrieval.index.vectors import embedder_of, open_vectors
 
-            self.unrelated = unrelated_cosine(embedder_of(scope).probe_vectors)
+            model = embedder_of(scope)
+            self.unrelated = unrelated_cosine(model.probe_vectors)
+            self.has_default_model = model[1:3] == (DEFAULT_MODEL, DEFAULT_DIMENSIONS)
             self.vectors = open_vectors(scope, self.columns, signs if self.is_large else None)
 
     @property

@@ -43,10 +43,19 @@ class Query(NamedTuple):
     earlier: Sequence[str] = ()
     """The texts to embed for what was said before the turn, newest first."""
     earlier_terms: Sequence[str] = ()
+    named: "Query | None" = None
+    """In a plain mode, the query without the speakers that it names. A name matches every turn by
+    that person, so relevance is judged by this one."""
 
     @property
     def is_blank(self) -> bool:
         return not self.embedded.strip()
+
+    @property
+    def asks_of_then(self) -> bool:
+        """It asks about a time, or for the first of something, and not how things stand."""
+        is_dated = bool(self.periods or self.sides) and "in_passing" not in self.cues
+        return is_dated or "first" in self.cues
 
 
 def literal_query(text: str) -> Query:

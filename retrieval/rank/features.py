@@ -9,6 +9,19 @@ from retrieval.query.reader import Query
 Signals = Iterator[tuple[str, Array]]
 
 
+class Contents(NamedTuple):
+    """What the vectors of some memories say of them, whatever the query."""
+
+    columns: Mapping[str, Array]
+    vectors: Array
+    exchanges: Array
+    """A unit vector of each with the other half of its exchange, less the scope's mean."""
+    unrelated: float
+    """The cosine of texts with nothing in common."""
+    news: Array | None
+    """That head, for the exchange. None with another embedder than the default."""
+
+
 class Closeness(NamedTuple):
     """How near in meaning the candidates are. Z-scores compare with the rest of the scope."""
 
@@ -19,7 +32,10 @@ class Closeness(NamedTuple):
     tokens: Array
     """The token score. It is measured for the pool, and estimated for the other candidates."""
     typicality: Array
-    """How much nearer it is to the average memory than the other candidates are."""
+    """How much nearer each is to the average memory than the others are."""
+    fact: Array | None
+    """That head. None with another embedder than the default."""
+    contents: Contents
     likeness: Array
     """The similarity of each pair of leaders."""
     earlier_z: Array | None

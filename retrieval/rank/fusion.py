@@ -18,15 +18,20 @@ class Scored(NamedTuple):
     signals: Array
     """A line for each of those, and a column for each of `rows`."""
 
-    def take(self, positions: Array) -> "Scored":
+    def take(self, positions: Array | slice) -> "Scored":
         rows, scores, weights, signals = self
-        return Scored(rows[positions], scores[positions], weights, signals.take(positions, axis=1))
+        return Scored(rows[positions], scores[positions], weights, signals[:, positions])
 
     def correct(self, name: str, values: Array) -> None:
         """Give one signal other values, in place."""
         line = self.signals[list(self.weights).index(name)]
         self.scores[:] += self.weights[name] * (values - line)
         line[:] = values
+
+    def with_signals(self, signals: Mapping[str, Array], weights: Mapping[str, float]) -> "Scored":
+        _, scores, used, values = fuse(self.rows, signals, weights)
+        lines = np.concatenate([self.signals, values])
+        return Scored(self.rows, self.scores + scores, self.weights | used, lines)
 
     def followed_by(self, other: "Scored") -> "Scored":
         theirs = dict(zip(other.weights, other.signals, strict=True))

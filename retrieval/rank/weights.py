@@ -1,33 +1,47 @@
-"""The weights of the signals and of the relevance estimate, as a small JSON file."""
+"""The weights of the ranking and of the prompt's judgements, as a small JSON file."""
 
 import json
 import logging
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from retrieval.core.validation import suggest
 
-SHIPPED = Path(__file__).with_name("weights.json")
+SHIPPED = {
+    False: Path(__file__).with_name("weights.json"),
+    True: Path(__file__).with_name("default_model_weights.json"),
+}
+"""By whether a search has the default embedder's vectors."""
 _VERSION = 2
-_SECTIONS = ("signals", "relevance")
+
+Section = Mapping[str, float]
+_NONE: Section = MappingProxyType({})
 
 
-@dataclass(frozen=True)
-class Weights:
-    signals: Mapping[str, float]
-    relevance: Mapping[str, float]
+class Weights(NamedTuple):
+    signals: Section = _NONE
+    relevance: Section = _NONE
+    changes: Section = _NONE
+    """Whether a later memory replaces an earlier one."""
+    need: Section = _NONE
+    """Whether a turn needs any memory."""
+    memory: Section = _NONE
+    """Whether it needs this one."""
+    sentence: Section = _NONE
+    """Whether this is the sentence of it that matters."""
     embedder: str | None = None
     """The name of the embedder that they were tuned for. None serves any."""
 
     @staticmethod
     @cache
-    def shipped() -> "Weights":
-        content = json.loads(SHIPPED.read_text("utf-8"))
-        return Weights(content["signals"], content["relevance"])
+    def shipped(has_default_model: bool) -> "Weights":
+        content = json.loads(SHIPPED[has_default_model].read_text("utf-8"))
+        own = Weights(*(content[name] for name in SECTIONS))
+        return own.over(Weights.shipped(False)) if has_default_model else own
 
     @staticmethod
     def from_file(path: Path) -> "Weights":
@@ -38,8 +52,7 @@ class Weights:
 
     @staticmethod
     def from_json(text: str | bytes, source: str, *, strict: bool = False) -> "Weights":
-        """A weight that is left out keeps its shipped value. Only `strict` refuses unknown ones."""
-        shipped = Weights.shipped()
+        """Only the weights that it states. Only `strict` refuses unknown ones."""
         try:
             content = json.loads(text)
             if content.get("version") == 1:
@@ -48,36 +61,43 @@ class Weights:
                     "are used. Run `memsift tune` to fit new ones.",
                     source,
                 )
-                return shipped
+                return Weights()
             if content.get("version") != _VERSION:
                 raise ValueError(f"its version must be {_VERSION}")
             if not isinstance(embedder := content.get("embedder"), str | None):
                 raise ValueError(f"embedder must be a name, not {embedder!r}")
-            signals, relevance = (
-                _read(content, name, getattr(shipped, name), strict) for name in _SECTIONS
-            )
+            sections = {name: _read(content, name, strict) for name in SECTIONS}
         except (ValueError, AttributeError, OverflowError) as error:
             raise ValueError(f"The weights in {source} cannot be used: {error}.") from None
-        return Weights(signals, relevance, embedder)
+        return Weights(**sections, embedder=embedder)
+
+    def over(self, other: "Weights") -> "Weights":
+        """These, and the other's for any that these leave out."""
+        merged: dict[str, Any] = {
+            name: {**getattr(other, name), **getattr(self, name)} for name in SECTIONS
+        }
+        return self._replace(**merged)
 
     def to_json(self, fitted_on: str) -> str:
         sections = {
             section: {name: round(value, 3) for name, value in getattr(self, section).items()}
-            for section in _SECTIONS
+            for section in SECTIONS
         }
         about = {"version": _VERSION, "embedder": self.embedder, "fitted_on": fitted_on}
         return json.dumps(about | sections, indent=2) + "\n"
 
 
-def _read(
-    content: Any, section: str, defaults: Mapping[str, float], strict: bool
-) -> dict[str, float]:
-    weights = dict(defaults)
+SECTIONS = Weights._fields[:-1]
+
+
+def _read(content: Any, section: str, strict: bool) -> dict[str, float]:
+    weights = {}
+    known = getattr(Weights.shipped(True), section)
     for name, value in content.get(section, {}).items():
         if type(value) not in (int, float) or not math.isfinite(value):
             raise ValueError(f"{name} must be a number, not {value!r}")
-        if name in weights:
+        if name in known:
             weights[name] = float(value)
         elif strict:
-            raise ValueError(f"there is no {name!r}. {suggest(name, weights)}"[:-1])
+            raise ValueError(f"there is no {name!r}. {suggest(name, known)}"[:-1])
     return weights

@@ -15,7 +15,7 @@ from retrieval.query.messages import Conversation
 from retrieval.query.reader import Query, literal_query, read_query
 from retrieval.search.request import Request
 from retrieval.text.scripts import is_mostly_latin
-from retrieval.text.speakers import Speakers
+from retrieval.text.speakers import Speakers, find_names
 
 NO_EMBEDDER = 'mode="dense" needs an embedder, but this is keywords only.'
 # Each earlier message counts this much less than the one after it.
@@ -35,15 +35,25 @@ class EmbeddedQuery(NamedTuple):
     seconds: float = 0.0
     degraded: str | None = None
     """Why there is no vector, if the embedder failed and the search goes on by keywords."""
+    named: "EmbeddedQuery | None" = None
+    """Of the query's `named`."""
 
 
 def read(conversation: Conversation, known: Sequence[Speakers], request: Request) -> Query:
     if request.mode == "memory":
         return read_query(conversation, known, request.now, request.zone)
-    return literal_query(conversation.turn)
+    query = literal_query(conversation.turn)
+    if find_names(query.turn, known):
+        named = read_query(Conversation(conversation.turn), known, request.now, request.zone)
+        return query._replace(named=named)
+    return query
 
 
 def embed(store: OpenStore, query: Query, request: Request) -> EmbeddedQuery:
+    if query.named:
+        plain = embed(store, query._replace(named=None), request)
+        named = embed(store, query.named, request)
+        return plain._replace(query=query, named=named, seconds=plain.seconds + named.seconds)
     if request.mode == "lexical" or query.is_blank:
         return EmbeddedQuery(query)
     started, embedder = time.perf_counter(), store.embedder

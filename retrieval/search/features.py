@@ -2,19 +2,24 @@
 
 import math
 from itertools import repeat
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from retrieval.core.arrays import Array, best_positions
 from retrieval.core.instants import BEGINNING
-from retrieval.embed.tokens import Tokens
+from retrieval.embed.tokens import Tokens, split_bits
 from retrieval.rank.browse import in_named_time
-from retrieval.rank.features import Closeness, Features
+from retrieval.rank.features import Closeness, Contents, Features
+from retrieval.rank.heads import head
 from retrieval.rank.periods import speaks_of, within
-from retrieval.rank.relevance import relevance
+from retrieval.rank.relevance import Clues, relevance
 from retrieval.rank.token_matching import expected_scores, fill_in, token_scores
 from retrieval.rank.weights import Weights
 from retrieval.search.matches import Matches
+
+if TYPE_CHECKING:
+    from retrieval.index.meaning import Meaning
 
 _LEADERS = 16
 _HALF_SETTLED = 20
@@ -47,13 +52,15 @@ def read_features(matches: Matches, rows: Array) -> Features:
     leaders = best_positions(rough[2], _LEADERS)
     if meaning:
         similarity = meaning.similarity(cosines[2])
-        vectors, earlier = meaning.vectors(rows), matches.earlier_meaning
-        leading = vectors.take(leaders, axis=0)
+        contents, earlier = read_contents(matches, rows, columns), matches.earlier_meaning
+        leading = contents.vectors.take(leaders, axis=0)
         closeness = Closeness(
             z=z,
             similarity=similarity,
             tokens=expected_scores(similarity, keywords.coverage.take(terms[2])),
-            typicality=meaning.typicality(vectors),
+            typicality=meaning.typicality(contents.vectors),
+            fact=head("fact", contents.vectors) if matches.has_default_model else None,
+            contents=contents,
             likeness=meaning.similarity(leading.dot(leading.T)),
             earlier_z=earlier.clipped_z(earlier.cosines(rows)) if earlier else None,
             continuity=matches.embedded.continuity,
@@ -81,19 +88,35 @@ def read_features(matches: Matches, rows: Array) -> Features:
     )
 
 
+def read_contents(matches: Matches, rows: Array, columns: _Taken | None = None) -> Contents:
+    """For a search with vectors. A reply often names the subject that its turn leaves out."""
+    meaning, view = cast("Meaning", matches.meaning), matches.view
+    columns = _Taken(matches, rows) if columns is None else columns
+    before, after = (view.beside(rows, side, matches.visible) for side in ("previous", "next"))
+    replies = np.where(view.columns["by_assistant"].take(after), after, rows)
+    halves = np.where(columns["by_assistant"], before, replies)
+    has_halves = np.count_nonzero(halves != rows)
+    meaning.cosines(both := np.concatenate([rows, halves]) if has_halves else rows)
+    vectors = meaning.vectors(both)
+    vectors = vectors.reshape(-1, len(rows), vectors.shape[1])
+    news = np.maximum.reduce(head("news", vectors)) if matches.has_default_model else None
+    exchanges = np.add.reduce(vectors) - len(vectors) * meaning.centre()
+    exchanges /= np.sqrt(np.vecdot(exchanges, exchanges))[:, None] + 1e-9
+    return Contents(columns, vectors[0], exchanges, meaning.unrelated, news)
+
+
 def read_token_scores(
     matches: Matches, tokens: Tokens, rows: Array, leading: Array, expected: Array
 ) -> Array:
     """Measured for the positions in `leading` that have token data, and else as `expected`."""
     from retrieval.index.dense import hamming_distances
 
-    data = matches.view.tokens(matches.best_passages(rows[leading]))
-    width = -(-tokens.vectors.shape[1] // 8)
-    sound = [one for one in data if one and not len(one) % width]
-    if not sound:
+    width, passages = -(-tokens.vectors.shape[1] // 8), matches.best_passages(rows[leading])
+    data = [split_bits(one, width)[0] for one in matches.view.tokens(passages)]
+    if not (sound := list(filter(None, data))):
         return expected
     if len(sound) < len(data):
-        leading = leading[[bool(one and not len(one) % width) for one in data]]
+        leading = leading[list(map(bool, data))]
     idf, zeros = matches.keywords.idf.get, repeat(0.0)
     rarities = [1 + max(map(idf, own, zeros)) if own else 1.0 for own in tokens.terms]
     found = token_scores(sound, tokens.vectors, tokens.strengths * rarities, hamming_distances)
@@ -102,7 +125,7 @@ def read_token_scores(
 
 def read_relevance(matches: Matches, rows: Array, weights: Weights) -> Array:
     """For a query without a topic, it is 1 in the time that the query names, and 0 outside."""
-    query = matches.query
+    query = (matches := judged_by(matches)).query
     if query.is_blank or not len(rows):
         return np.zeros(len(rows))
     if query.has_topic:
@@ -113,7 +136,13 @@ def read_relevance(matches: Matches, rows: Array, weights: Weights) -> Array:
     return (inside | spoken_of).take(rows).astype(np.float64)
 
 
-def read_clues(matches: Matches, rows: Array) -> dict[str, Array | float]:
+def judged_by(matches: Matches) -> Matches:
+    """The matches that relevance rests on, which never include a speaker's name."""
+    named = matches.embedded.named
+    return Matches(matches.view, named, matches.request) if named else matches
+
+
+def read_clues(matches: Matches, rows: Array) -> Clues:
     """What `relevance` rests on. Unlike the features, no clue depends on the other candidates."""
     keywords, meaning, query = matches.keywords, matches.meaning, matches.query
     columns = matches.view.columns
@@ -121,7 +150,7 @@ def read_clues(matches: Matches, rows: Array) -> dict[str, Array | float]:
     before = matches.view.beside(rows, "previous", matches.visible)
     answered = np.where(columns["asks"].take(before), before, rows)
     terms = keywords.term_sets.take(rows) | keywords.term_sets.take(answered)
-    found: dict[str, Array | float] = {
+    found: Clues = {
         "constant": 1.0,
         # The more memories, the better the best chance match.
         "scope_size": math.log(min(max(matches.view.live, _SMALLEST_SCOPE), _LARGEST_SCOPE)),

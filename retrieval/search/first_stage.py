@@ -6,10 +6,12 @@ from retrieval.core.arrays import Array, best_first, best_positions, both, run_s
 from retrieval.core.instants import DAY
 from retrieval.core.results import POOL
 from retrieval.query.cues import NEWEST_FIRST
-from retrieval.rank import signals
+from retrieval.rank import changes, signals
 from retrieval.rank.browse import browse
 from retrieval.rank.fusion import Scored, fuse, reciprocal_ranks
+from retrieval.rank.heads import head
 from retrieval.rank.periods import speaks_of, within
+from retrieval.rank.relevance import logistic
 from retrieval.rank.signals.match import token_signal
 from retrieval.rank.weights import Weights
 from retrieval.search.features import read_features, read_token_scores
@@ -100,11 +102,19 @@ def _weigh(matches: Matches, rows: Array, weights: Weights) -> Scored:
     """Token data is read only for the pool that leads without it."""
     features = read_features(matches, rows)
     scored = fuse(rows, signals.measure(features), weights.signals)
-    if features.closeness and (tokens := matches.embedded.tokens):
+    if (closeness := features.closeness) is None:
+        return scored
+    if tokens := matches.embedded.tokens:
         leading = best_positions(scored.scores, POOL)
-        found = read_token_scores(matches, tokens, rows, leading, features.closeness.tokens)
+        found = read_token_scores(matches, tokens, rows, leading, closeness.tokens)
         scored.correct("tokens", token_signal(found))
-    return scored
+    if matches.query.asks_of_then:
+        return scored
+    past, vector = 0.0, matches.embedded.vector
+    if matches.has_default_model and vector is not None:
+        past = float(logistic(head("past", vector)))
+    lifts = changes.signals(closeness.contents, scored.scores, past, weights.changes)
+    return scored.with_signals(dict(lifts), weights.signals)
 
 
 def _score_plainly(matches: Matches, depth: int, also: Array) -> Scored:

@@ -37,6 +37,10 @@ class Matches:
         )
         self.meaning = self._meaning(embedded.vector)
         self.earlier_meaning = self._meaning(embedded.earlier_vector)
+        self.has_default_model = bool(self.meaning) and any(
+            one.has_default_model for one in view.snapshots
+        )
+        """The query has a vector of the default embedder, which has its own weights and heads."""
 
     @staticmethod
     def like(view: View, row: int, query: Query, request: Request) -> "Matches":
@@ -69,13 +73,18 @@ class Matches:
         passages, starts = self.view.passages_of(rows)
         if len(passages) == len(rows):
             return passages
+        scores = self.passage_scores(rows, passages)
+        # Sorted by memory and then by falling score, each memory's best passage comes first.
+        owners = np.arange(len(rows)).repeat(self.view.columns["passages"][rows])
+        return passages.take(np.lexsort((-scores, owners))[starts])
+
+    def passage_scores(self, rows: Array, passages: Array) -> Array:
+        """For the passages of these rows. They compare within one memory."""
         scores = 2.0 * self.keywords.in_passages(passages)
         if self.meaning:
             self.meaning.cosines(rows)
             scores += self.meaning.standardised(self.meaning.of_passages[passages])
-        # Sorted by memory and then by falling score, each memory's best passage comes first.
-        owners = np.arange(len(rows)).repeat(self.view.columns["passages"][rows])
-        return passages.take(np.lexsort((-scores, owners))[starts])
+        return scores
 
     def best_texts(self, rows: Array, memories: list[Stored]) -> list[str]:
         """The texts of those passages."""

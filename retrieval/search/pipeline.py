@@ -91,7 +91,7 @@ def with_matches(
 
 
 def first_stage(store: OpenStore, matches: Matches) -> Pool:
-    weights = store.weights_in_use()
+    weights = store.weights_in_use(matches.has_default_model)
     return select(matches, rank(matches, weights), weights)
 
 
@@ -126,19 +126,25 @@ def search_many(store: OpenStore, queries: Iterable[QueryLike], request: Request
 
 def related(store: OpenStore, memory_id: str, request: Request) -> Results:
     def work(view: View) -> Pool:
-        row, stored = _find(view, memory_id)
-        query = literal_query(stored.record.text[:READ_CHARACTERS])
-        return first_stage(store, Matches.like(view, row, query, request))
+        return first_stage(store, matches_like(view, memory_id, request)[1])
 
     started = time.perf_counter()
     return finish(store, store.indexes.read(request.scopes, work), request, started)
+
+
+def matches_like(view: View, memory_id: str, request: Request) -> tuple[int, Matches]:
+    """The memory's row, and how the others match it."""
+    row, stored = _find(view, memory_id)
+    query = literal_query(stored.record.text[:READ_CHARACTERS])
+    return row, Matches.like(view, row, query, request)
 
 
 def explain(store: OpenStore, asked: Conversation, memory_id: str, request: Request) -> Explanation:
     """The same search, which also notes what happened to one memory."""
 
     def work(matches: Matches) -> tuple[Pool, Trace]:
-        (row, stored), weights = _find(matches.view, memory_id), store.weights_in_use()
+        row, stored = _find(matches.view, memory_id)
+        weights = store.weights_in_use(matches.has_default_model)
         ranking = rank(matches, weights)
         traced = trace(matches, ranking, np.array([row]), stored, weights)
         return select(matches, ranking, weights), traced

@@ -19,14 +19,13 @@ from retrieval.agent.recent import recent_memories
 from retrieval.agent.subjects import find_subject
 from retrieval.api import SearchOptions, choose_scope, choose_scopes
 from retrieval.context.builder import build_context
-from retrieval.context.prompt import Prompt
+from retrieval.context.prompt import USEFUL_WORDS, Prompt, least_size
 from retrieval.core.memory import Memory
-from retrieval.core.results import Excerpt
 from retrieval.core.validation import suggest
 from retrieval.errors import RetrievalError
+from retrieval.text.passages import PASSAGE_BYTES
 
 _LONGEST_ERROR = 500
-_HINT_CHARACTERS = 300
 _BY_KEYWORDS = "(Search by meaning is down, so only these words were matched. Try others too.)"
 _Importance = Annotated[float | None, Field(description="From 0 (trivial) to 1 (vital).")]
 _Time = Annotated[str | None, Field(description="When it happened, in ISO 8601.")]
@@ -108,21 +107,19 @@ def build_server(
 
         return register
 
-    def listed(excerpts: Sequence[Excerpt], room: int) -> str:
+    def listed(memories: Sequence[Memory], room: int) -> str:
         prompt = Prompt(
-            excerpts,
+            memories,
             room,
             len,
             zone=retriever.timezone,
             own_scope=scopes[0],
             mask_secrets=retriever.mask_secrets,
         )
-        for at, excerpt in enumerate(excerpts):
-            prompt.add(excerpt, sparing=sum(map(prompt.least_size, excerpts[at + 1 :])))
+        sizes = [least_size(one, len, USEFUL_WORDS) for one in memories]
+        for at, memory in enumerate(memories):
+            prompt.add_most(memory, (0, PASSAGE_BYTES), room, sum(sizes[at + 1 :]))
         return prompt.text
-
-    def openings(memories: Sequence[Memory], room: int) -> str:
-        return listed(list(map(Excerpt.opening, memories)), room)
 
     @tool(writes=True)
     def remember(
@@ -143,7 +140,7 @@ def build_server(
         )
         name, is_new, related = retriever.remember(text, **fields)
         answer = f"{'Remembered' if is_new else 'Already remembered'} as id {name}."
-        hints = [Excerpt(hit.memory, hit.passage[:_HINT_CHARACTERS]) for hit in related]
+        hints = [hit.memory for hit in related]
         if supersedes or not hints:
             return answer
         advice = "If it replaces one of these, update it with that one's id as supersedes:"
@@ -171,7 +168,7 @@ def build_server(
     def recent(limit: Annotated[int, _Limit] = 10, tags: _WithTags = None) -> str:
         """List the latest memories, newest first."""
         memories = recent_memories(retriever, scopes, limit, _filter(tags))
-        return openings(memories, budget) or "Nothing is remembered."
+        return listed(memories, budget) or "Nothing is remembered."
 
     @tool(writes=True, destroys=True)
     def update(
@@ -224,9 +221,9 @@ def build_server(
             names = json.dumps([one.id for one in first], ensure_ascii=False)
             more = f" Then ask again, for the other {len(about) - len(first)}." * (first != about)
             call = f"Nothing is erased yet. To erase these, call forget with the ids {names}.{more}"
-            lines = [call, openings(first, budget * 2 // 3)]
+            lines = [call, listed(first, budget * 2 // 3)]
         if near:
-            lines += ["These may be about it too. Judge each:", openings(near, budget // 3)]
+            lines += ["These may be about it too. Judge each:", listed(near, budget // 3)]
         return "\n".join(lines)
 
     return server

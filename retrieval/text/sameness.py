@@ -6,6 +6,9 @@ different things, such as "before breakfast" and "after breakfast", or "xK9pQ2" 
 
 import re
 
+from xxhash import xxh3_64_intdigest
+
+_TIDIED_CHARACTERS = 200
 _ORDINARY = re.compile(r"\W*[^\W\d_]+(?:[-'’][^\W\d_]+)*\W*")
 
 
@@ -16,6 +19,12 @@ def plain_text(text: str) -> str:
 def statement(text: str) -> str:
     """As `plain_text`, and without the mark that ends the last sentence."""
     return plain_text(text).rstrip(".!。！ ")
+
+
+def wording_hash(text: str, speaker: str | None) -> int:
+    """Equal if one speaker states the same. Tidying is slow, so long texts must be equal."""
+    said = statement(text) if len(text) <= _TIDIED_CHARACTERS else text.strip()
+    return xxh3_64_intdigest(f"{speaker}:{said}".encode()) >> 1
 
 
 def _folded(word: str) -> str:

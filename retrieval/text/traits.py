@@ -38,7 +38,12 @@ _VITAL_WORDS = _words(
 _VITAL_CHINESE = re.compile("重要|紧急|必须|务必|截止|过敏|记住|手术|结婚|去世")
 _SMALL_TALK = _words(
     "ok okay thanks thank hi hello hey bye goodbye yes yeah yep no nope sure cool great nice lol "
-    "haha good morning night you see later welcome sounds wow oh right alright it got so much a lot"
+    "haha good morning night you see later welcome sounds wow oh right alright it got so much "
+    "a lot "
+    # Thanks, greetings and assent in other languages, which the default embedder cannot judge.
+    "danke vielen dank schon sehr hallo tschuss ja nein gracias muchas hola adios vale si merci "
+    "beaucoup bonjour salut oui obrigado obrigada muito ola grazie mille ciao bedankt je wel "
+    "tack takk tak dziekuje спасибо большое привет пока да 谢 好 的 嗯 你 再 见"
 )
 _STEP_WORDS = _words("then first next finally afterwards step steps before until")
 _INSTRUCTION = re.compile(

@@ -31,9 +31,23 @@ QUESTION_SETS = (
     "scifact",
 )
 """Questions about long chats and documents."""
+NEED_SETS = ("memorycode", "vehicle", "laps", "memaware", "beads")
+"""Rules, settings and notes that a turn needs without asking for them."""
+_OWN = Path(__file__).parents[2] / "training" / "data"
+_KEPT_ONE_IN = {"logs": 5, "pairs": 12}
+KEPT_SETS = tuple(_KEPT_ONE_IN)
+"""The project's own. Some of their scopes are kept from the embedder, for fitting what follows."""
+
+
+def load_own(name: str, *, kept: bool) -> Dataset:
+    dataset = load_dataset(_OWN / name)
+    scopes = set((names := sorted(dataset.by_scope()))[:: _KEPT_ONE_IN[name]])
+    return dataset.within(scopes if kept else set(names) - scopes)
 
 
 def load_public(folder: Path, name: str, split: str = "test") -> Dataset:
+    if name in KEPT_SETS:
+        return load_own(name, kept=True)
     if name in WRITTEN_SETS:
         folder = Path(__file__).with_name("written")
     path = folder / ("original/scifact.zip" if name == "scifact" else name)

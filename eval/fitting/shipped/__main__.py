@@ -5,19 +5,24 @@ python -m retrieval.eval.fitting.shipped DATASETS --cache vectors.db [--write]
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
 import click
-from retrieval.eval.datasets.public import AGENT_SETS, QUESTION_SETS, WRITTEN_SETS, load_public
+from retrieval.eval.datasets.public import (
+    AGENT_SETS,
+    KEPT_SETS,
+    NEED_SETS,
+    QUESTION_SETS,
+    WRITTEN_SETS,
+    load_public,
+)
 from retrieval.eval.datasets.public.generated import generate
 from retrieval.eval.fitting.calibration import separation
 from retrieval.eval.fitting.shipped.study import (
     FOREIGN,
     ONLY_TUNED,
     PLAIN_MODES,
-    UNFITTED,
     Figures,
     Study,
     family,
@@ -29,8 +34,20 @@ from retrieval.embed.base import DEFAULT_MODEL
 from retrieval.rank.relevance import THRESHOLD
 from retrieval.rank.weights import SHIPPED, Weights
 
-_AGENTS = (*AGENT_SETS, *WRITTEN_SETS)
+_AGENTS = ("chat-logs", *AGENT_SETS, *WRITTEN_SETS, *NEED_SETS)
 _SETS = (*_AGENTS, *QUESTION_SETS)
+_SMALL_SETS = (
+    *WRITTEN_SETS,
+    "agent-turns",
+    "prefeval",
+    "madial",
+    "mtrag",
+    "locomo-facts",
+    "factconsolidation",
+    "locomo",
+)
+_GENERATED = "generated-test"
+_CHANGES = ("replaces", "replaced")
 _THRESHOLDS = (0.1, THRESHOLD, 0.5)
 
 _LeftOut = Mapping[str, Weights]
@@ -48,7 +65,7 @@ def _cell(figures: Sequence[Mapping[str, float]], *metrics: str) -> str:
 def _left_out(study: Study, left_out: _LeftOut, sets: Sequence[str]) -> str:
     rows = []
     for name in sets:
-        found = [one.figures(left_out[family(name)].signals) for one in study.of(name)]
+        found = [study.figures(one, left_out[family(name)].signals) for one in study.of(name)]
         plain = [study.plain[mode][name] for mode in PLAIN_MODES]
         best = max(plain, key=lambda figures: _mean(figures, "hit@10"))
         gain = interval(
@@ -69,10 +86,10 @@ def _cross_validated(crossed: Figures) -> str:
 
 
 def _generated(study: Study, weights: Weights) -> str:
-    kinds, examples = defaultdict(list), study.of(UNFITTED)
+    kinds, examples = defaultdict(list), study.of(_GENERATED)
     for at, one in enumerate(examples):
         kinds[one.question.category].append(at)
-    columns = [study.plain[mode][UNFITTED] for mode in PLAIN_MODES]
+    columns = [study.plain[mode][_GENERATED] for mode in PLAIN_MODES]
     columns.append([one.figures(weights.signals) for one in examples])
     rows = [
         [kind, *(_cell([column[at] for at in own], "mrr") for column in columns)]
@@ -109,10 +126,12 @@ def _ablation(study: Study, crossed: Figures) -> str:
 
     columns = [(sets, metric) for sets in (_AGENTS, QUESTION_SETS) for metric in ("hit@10", "mrr")]
     rows = []
-    for name in (one for one in Weights.shipped().signals if one not in ONLY_TUNED):
+    for name in (
+        one for one in study.shipped.signals if one not in (*ONLY_TUNED, "keywords_alone")
+    ):
         without = study.cross_validate([name])
         changes = (
-            mean(without, *one) - mean(crossed, *one) for one in [*columns, ((UNFITTED,), "mrr")]
+            mean(without, *one) - mean(crossed, *one) for one in [*columns, ((_GENERATED,), "mrr")]
         )
         rows.append([f"`{name}`", *(f"{100 * change:+.2f}" for change in changes)])
     header = ["agents: hit@10", "MRR", "questions: hit@10", "MRR", "generated: MRR"]
@@ -135,14 +154,23 @@ def tables(study: Study, weights: Weights, ablation: bool) -> Iterator[str]:
 @click.option("--cache", type=click.Path(path_type=Path), help="Keeps vectors between runs.")
 @click.option("--write", is_flag=True, help="Replace the shipped weights.")
 @click.option("--ablation/--no-ablation", default=True)
-def main(folder: Path, cache: Path | None, write: bool, ablation: bool) -> None:
+@click.option("--embedder", default=DEFAULT_MODEL, help="Any other makes the general weights.")
+@click.option("--prompt-only", is_flag=True, help="Fit changes and the prompt, on the small sets.")
+def main(
+    folder: Path, cache: Path | None, write: bool, ablation: bool, embedder: str, prompt_only: bool
+) -> None:
     """FOLDER holds the public sets, as docs/quality.md lists them."""
-    datasets = [load_public(folder, name) for name in _SETS]
-    study = Study([*datasets, generate("fit"), generate("test")], cache)
-    weights = replace(study.fit(), embedder=DEFAULT_MODEL)
+    names, is_default = (
+        (*(_SMALL_SETS if prompt_only else _SETS), *KEPT_SETS),
+        embedder == DEFAULT_MODEL,
+    )
+    datasets = [*(load_public(folder, name) for name in names), generate("fit"), generate("test")]
+    fixed = Weights.shipped(is_default).signals.keys() - _CHANGES if prompt_only else ()
+    study = Study(datasets, cache, embedder, fixed)
+    weights = study.fit_all()._replace(embedder=embedder)
     if write:
-        SHIPPED.write_text(weights.to_json(", ".join([*_SETS, "generated-fit"])), "utf-8")
-    for table in tables(study, weights, ablation):
+        SHIPPED[is_default].write_text(weights.to_json("the sets of docs/quality.md"), "utf-8")
+    for table in () if prompt_only else tables(study, weights.over(study.shipped), ablation):
         click.echo(table)
 
 

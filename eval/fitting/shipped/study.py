@@ -5,18 +5,20 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from retrieval.eval.datasets.model import Dataset, Question
-from retrieval.eval.datasets.public import WRITTEN_SETS
+from retrieval.eval.datasets.public import KEPT_SETS, WRITTEN_SETS
 from retrieval.eval.fitting.calibration import Probe, fit_relevance, probe
-from retrieval.eval.fitting.examples import Example, folds, gather
+from retrieval.eval.fitting.examples import Example, assign_folds, gather
+from retrieval.eval.fitting.judgements import Sample, fit_judgements, replacements, samples
 from retrieval.eval.fitting.listwise import fit_signals
 from retrieval.eval.metrics import measure
 from retrieval.eval.workbench import KEYWORDS_ONLY, Workbench, ask
 
 from retrieval.api import Mode
-from retrieval.rank.weights import Weights
+from retrieval.embed.base import DEFAULT_MODEL
+from retrieval.rank.weights import SECTIONS, Weights
 
 PLAIN_MODES: tuple[Mode, ...] = ("lexical", "dense", "rrf")
-UNFITTED = "generated-test"
+UNFITTED = ("generated-test", "chat-logs")
 FOREIGN = "foreign"
 """The category of a question that was taken from another set, and so has no answer here."""
 
@@ -26,6 +28,7 @@ ONLY_TUNED = ("by_assistant",)
 _FOLDS = 3
 _SIGNAL_PULL = 3e-4
 _RELEVANCE_PULL = 1e-4
+_JUDGEMENT_PULL = 1.0
 _FOREIGN_A_SET = 150
 
 Figures = dict[str, list[dict[str, float]]]
@@ -38,64 +41,97 @@ def family(source: str) -> str:
 
 
 class Study:
-    def __init__(self, datasets: Sequence[Dataset], cache: Path | None) -> None:
+    """With another `embedder` than the default, it also fits the weights for keywords alone.
+
+    Of the signals, only those that are not `fixed` are fitted. Relevance is fitted if none is.
+    """
+
+    def __init__(
+        self, datasets: Sequence[Dataset], cache: Path | None, embedder: str, fixed: Collection[str]
+    ) -> None:
         self.examples: list[Example] = []
         self.probes: list[Probe] = []
+        self.judged: list[Sample] = []
         self.plain: dict[str, Figures] = {mode: {} for mode in PLAIN_MODES}
+        self._is_default, self._fixed = embedder == DEFAULT_MODEL, fixed
+        self.shipped = Weights.shipped(self._is_default)
         for dataset in datasets:
+            foreign = [] if fixed else _foreign(dataset, datasets)
             bench = Workbench(dataset, cache)
-            self._gather(bench.asking([*dataset.questions, *_foreign(dataset, datasets)]))
-            if dataset.name in WRITTEN_SETS:
-                self._gather_without_vectors(bench)
+            self._gather(bench.asking([*dataset.questions, *foreign]), dataset.name, embedder)
+            if dataset.name in WRITTEN_SETS and not self._is_default:
+                self._gather(bench, f"{dataset.name}, keywords only", KEYWORDS_ONLY)
 
-    def _gather(self, bench: Workbench) -> None:
-        name = bench.dataset.name
-        for retriever, questions in bench.scopes():
+    def _gather(self, bench: Workbench, name: str, embedder: str) -> None:
+        # The changes are judged inside a search, where no set can be left out afterwards.
+        replaced = replacements(bench.dataset.questions if name in KEPT_SETS else [])
+        is_real = not name.startswith("generated")
+        for retriever, questions in bench.scopes(embedder):
             for question in questions:
-                if not name.startswith("generated"):
+                if is_real and not self._fixed:
                     self.probes += probe(retriever, question, name)
+                if is_real and question.category != FOREIGN:
+                    self.judged += samples(retriever, question, name, replaced)
                 if question.evidence:
                     self.examples.append(gather(retriever, question, name))
-                    for mode in PLAIN_MODES:
+                    for mode in () if self._fixed or embedder == KEYWORDS_ONLY else PLAIN_MODES:
                         pool = ask(retriever, question, 1, mode=mode).pool
                         figures = measure(pool, question.evidence, 10)
                         self.plain[mode].setdefault(name, []).append(figures)
 
-    def _gather_without_vectors(self, bench: Workbench) -> None:
-        """The weights for a store without an embedder need examples too."""
-        name = f"{bench.dataset.name}, keywords only"
-        for retriever, questions in bench.scopes(KEYWORDS_ONLY):
-            for question in questions:
-                self.probes += [
-                    one for one in probe(retriever, question, name) if one.mode == "memory"
-                ]
-                self.examples += [gather(retriever, question, name)] * bool(question.evidence)
-
     def of(self, source: str) -> list[Example]:
         return [one for one in self.examples if one.source == source]
 
+    def figures(self, example: Example, signals: Mapping[str, float]) -> dict[str, float]:
+        """A query that the default embedder cannot read is ranked by the general weights."""
+        is_own = example.has_default_model == self._is_default
+        return example.figures(signals if is_own else Weights.shipped(False).signals)
+
     def fit(self, leaving_out: str = "") -> Weights:
-        """On every set but those of one family."""
+        """The signals and relevance, on every set but those of one family."""
         examples = [one for one in self.examples if family(one.source) != leaving_out]
-        probes = [one for one in self.probes if family(one.source) != leaving_out]
-        relevance = dict.fromkeys(Weights.shipped().relevance, 0.0)
-        return Weights(_fit_signals(examples), fit_relevance(probes, relevance, _RELEVANCE_PULL))
+        probes = [one for one in self.probes if _is_fitted(one.source, leaving_out)]
+        zeros = dict.fromkeys(self.shipped.relevance, 0.0)
+        relevance = fit_relevance(probes, zeros, _RELEVANCE_PULL) if probes else {}
+        return Weights(self._fit_signals(examples), relevance).over(self.shipped)
+
+    def fit_all(self) -> Weights:
+        """With the prompt's judgements, and without what the general weights already say."""
+        zeros = {name: dict.fromkeys(getattr(self.shipped, name), 0.0) for name in SECTIONS}
+        judged = [one for one in self.judged if _is_fitted(one.source)]
+        fitted = self.fit()
+        signals, relevance = (
+            {name: one for name, one in own.items() if not (self._is_default and "_alone" in name)}
+            for own in (fitted.signals, fitted.relevance)
+        )
+        prompt = fit_judgements(judged, Weights(**zeros, embedder=None), _JUDGEMENT_PULL)
+        return prompt._replace(signals=signals, relevance=relevance)
 
     def cross_validate(self, without: Collection[str] = ()) -> Figures:
         """Each question is scored by weights fitted on other scopes, `without` these signals."""
         figures: Figures = {}
-        for fitted_on, held_out in folds(self.examples, _FOLDS):
-            weights = _fit_signals(fitted_on, without)
-            for one in held_out:
-                figures.setdefault(one.source, []).append(one.figures(weights))
+        folds = assign_folds([(one.source, one.question) for one in self.examples], _FOLDS, 0)
+        pairs = list(zip(self.examples, folds, strict=True))
+        for fold in range(_FOLDS):
+            weights = self._fit_signals([one for one, at in pairs if at != fold], without)
+            for one in (one for one, at in pairs if at == fold):
+                figures.setdefault(one.source, []).append(self.figures(one, weights))
         return figures
 
+    def _fit_signals(
+        self, examples: Sequence[Example], without: Collection[str] = ()
+    ) -> dict[str, float]:
+        prior = {name: one * (name in self._fixed) for name, one in self.shipped.signals.items()}
+        fitted = [
+            one
+            for one in examples
+            if _is_fitted(one.source) and one.has_default_model == self._is_default
+        ]
+        return fit_signals(fitted, prior, _SIGNAL_PULL, {*self._fixed, *without, *ONLY_TUNED})
 
-def _fit_signals(examples: Sequence[Example], without: Collection[str] = ()) -> Mapping[str, float]:
-    zeros = dict.fromkeys(Weights.shipped().signals, 0.0)
-    kept = {name: 0.0 for name in zeros if name not in (*without, *ONLY_TUNED)}
-    fitted = [one for one in examples if one.source != UNFITTED]
-    return zeros | fit_signals(fitted, kept, _SIGNAL_PULL)
+
+def _is_fitted(source: str, leaving_out: str = "") -> bool:
+    return source not in UNFITTED and family(source) != leaving_out
 
 
 def _foreign(dataset: Dataset, datasets: Sequence[Dataset]) -> list[Question]:

@@ -1,11 +1,11 @@
-"""The data that the shipped reranker learns from, and the part of it that is held out."""
+"""The data that the shipped models learn from, and the part of it that is held out."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from retrieval.eval.datasets import load_dataset
 from retrieval.eval.datasets.model import Dataset
-from retrieval.eval.datasets.public import load_public
+from retrieval.eval.datasets.public import KEPT_SETS, load_own, load_public
 
 EXAMPLES = Path(__file__).with_name("examples")
 
@@ -28,6 +28,12 @@ def public_part(datasets: Path, name: str, *, held_out: bool) -> Dataset:
     dataset, beginnings = load_public(datasets, name), HELD_OUT_SCOPES.get(name, ("",))
     scopes = {one for one in dataset.by_scope() if one.startswith(beginnings) == held_out}
     return dataset.within(scopes)
+
+
+def embedder_sets() -> list[Dataset]:
+    """All that the shipped embedder and its heads learn from. It is the project's own text."""
+    examples = sorted(path for path in EXAMPLES.iterdir() if path.is_dir())
+    return [*(load_own(name, kept=False) for name in KEPT_SETS), *map(load_dataset, examples)]
 
 
 def example_parts(*, held_out: bool) -> list[Dataset]:

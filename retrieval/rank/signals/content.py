@@ -4,6 +4,7 @@ import numpy as np
 
 from retrieval.core.memory import MEMORY_TYPES
 from retrieval.rank.features import Features, Signals
+from retrieval.rank.relevance import logistic
 
 # A long memory has more chances to match. Uncapped, the correction would bury a book.
 _BY_PASSAGES = np.log([1, 1, 2, 3, 4])
@@ -17,6 +18,8 @@ def signals(features: Features) -> Signals:
     # In a conversation, facts are told in the first person, and seldom in a question.
     tells = columns["first_person"] - 0.8 * columns["asks"]
     yield "statement", tells * features.in_session * settled
+    if features.closeness and (fact := features.closeness.fact) is not None:
+        yield "tells_fact", logistic(fact) * features.in_session * settled
     yield "importance", columns["importance"] * (4 if "important" in cues else settled)
     if "when" in cues or not cues.isdisjoint(MEMORY_TYPES):
         fits = np.take([kind in cues for kind in MEMORY_TYPES], columns["type"])

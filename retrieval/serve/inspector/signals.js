@@ -92,6 +92,16 @@ const SIGNALS = {
     "A memory is held back if a later one says much the same.",
     "has no later memory that says much the same",
   ],
+  replaces: [
+    "Replaces a match",
+    "It seems to replace an earlier memory that matches the query.",
+    "seems to replace an earlier match",
+  ],
+  replaced: [
+    "Not replaced",
+    "A memory is held back if a later one seems to replace it, even in other words.",
+    "does not seem to have been replaced",
+  ],
   recency: ["Recent", "A newer memory wins a near tie.", "is newer"],
   importance: [
     "Importance",
@@ -107,6 +117,11 @@ const SIGNALS = {
     "A statement",
     "In a conversation, telling counts for more than asking.",
     "tells something rather than asks",
+  ],
+  tells_fact: [
+    "Tells a fact",
+    "In a conversation, it tells something that is worth remembering.",
+    "tells something worth remembering",
   ],
   passages: [
     "Short text",

@@ -49,7 +49,7 @@ _YEAR = r"(?P<year>(?:19|20)[0-9]{2})"
 _OF_YEAR = rf"(?:(?:,\s*|\s+(?:of\s+|in\s+)?)(?:{_YEAR}|(?P<which>last|this|next) year)\b)?"
 _STEP = r"(?:(?:this )?(?P<step>last|previous|past|this|next|coming)\s+)"
 _COUNT = rf"(?:a )?(?P<count>[0-9]{{1,4}}|{'|'.join(_COUNT_OF)})(?: of)?"
-_UNIT = r"(?P<unit>minute|hour|day|weekend|week|month|quarter|year)s?"
+_UNIT = r"(?P<unit>minute|hour|day|weekend|week|fortnight|month|quarter|year)s?"
 _ANNOUNCED = re.compile(
     r"\b(?:in|during|since|before|after|until|till|through|throughout|between|around|early|mid|"
     r"late|(?:as|end|start|beginning|middle|half|week|weekend|month) of)[ -](?:the )?$"
@@ -178,7 +178,12 @@ def _recent(match: re.Match[str], now: datetime) -> Period | None:
     step, unit = _STEP_OF[match["step"]], match["unit"]
     plural = match[0].endswith("s")
     rolling = match["step"] == "past" or (match["the"] and match["step"] == "last")
-    if match["count"] or plural or unit in ("minute", "hour") or (rolling and unit != "weekend"):
+    if (
+        match["count"]
+        or plural
+        or unit in ("minute", "hour", "fortnight")
+        or (rolling and unit != "weekend")
+    ):
         if step == 0 or (unit == "minute" and not match["count"]):  # "at the last minute"
             return None
         count = _count(match["count"] or ("few" if plural else "a"))[1]
@@ -198,6 +203,16 @@ def _weekday(match: re.Match[str], now: datetime) -> Period:
     return day._replace(relative=not is_bare, weekless=is_bare)
 
 
+def _weekdays_ago(match: re.Match[str], now: datetime) -> Period:
+    last = periods.weekday(now, _WEEKDAY_OF[match["weekday"]], -1).start
+    return periods.calendar_unit(last, "day", 7 - 7 * _count(match["count"])[0])
+
+
+def _weekend(_: re.Match[str], now: datetime) -> Period:
+    latest = periods.calendar_unit(now, "weekend", 0 if now.weekday() >= 5 else -1)
+    return latest._replace(weekless=True)
+
+
 def _rule(
     triggers: str, pattern: str, reading: Reading
 ) -> tuple[set[str], re.Pattern[str], Reading]:
@@ -205,7 +220,9 @@ def _rule(
 
 
 _ANY_MONTH = " ".join(_MONTH_OF)
-_UNITS = " ".join(f"{u} {u}s" for u in "minute hour day weekend week month quarter year".split())
+_UNITS = " ".join(
+    f"{u} {u}s" for u in "minute hour day weekend week fortnight month quarter year".split()
+)
 _NOT_A_CODE = r"(?<![-/.#$])"
 # A rule runs only on a text with one of its trigger words ("0" stands for any year).
 _RULES = (
@@ -246,6 +263,11 @@ _RULES = (
         rf"(?P<weekday>{'|'.join(_WEEKDAY_OF)})(?: (?:of )?(?P<week>last|this|next) week)?",
         _weekday,
     ),
+    _rule(
+        "ago back",
+        rf"{_COUNT} (?P<weekday>{'|'.join(_WEEKDAY_OF)})s (?:ago|back)",
+        _weekdays_ago,
+    ),
     _rule("ago back", rf"{_COUNT} {_UNIT} (?:ago|back)", _ago),
     _rule("now", rf"{_COUNT} {_UNIT} from now", _ahead),
     _rule(
@@ -254,6 +276,14 @@ _RULES = (
         lambda match, now: periods.away(now, match["unit"], -2, -2),
     ),
     _rule(_UNITS, rf"(?P<the>the )?{_STEP}(?:{_COUNT} )?{_UNIT}(?! of\b| before\b)", _recent),
+    _rule("weekend", r"(?:over|during|at) the weekend(?! of\b| before\b| after\b)", _weekend),
+    _rule(
+        "st nd rd th",
+        # Before a noun it counts something else, as in "on the 14th floor".
+        r"on the (?P<day>[12]?[1-9]|[123]0|31)(?:st|nd|rd|th)"
+        r"(?=\s*(?:[.,;:!?)]|$)| (?:i|we|you|he|she|they|at|about|and|or|with|for|when|to)\b)",
+        lambda match, now: periods.day_of_month(now, int(match["day"]), -1),
+    ),
     _rule("other", "the other day", lambda _, now: periods.away(now, "day", -6, -1)),
 )
 _WORD = re.compile("[a-z]+")

@@ -8,7 +8,13 @@ from typing import NamedTuple
 
 DAY = timedelta(days=1)
 _MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
-_LENGTH_OF = {"minute": DAY / 1440, "hour": DAY / 24, "day": DAY, "week": 7 * DAY}
+_LENGTH_OF = {
+    "minute": DAY / 1440,
+    "hour": DAY / 24,
+    "day": DAY,
+    "week": 7 * DAY,
+    "fortnight": 14 * DAY,
+}
 
 
 class Period(NamedTuple):
@@ -24,13 +30,17 @@ class Period(NamedTuple):
     """"before" or "after": all the time on that side of the period is meant."""
     weekless: bool = False
     """Only a weekday was said: this is the latest such day."""
+    monthless: bool = False
+    """Only a day of the month was said: this is the latest such day."""
 
     def coming(self, now: datetime) -> "Period":
-        """The next time that it comes round, if it is over and its year or week was not said."""
+        """The next time that it comes round, if it is over and its year, month or week is open."""
         if self.end > now or self.open_side:
             return self
         if self.weekless:
             return self._replace(start=self.start + 7 * DAY, end=self.end + 7 * DAY)
+        if self.monthless:
+            return day_of_month(now, self.start.day, 1)
         return self.in_year(self.start.year + 1) if self.yearless else self
 
     def in_year(self, year: int) -> "Period":
@@ -131,6 +141,13 @@ def on_day(now: datetime, year: int | None, month: int, day: int) -> Period:
     return on_day(now, year, month, day)._replace(yearless=True)
 
 
+def day_of_month(now: datetime, day: int, step: int) -> Period:
+    """The nearest such day back (-1) or ahead (1), from today on. Short months are passed over."""
+    days = (midnight(now) + step * count * DAY for count in range(63))
+    start = next(one for one in days if one.day == day)
+    return Period(start, start + DAY, monthless=True)
+
+
 def in_months(now: datetime, year: int | None, first: int, count: int = 1) -> Period:
     opening = on_day(now, year, first, 1)
     return opening._replace(end=add_months(opening.start, count))
@@ -179,7 +196,7 @@ def away(now: datetime, unit: str, least: float, most: float) -> Period:
         return between(*(calendar_unit(now, unit, int(step)) for step in (least, most)))
     if unit == "day":
         return between(*(calendar_unit(now, unit, round(step)) for step in (least, most)))
-    slack = {"minute": max(5.0, abs(least) / 2), "hour": 1.0}.get(unit, 0.5)
+    slack = {"minute": max(5.0, abs(least) / 2), "hour": 1.0, "fortnight": 0.25}.get(unit, 0.5)
     start, end = shift(now, unit, least - slack), shift(now, unit, most + slack)
     if unit not in ("minute", "hour"):
         start, end = midnight(start), midnight(end) + DAY

@@ -1,0 +1,1 @@
+"""The default embedder. README.md beside this file is its model card."""

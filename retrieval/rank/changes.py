@@ -1,0 +1,61 @@
+"""Whether a later memory replaces an earlier one, and what that does to their scores."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from retrieval.core.arrays import Array, best_positions, highest
+from retrieval.rank.features import Contents, Signals
+from retrieval.rank.relevance import Clues, chance
+
+SOURCES = 8
+"""For so many of the best matches, a replacement is looked for among the other candidates."""
+
+
+def change_clues(contents: Contents, old: Array) -> tuple[Array, Clues]:
+    """With a line for each position in `old`: a mask of the later memories, and their clues.
+
+    An undated memory counts as older than any dated one.
+    """
+    columns, unrelated = contents.columns, contents.unrelated
+    old = old[:, None]
+    times, wordings, sittings = columns["timestamp"], columns["wording"], columns["sitting"]
+    later = (times > times[old]) & (wordings != wordings[old])
+    # A matrix product rounds by position, and equal memories must tie.
+    cosines, exchanges = (
+        (own[old[:, 0]] @ own.T).round(3) for own in (contents.vectors, contents.exchanges)
+    )
+    # The turns of one sitting are alike because they keep to a subject.
+    apart = (sittings != sittings[old]) | (sittings == 0)
+    likest = np.maximum.reduce(exchanges * (later & apart), axis=1, keepdims=True)
+    clues: Clues = {"constant": 1.0, "by_assistant": columns["by_assistant"]}
+    if contents.news is not None:
+        clues |= {"news": contents.news, "old_news": contents.news[old]}
+    return later, clues | {
+        "likeness": (cosines - unrelated) / (1 - unrelated),
+        "exchanges": exchanges,
+        "behind_likest": np.maximum(likest - exchanges, 0),
+        "apart": apart,
+    }
+
+
+def change_chances(contents: Contents, old: Array, weights: Mapping[str, float]) -> Array:
+    """With a line for each position in `old`: the chance that each memory replaces it."""
+    later, clues = change_clues(contents, old)
+    chances: Array = later * chance(clues, weights)
+    return chances
+
+
+def signals(
+    contents: Contents, scores: Array, past: float, weights: Mapping[str, float]
+) -> Signals:
+    """A match on an old version lifts the new one, as far as the query is not about the `past`."""
+    old = best_positions(scores, SOURCES)
+    chances = change_chances(contents, old, weights)
+    # Scores are the logarithms of how likely each is to be the answer, less a constant.
+    odds = np.exp(np.maximum(scores - highest(scores), -30))
+    inherited = np.add.reduce(chances * odds[old, None])
+    replaced = np.zeros(len(scores))
+    replaced[old] = np.maximum.reduce(chances, axis=1)
+    yield "replaces", np.log1p(inherited * (2 - 2 * past) / odds)
+    yield "replaced", replaced * (1 - 2 * past)
