@@ -16,6 +16,9 @@ from retrieval.rank.classic import ClassicBlend
 
 Mode = Literal["memory", "rrf", "dense", "lexical"]
 MODES: tuple[Mode, ...] = get_args(Mode)
+OnError = Literal["raise", "keywords"]
+Occasion = Literal["turn", "start", "resume", "compact"]
+"""Why a coding agent's hook asks for a prompt."""
 MAX_SCOPES = 100
 MAX_PAGE = 1000
 """How many memories one HTTP request lists."""
@@ -95,6 +98,12 @@ class Handle(ABC):
         self, query: QueryLike, k: int, blend: ClassicBlend | None, options: SearchOptions
     ) -> Findings:
         """What `build_context` lays out."""
+
+    @abstractmethod
+    def _brief(
+        self, turn: str, occasion: Occasion, session: str, scopes: Sequence[str], budget: int
+    ) -> str:
+        """A prompt without the session's own turns, and without what it has been given before."""
 
     def _in(self, scope: str | None) -> str:
         return choose_scope(scope, self._scope)

@@ -10,6 +10,8 @@ from retrieval.api import (
     Handle,
     Item,
     Mode,
+    Occasion,
+    OnError,
     SearchOptions,
     TurnFields,
     ViewOptions,
@@ -17,7 +19,8 @@ from retrieval.api import (
     check_view,
     choose_scopes,
 )
-from retrieval.context.builder import build_context
+from retrieval.context.briefing import brief
+from retrieval.context.builder import MOST_HITS, build_context
 from retrieval.context.findings import find
 from retrieval.context.hints import hints_for
 from retrieval.core.instants import TimeLike, current_instant
@@ -33,7 +36,7 @@ from retrieval.core.validation import (
 )
 from retrieval.core.where import parse_restriction
 from retrieval.engine import read
-from retrieval.engine.embedder import EmbedderChoice, OnError
+from retrieval.engine.embedder import EmbedderChoice
 from retrieval.engine.open_store import DEFAULT_BUDGET_MB, OpenStore
 from retrieval.errors import EmbedderError
 from retrieval.index.filters import matching_ids
@@ -385,6 +388,14 @@ class Retriever(Handle):
         self, query: QueryLike, k: int, blend: ClassicBlend | None, options: SearchOptions
     ) -> Findings:
         return find(self._store, query, self._request(k, options), self._mask_secrets, blend)
+
+    def _brief(
+        self, turn: str, occasion: Occasion, session: str, scopes: Sequence[str], budget: int
+    ) -> str:
+        request = self._request(
+            MOST_HITS, {"scope": scopes, "where": {"session": {"$ne": session}}}
+        )
+        return brief(self._store, turn, occasion, session, request, budget, self._mask_secrets)
 
     def _observation(
         self, messages: Sequence[Any], session: str, scope: str | None, fields: TurnFields

@@ -1,3 +1,5 @@
+import io
+import json
 import os
 from pathlib import Path
 
@@ -30,7 +32,9 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(autouse=True)
-def clean_environment(monkeypatch):
+def clean_environment(monkeypatch, tmp_path_factory):
+    # No test may find, or change, what `memsift setup` has done on this machine.
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.getbasetemp() / "no data"))
     for name in list(os.environ):
         if "TRANSFORMER_RERANK" in name or name.startswith("MEMSIFT_"):
             monkeypatch.delenv(name)
@@ -98,6 +102,29 @@ def memsift(capsys):
         return printed
 
     return run
+
+
+@pytest.fixture
+def piped(memsift, monkeypatch):
+    """Runs the command with a text, or else a value as JSON, on its standard input."""
+
+    def run(given, *arguments, status=0):
+        text = given if isinstance(given, str) else json.dumps(given)
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+        return memsift(*arguments, status=status)
+
+    return run
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """An empty home folder with a space in its name, and no other variable."""
+    for name in list(os.environ):
+        monkeypatch.delenv(name)
+    (folder := tmp_path / "a home").mkdir()
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.chdir(folder)
+    return folder
 
 
 @pytest.fixture

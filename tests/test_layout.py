@@ -88,7 +88,7 @@ def test_the_agent_layer_and_the_servers_never_reach_the_store():
         if module.startswith(callers) and f"{imported}.".startswith(below)
     ]
     assert reaching == []
-    private = re.compile(r"retriever\._(?!findings)[a-z]")
+    private = re.compile(r"retriever\._(?!findings|brief)[a-z]")
     users = {name for name, path in MODULES.items() if private.search(path.read_text("utf-8"))}
     assert users == {"retrieval.retriever"}
 

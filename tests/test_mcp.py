@@ -8,6 +8,7 @@ from mcp import Client, StdioServerParameters
 from support import MEMSIFT, UNRELATED, example, python_command, served
 
 from retrieval import Retriever
+from retrieval.embed.base import STOCK_MODEL
 from retrieval.serve.mcp import build_server
 
 
@@ -31,7 +32,7 @@ async def test_the_official_client_drives_a_subprocess(tmp_path):
             return result.content[0].text
 
         tools = (await session.list_tools()).tools
-        assert [tool.name for tool in tools] == ["remember", "recall", "recent", "update", "forget"]
+        assert [tool.name for tool in tools] == "remember recall recent get update forget".split()
         assert not any("scope" in tool.input_schema["properties"] for tool in tools)
         name = re.search(r"id (\w+)", await call("remember", text="Dana is allergic to peanuts"))[1]
         await call("update", id=name, text="Dana is allergic to walnuts")
@@ -50,9 +51,10 @@ async def test_the_official_client_drives_a_subprocess(tmp_path):
 
 
 async def test_the_handshake_needs_no_model(tmp_path):
+    Retriever(["a note"], store=tmp_path / "m.db", embedder=STOCK_MODEL).close()
     async with client(tmp_path, HF_HUB_CACHE=str(tmp_path), HF_HUB_OFFLINE="1") as session:
-        assert len((await session.list_tools()).tools) == 5
-        result = await session.call_tool("remember", {"text": "a note"})
+        assert len((await session.list_tools()).tools) == 6
+        result = await session.call_tool("remember", {"text": "another note"})
         assert result.is_error and "memsift doctor --fetch" in result.content[0].text
 
 

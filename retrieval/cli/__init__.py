@@ -13,10 +13,12 @@ from rerank.checkpoint import CheckpointError
 from retrieval.cli.output import printable
 from retrieval.core.validation import suggest
 from retrieval.errors import RetrievalError
-from retrieval.store.location import without_passwords
+from retrieval.system.addresses import without_passwords
 
 # The module of each command, imported only when it is run.
 _COMMANDS = {
+    "setup": "coding",
+    "hook": "coding",
     "add": "memories",
     "search": "search",
     "explain": "search",
@@ -78,7 +80,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         error.show()
         return error.exit_code
     except click.ClickException as error:
-        return _fail(error.format_message(), error.exit_code)
+        is_hook = (sys.argv[1:] if arguments is None else arguments)[:1] in (["hook"], ["context"])
+        # A coding agent takes the status 2 as an order to block the prompt.
+        return _fail(error.format_message(), 1 if is_hook else error.exit_code)
     except click.Abort:
         return _fail("interrupted.", 130)
     except BrokenPipeError:

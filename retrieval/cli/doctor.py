@@ -14,6 +14,9 @@ from retrieval.admin.stats import stats
 from retrieval.admin.upgrade import why_due
 from retrieval.cli import options
 from retrieval.cli.output import print_json, printable
+from retrieval.coding.agents import AGENTS
+from retrieval.coding.places import data_file, project_scope, set_up_stores
+from retrieval.coding.settings import edits
 from retrieval.embed import hub
 from retrieval.embed.backends import default_folder, load_embedder
 from retrieval.embed.base import DEFAULT_MODEL, STOCK_MODEL
@@ -22,6 +25,8 @@ from retrieval.embed.names import canonical_name
 from retrieval.engine.open_store import OpenStore
 from retrieval.errors import EmbedderError, RetrievalError
 from retrieval.store.sqlite.database import SQLITE_VERSION
+from retrieval.system.addresses import without_passwords
+from retrieval.system.libraries import has_extra
 
 _PACKAGES = (
     "memsift faiss-cpu numpy onnxruntime tokenizers torch transformers openai psycopg".split()
@@ -42,6 +47,7 @@ def doctor_command(store: str | None, embedder: str, fetch: bool, as_json: bool)
         "versions": _versions,
         "embedder": lambda facts: _embedder(facts, canonical_name(embedder), fetch),
         "reranker": _reranker,
+        "agents": _agents,
     }
     if store:
         checks["store"] = lambda facts: _store(facts, store)
@@ -99,6 +105,17 @@ def _reranker(facts: Facts) -> None:
     facts["checkpoint"] = (
         f"{len(read_verified(settings.model_path, settings.sha256))} files verified"
     )
+
+
+def _agents(facts: Facts) -> None:
+    stores = set_up_stores()
+    facts |= dict.fromkeys(AGENTS, "not set up") | {"scope of this folder": project_scope(".")}
+    for name, store in stores.items():
+        facts[name] = f"set up with {without_passwords(store)}"
+        if any(edits(AGENTS[name], store, with_mcp=has_extra("mcp"))):
+            facts[name] = f"{facts[name]}, but its settings differ from what `memsift setup` writes"
+        if (error := data_file(f"{name}.error")).exists():
+            facts[f"last error of {name}"] = error.read_text("utf-8")
 
 
 def _store(facts: Facts, store: str) -> None:

@@ -51,14 +51,15 @@ def import_command(
 
     It reads JSON, JSON Lines, CSV, text, Markdown, Google Keep, and the exports of ChatGPT,
     Claude, WhatsApp, Telegram, Slack, Discord and Messenger. It also reads the transcripts of
-    Claude Code and Codex, messages from OpenAI, LangChain and ShareGPT, and the memories of mem0
-    and MCP's memory server. It exits with 1 if it finds no memory and removes none.
+    Claude Code, Codex and Gemini CLI, messages from OpenAI, LangChain and ShareGPT, and the
+    memories of mem0 and MCP's memory server. It exits with 1 if it finds and removes nothing.
     """
     if wrong := [one for one in columns if "=" not in one]:
         raise click.UsageError(f"--column takes FIELD=NAME, as in text={wrong[0]}.")
     chosen = dict(one.split("=", 1) for one in columns)
     opening = partial(
         Retriever,
+        scope=options.current_project() or "default",
         timezone=timezone,
         embedder=options.embedder_choice(embedder),
         rerank=False,

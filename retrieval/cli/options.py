@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import json
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -8,9 +9,9 @@ from typing import Any, Literal, TypeVar, get_args
 
 import click
 
-from retrieval.api import MODES
+from retrieval.api import MODES, OnError
+from retrieval.coding.places import PERSONAL_SCOPE, project_scope, set_up_stores
 from retrieval.core.memory import MEMORY_TYPES
-from retrieval.engine.embedder import OnError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,6 +27,8 @@ def _json_object(text: str) -> dict[str, Any]:
 
 
 PATH = click.Path(path_type=Path)
+_MAX_INPUT_MB = 64
+_PROJECT = "memsift.project"
 
 
 class Repeatable(click.Option):
@@ -39,6 +42,12 @@ class Repeatable(click.Option):
         return () if self.default is None else (self.default,)
 
 
+class _Scopes(Repeatable):
+    def get_default(self, ctx: click.Context, call: bool = True) -> Any:
+        project = ctx.meta.get(_PROJECT)
+        return (project, PERSONAL_SCOPE) if project else super().get_default(ctx, call)
+
+
 class Once(Repeatable):
     """An option that is refused when it is repeated. click would silently keep only the last."""
 
@@ -47,6 +56,35 @@ class Once(Repeatable):
         if any(other != first for other in others):
             raise click.UsageError(f"This command takes {self.opts[0]} only once.")
         return first
+
+
+class _Scope(Once):
+    def get_default(self, ctx: click.Context, call: bool = True) -> Any:
+        return (ctx.meta[_PROJECT],) if _PROJECT in ctx.meta else super().get_default(ctx, call)
+
+
+def _store_or_set_up(ctx: click.Context, option: click.Parameter, store: str | None) -> str | None:
+    """With the store of `memsift setup`, the default scope is that of the project."""
+    if store is not None or ctx.resilient_parsing:
+        return store
+    if not (stores := set_up_stores()):
+        raise click.MissingParameter(ctx=ctx, param=option)
+    ctx.meta[_PROJECT] = project_scope(".")
+    return [*stores.values()][-1]
+
+
+def current_project() -> str | None:
+    """The project's scope, if the command names no store."""
+    return click.get_current_context().meta.get(_PROJECT)
+
+
+def read_input() -> str:
+    if sys.stdin.isatty():
+        raise click.UsageError("This reads standard input, so pipe a text or JSON to it.")
+    data = sys.stdin.buffer.read((_MAX_INPUT_MB << 20) + 1)
+    if len(data) > _MAX_INPUT_MB << 20:
+        raise ValueError(f"The input has more than {_MAX_INPUT_MB} MB. Send the last few messages.")
+    return data.decode("utf-8-sig", "replace").strip()
 
 
 def _together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -82,12 +120,18 @@ def embedder_choice(name: str | None) -> str | Literal[False] | None:
 _json_option = partial(click.option, cls=Once, type=_json_object, metavar="JSON")
 _scope_option = partial(click.option, "--scope", default="default", show_default=True)
 _store_option = partial(
-    click.option, "--store", envvar="MEMSIFT_STORE", show_envvar=True, required=True
+    click.option,
+    "--store",
+    envvar="MEMSIFT_STORE",
+    show_envvar=True,
+    callback=_store_or_set_up,
+    # The default scope depends on it.
+    is_eager=True,
 )
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
-scope = _scope_option(cls=Once, help="Whose memories.")
-scopes = _scope_option(cls=Repeatable, help="Whose memories. Repeat it to read several.")
+scope = _scope_option(cls=_Scope, help="Whose memories.")
+scopes = _scope_option(cls=_Scopes, help="Whose memories. Repeat it to read several.")
 store = _store_option(help="A file or a postgresql:// URL.")
 store_or_server = _store_option(
     help="A file, a postgresql:// URL, or the http:// address of `memsift serve`."

@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,9 +21,9 @@ from retrieval.cli.stores import open_memories
 from retrieval.core.instants import find_zone
 from retrieval.query.messages import QueryLike
 from retrieval.rank.relevance import THRESHOLD
+from retrieval.text.capture import spoken
 
 _FOR_OPENING = ("store", "embedder", "on_embedder_error", "mask_secrets")
-_MAX_INPUT_MB = 64
 _LOOKS_LIKE_MESSAGES = re.compile(r'\s*\[\s*\{\s*"(role|content)"')
 
 
@@ -80,12 +79,7 @@ def context_command(query: str, budget: int, as_json: bool, **search: Any) -> No
 
 
 def _read_query() -> QueryLike:
-    if sys.stdin.isatty():
-        raise click.UsageError("Give QUERY, or pipe a text or JSON messages to this command.")
-    data = sys.stdin.buffer.read((_MAX_INPUT_MB << 20) + 1)
-    if len(data) > _MAX_INPUT_MB << 20:
-        raise ValueError(f"The input has more than {_MAX_INPUT_MB} MB. Send the last few messages.")
-    text = data.decode("utf-8-sig", "replace").strip()
+    text = options.read_input()
     try:
         given = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -94,6 +88,9 @@ def _read_query() -> QueryLike:
         return text
     if not isinstance(given, dict):
         return given if isinstance(given, list | str) else text
+    if isinstance(prompt := given.get("prompt"), str) and "messages" not in given:
+        # A harness sends its own notices as prompts too.
+        return spoken(prompt, "user")
     for name in ("messages", "prompt"):
         if isinstance(asked := given.get(name), list | str):
             return asked

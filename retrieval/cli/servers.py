@@ -8,11 +8,11 @@ import click
 
 from retrieval.cli import options
 from retrieval.cli.stores import open_memories
+from retrieval.coding.places import PERSONAL_SCOPE, project_scope
 from retrieval.engine.open_store import DEFAULT_BUDGET_MB
 from retrieval.retriever import Retriever
 from retrieval.serve.access import read_tokens
-from retrieval.store.location import is_path
-from retrieval.system.addresses import is_loopback
+from retrieval.system.addresses import is_loopback, is_path
 from retrieval.system.libraries import require_extra
 
 
@@ -45,6 +45,7 @@ def serve_command(
     from retrieval.serve.http import run
 
     opening["embedder"] = options.embedder_choice(opening["embedder"])
+    opening["scope"] = options.current_project()
     # Here a mistake is one line. In a worker it would be a traceback.
     Retriever(**opening).close()
     run(host, port, workers, tokens=grants, max_bytes=max_request_mb << 20, retriever=opening)
@@ -56,6 +57,13 @@ def serve_command(
 @click.command("mcp")
 @options.store_or_server
 @options.scope
+@click.option(
+    "--project",
+    metavar="[FOLDER]",
+    is_flag=False,
+    flag_value=".",
+    help="Serve the project of this folder, or of the current one, and read the scope 'me'.",
+)
 @click.option("--also-read", metavar="SCOPE", multiple=True, help="Another scope to recall from.")
 @click.option("--read-only", is_flag=True, help="Offer no tool that writes.")
 @click.option(
@@ -66,15 +74,20 @@ def serve_command(
     help="The most characters that a recall returns.",
 )
 @options.serving
-def mcp_command(budget: int, also_read: tuple[str, ...], **opening: Any) -> None:
+def mcp_command(
+    budget: int, project: str | None, also_read: tuple[str, ...], **opening: Any
+) -> None:
     """Give an MCP host one scope, over stdio.
 
-    Its tools are remember, recall, recent, update and forget.
+    Its tools are remember, recall, recent, get, update and forget.
     """
     require_extra("mcp", "This command")
     from retrieval.serve.lifetime import Lifetime
     from retrieval.serve.mcp import build_server
 
+    opening["scope"] = project_scope(project) if project else opening["scope"]
+    if project or opening["scope"] == options.current_project():
+        also_read += (PERSONAL_SCOPE,)
     retriever = open_memories(**opening)
     # Neither the handshake nor, with luck, the first call waits for a model.
     lifetime, status = Lifetime(retriever, retriever.warmup), 1

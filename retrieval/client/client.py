@@ -8,6 +8,7 @@ from retrieval.api import (
     MAX_QUERIES,
     Handle,
     Item,
+    Occasion,
     SearchOptions,
     TurnFields,
     ViewOptions,
@@ -272,6 +273,12 @@ class Client(Handle):
         return wire.read_findings(
             self._server.read("findings", body | {"blend": blend and vars(blend)})
         )
+
+    def _brief(
+        self, turn: str, occasion: Occasion, session: str, scopes: Sequence[str], budget: int
+    ) -> str:
+        body = {"turn": turn, "occasion": occasion, "session": session, "budget": budget}
+        return str(self._server.write("brief", body | {"scope": scopes})["text"])
 
     def _options(self, k: int | None, options: SearchOptions) -> wire.Json:
         return wire.send_options(k, options, self._scope, self._zone)

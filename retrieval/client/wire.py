@@ -133,7 +133,10 @@ def read_results(answer: Json) -> Results:
 
 def read_findings(answer: Json) -> Findings:
     pins, found = (
-        [Finding(read_memory(memory), *rest) for memory, *rest in answer[name]]
+        [
+            Finding(read_memory(memory), chance, [*map(tuple, sentences)], *rest)
+            for memory, chance, sentences, *rest in answer[name]
+        ]
         for name in ("pins", "found")
     )
     return Findings(pins, found, answer["search"] and read_results(answer["search"]))

@@ -59,6 +59,13 @@ class Prompt:
     def __contains__(self, memory: Memory) -> bool:
         return _key(memory) in self._spans
 
+    def parts(self, memory: Memory) -> list[Span]:
+        return self._spans[_key(memory)]
+
+    def drop(self, memory: Memory) -> None:
+        self._entries[_key(memory)] = ""
+        del self._spans[_key(memory)]
+
     def add(self, excerpts: Iterable[Excerpt], room: float | None = None) -> bool:
         """Add all of these parts of their memories, if the whole text then fits in `room`."""
         spans: dict[Key, list[Span]] = {}

@@ -12,6 +12,15 @@ from retrieval.core.instants import BEGINNING, to_datetime
 MemoryType = Literal["episodic", "semantic", "procedural", "unknown"]
 MEMORY_TYPES: tuple[MemoryType, ...] = get_args(MemoryType)
 T = TypeVar("T")
+Identity = Literal["unique", "local", "table", "note", "words"]
+"""What an imported item's id is worth.
+
+unique: it names the same item in any file, as the ids of a chat app do.
+local: it holds within its file. Another file's item of that id is another item.
+table: the same, but the id must be kept, so a clash is refused.
+note: the item is its whole file, and is local too.
+words: it has no id of its own, and is known by what it says.
+"""
 
 _read_json = json.JSONDecoder().raw_decode
 

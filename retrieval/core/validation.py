@@ -8,8 +8,6 @@ from datetime import tzinfo
 from difflib import get_close_matches
 from typing import Any
 
-import numpy as np
-
 from retrieval.core.instants import parse_instant
 from retrieval.core.memory import MEMORY_TYPES, Memory, Record, as_json
 
@@ -77,7 +75,8 @@ def check_count(value: object, name: str, least: int) -> int:
 
 
 def check_flag(value: object, name: str) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    # NumPy's own type has this name too, and a client never imports NumPy.
+    if type(value).__name__ != "bool":
         raise TypeError(f"{name} must be True or False, not {type(value).__name__}.")
     return bool(value)
 

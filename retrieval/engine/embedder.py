@@ -3,6 +3,7 @@
 import os
 from typing import Literal, NamedTuple, get_args
 
+from retrieval.api import OnError
 from retrieval.core.validation import check_count, suggest
 from retrieval.embed.base import DEFAULT_MODEL, Embedder
 from retrieval.embed.encoder import Encoder
@@ -16,7 +17,6 @@ from retrieval.store.codec import encode_probes
 from retrieval.store.retries import interruptible, retried
 
 EmbedderChoice = str | os.PathLike[str] | Embedder | Literal[False] | None
-OnError = Literal["raise", "keywords"]
 
 
 class Bound(NamedTuple):

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 from zoneinfo import ZoneInfo
 
+from retrieval.api import OnError
 from retrieval.core.instants import find_zone, machine_zone
 from retrieval.core.validation import check_count
 from retrieval.embed.backends import default_threads
-from retrieval.engine.embedder import EmbedderChoice, OnError, StoreEmbedder
+from retrieval.engine.embedder import EmbedderChoice, StoreEmbedder
 from retrieval.errors import StoreError
 from retrieval.index.cache import IndexCache
 from retrieval.rank.weights import Weights

@@ -1,7 +1,14 @@
 """Bring memories in from the files that people have, and get them all out again."""
 
-from retrieval.formats.exporter import export_file
-from retrieval.formats.importer import import_file
+from typing import TYPE_CHECKING
+
 from retrieval.formats.summary import ImportSummary
+from retrieval.system.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from retrieval.formats.exporter import export_file
+    from retrieval.formats.importer import import_file
+else:
+    __getattr__ = lazy_names(__name__, {"export_file": "exporter", "import_file": "importer"})
 
 __all__ = ["ImportSummary", "export_file", "import_file"]

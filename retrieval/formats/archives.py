@@ -112,7 +112,7 @@ def _listing_bytes(file: Path | IO[bytes]) -> int:
 
 
 def _is_read(name: str) -> bool:
-    return name.lower().removesuffix(".gz").endswith(_SUFFIXES)
+    return input_files.unpacked_name(name.lower()).endswith(_SUFFIXES)
 
 
 def _is_zip(path: Path) -> bool:

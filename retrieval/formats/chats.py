@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from retrieval.core.memory import Identity
 from retrieval.formats.parsed import UNREAD, AmbiguousError, Found, Object, Remark, Skipped
 from retrieval.formats.times import TimeReader
 from retrieval.formats.values import as_list, as_object, fingerprint, first_text, paragraphs
-from retrieval.write.offers import Identity
 
 NOTICE = "a notice"
 NOT_SPOKEN = "a system or tool message"

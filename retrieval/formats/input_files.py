@@ -1,4 +1,4 @@
-"""One file, plain or gzipped, as a stream of text. `archives.py` finds them in folders and zips."""
+"""One file, plain or compressed, as a stream of text. `archives.py` finds them."""
 
 import gzip
 import io
@@ -12,6 +12,8 @@ from functools import cache, partial
 from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any, NamedTuple, TextIO
 
+import pyzstd
+
 from retrieval.core.validation import MAX_TEXT_CHARACTERS
 from retrieval.formats.parsed import AmbiguousError, UnreadableError
 
@@ -21,7 +23,14 @@ MAX_LINE_CHARACTERS = 2 * MAX_TEXT_CHARACTERS
 
 HEAD_CHARACTERS = 1 << 16
 NOTE_SUFFIXES = (".md", ".markdown")
-DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, EOFError, zlib.error, lzma.LZMAError)
+DAMAGE = (
+    zipfile.BadZipFile,
+    gzip.BadGzipFile,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    pyzstd.ZstdError,
+)
 _BINARY = (b"%PDF", b"\x89PNG", b"\xff\xd8\xff", b"SQLite format")
 
 
@@ -38,7 +47,7 @@ class InputFile(NamedTuple):
 
     @property
     def suffix(self) -> str:
-        return PurePosixPath(self.name.lower().removesuffix(".gz")).suffix
+        return PurePosixPath(unpacked_name(self.name.lower())).suffix
 
     @contextmanager
     def text(self, encoding: str | None = None) -> Iterator[TextIO]:
@@ -48,6 +57,8 @@ class InputFile(NamedTuple):
                 raw: Any = stack.enter_context(self.open())
                 if raw.peek(2).startswith(b"\x1f\x8b"):
                     raw = stack.enter_context(_BoundedGzip(self.name, "rb", fileobj=raw))
+                elif raw.peek(4).startswith(b"\x28\xb5\x2f\xfd"):
+                    raw = stack.enter_context(_BoundedZstd(raw))
                 chosen = _encoding(raw.peek(512)[:512], self.name, encoding)
                 yield stack.enter_context(io.TextIOWrapper(raw, chosen))
         except UnicodeError as error:
@@ -72,6 +83,10 @@ class InputFile(NamedTuple):
 
 
 Listing = Callable[[PurePath], Mapping[str, InputFile]]
+
+
+def unpacked_name(name: str) -> str:
+    return name.removesuffix(".gz").removesuffix(".zst")
 
 
 def file_on_disk(path: Path) -> InputFile:
@@ -111,10 +126,18 @@ def _encoding(head: bytes, name: str, given: str | None) -> str:
     return found
 
 
-class _BoundedGzip(gzip.GzipFile):
-    """A gzip file does not state its size, so it is counted. Text is read through `read1`."""
+class _Bounded(io.BufferedIOBase):
+    """A compressed file does not state its size, so it is counted. Text is read through `read1`."""
 
     def read1(self, size: int = -1) -> bytes:
         if self.tell() > MAX_UNPACKED_BYTES:
-            raise UnreadableError(f"{self.name} unpacks to more than {MAX_UNPACKED_BYTES:,} bytes.")
+            raise OSError(f"it unpacks to more than {MAX_UNPACKED_BYTES:,} bytes")
         return super().read1(size)
+
+
+class _BoundedGzip(_Bounded, gzip.GzipFile):
+    pass
+
+
+class _BoundedZstd(_Bounded, pyzstd.ZstdFile):
+    pass

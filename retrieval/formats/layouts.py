@@ -8,6 +8,7 @@ from retrieval.formats import tables
 from retrieval.formats.columns import Aliases, match_columns
 from retrieval.formats.input_files import HEAD_CHARACTERS, NOTE_SUFFIXES, InputFile
 from retrieval.formats.json_stream import NOT_JSON, looks_like_json, read_json
+from retrieval.formats.narration import without_narration
 from retrieval.formats.parsed import (
     AmbiguousError,
     Found,
@@ -23,6 +24,7 @@ from retrieval.formats.readers.claude import Claude
 from retrieval.formats.readers.claude_code import ClaudeCode
 from retrieval.formats.readers.codex import Codex
 from retrieval.formats.readers.discord import Discord
+from retrieval.formats.readers.gemini import Gemini
 from retrieval.formats.readers.keep import Keep
 from retrieval.formats.readers.langchain import LangChain
 from retrieval.formats.readers.mcp_memory import McpMemory
@@ -42,6 +44,7 @@ READERS: dict[str, tuple[type[Reader], ...]] = {
     "JSON": (
         ClaudeCode,
         Codex,
+        Gemini,
         ChatGpt,
         Claude,
         Telegram,
@@ -83,7 +86,7 @@ def read_memories(
     if syntax == "JSON" and is_short_text and not _are_memories(read(syntax, rows)):
         syntax, rows = whole
     with suppress(MemoryError):
-        yield from read(syntax, rows)
+        yield from without_narration(read(syntax, rows))
         return
     # Only here has the error let go of what was read.
     raise UnreadableError(f"{source.name} needs more memory than this process may use.")

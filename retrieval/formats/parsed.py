@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from retrieval.write.offers import Identity
+from retrieval.core.memory import Identity
 
 DateOrder = Literal["dmy", "mdy"]
 Object = dict[str, Any]

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
 from rerank import RerankReport
-from retrieval.api import MAX_PAGE, MAX_QUERIES, Mode, choose_scopes
+from retrieval.api import MAX_PAGE, MAX_QUERIES, Mode, Occasion, choose_scopes
 from retrieval.core.memory import Memory, MemoryType
 from retrieval.core.results import Hit
 from retrieval.search.request import MAX_K
@@ -195,6 +195,14 @@ class Related(_Options):
 class Context(_Options):
     query: _Query
     budget: int = Field(2000, ge=0)
+
+
+class Brief(Body):
+    scope: _Names
+    turn: str
+    occasion: Occasion
+    session: str
+    budget: int = Field(ge=0)
 
 
 Ids = create_model("Ids", ids=list[str])

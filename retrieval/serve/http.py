@@ -81,7 +81,7 @@ def _worker() -> FastAPI:
     for number in hang_up_signals() if parent_process() else ():
         signal.signal(number, signal.SIG_IGN)
     settings = json.loads(os.environ[_SETTINGS])
-    return build_app(Retriever(scope=None, **settings.pop("retriever")), **settings)
+    return build_app(Retriever(**settings.pop("retriever")), **settings)
 
 
 def build_app(retriever: MemoryApi, tokens: Mapping[str, Scopes], max_bytes: int) -> FastAPI:

@@ -38,6 +38,7 @@ def describe_server(api: MemoryApi) -> Json:
         "read_only": api.read_only,
         "reranks": report.status != "disabled",
         "threshold": THRESHOLD,
+        "scope": api.scope,
     }
 
 

@@ -19,6 +19,7 @@ from retrieval.agent.recent import recent_memories
 from retrieval.agent.subjects import find_subject
 from retrieval.api import SearchOptions, choose_scope, choose_scopes
 from retrieval.context.builder import build_context
+from retrieval.context.cleaning import all_cleaned
 from retrieval.context.prompt import USEFUL_WORDS, Prompt, least_size
 from retrieval.core.memory import Memory
 from retrieval.core.validation import suggest
@@ -169,6 +170,20 @@ def build_server(
         """List the latest memories, newest first."""
         memories = recent_memories(retriever, scopes, limit, _filter(tags))
         return listed(memories, budget) or "Nothing is remembered."
+
+    @tool()
+    def get(id: str, offset: Annotated[int, Field(ge=0)] = 0) -> str:
+        """Read a whole memory, of which a recall or a prompt showed only parts."""
+        found = all_cleaned(
+            filter(None, (retriever.get(id, scope=scope) for scope in scopes)),
+            retriever.mask_secrets,
+        )
+        if not found:
+            raise ToolError(f"There is no memory with the id {id[:100]!r}.")
+        memory, end = found[0], offset + budget
+        is_current = retriever.visible(id, scope=memory.scope)
+        lines = ["(This is superseded or expired.)"] * (not is_current) + [memory.text[offset:end]]
+        return "\n".join(lines + [f"(It goes on at offset {end}.)"] * (end < len(memory.text)))
 
     @tool(writes=True, destroys=True)
     def update(

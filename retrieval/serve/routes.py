@@ -179,6 +179,12 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
             metrics.searched(found.search)
         return found._asdict()
 
+    @route(None, writes=True)
+    def brief(body: bodies.Brief) -> object:
+        """For `memsift hook`. It writes down what the conversation has been given."""
+        asked = body.turn, body.occasion, body.session, body.scope, body.budget
+        return {"text": retriever._brief(*asked)}
+
     @route(bodies.Found)
     def search(body: bodies.Search) -> object:
         """The k best memories. The order of the hits is the ranking."""

@@ -1,19 +1,14 @@
 """From the `store=` argument to an open database."""
 
 import os
-import re
 from pathlib import Path
 
 from retrieval.store.base import Database
 from retrieval.store.sqlite.database import SqliteDatabase
+from retrieval.system.addresses import is_path
 from retrieval.system.libraries import require_extra
 
 _SERVER_SCHEMES = ("postgresql://", "postgres://")
-# A URL that has been through Path() has lost a slash.
-_NOT_A_PATH = re.compile(r"://|\bpostgres[\w+]*:[/\\]|\b(password|dbname)\s*=", re.IGNORECASE)
-_PASSWORD = re.compile(
-    r"(postgres[\w+]*:/+[^\s:]*:)\S*(?=@)|(password\s*=\s*)(?:'[^']*'|[^\s&]*)", re.IGNORECASE
-)
 
 
 def open_database(store: str | os.PathLike[str] | None, *, read_only: bool = False) -> Database:
@@ -32,16 +27,6 @@ def open_database(store: str | os.PathLike[str] | None, *, read_only: bool = Fal
         # It is not repeated, because it may hold a password.
         raise ValueError("store must be a file's path, or a string that begins postgresql://.")
     return SqliteDatabase(Path(text).expanduser().resolve(), read_only=read_only)
-
-
-def is_path(store: str) -> bool:
-    """False for anything that looks meant for a server."""
-    return not _NOT_A_PATH.search(store)
-
-
-def without_passwords(message: str) -> str:
-    """For messages that repeat whatever was typed."""
-    return _PASSWORD.sub(lambda match: f"{match[1] or match[2]}***", message)
 
 
 def _open_server(url: str, read_only: bool) -> Database:

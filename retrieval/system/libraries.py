@@ -11,8 +11,12 @@ _EXTRAS = {
 }
 
 
+def has_extra(extra: str) -> bool:
+    return all(map(find_spec, _EXTRAS[extra]))
+
+
 def require_extra(extra: str, purpose: str, failure: type[Exception] = ImportError) -> None:
-    if not all(map(find_spec, _EXTRAS[extra])):
+    if not has_extra(extra):
         raise failure(
             f"{purpose} needs the `{extra}` extra. In memsift's folder: pip install '.[{extra}]'"
         )

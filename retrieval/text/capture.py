@@ -15,6 +15,7 @@ _PRIVATE = r"(?ai)(<(?!(?<=`<)(?<!\w`<)/?private>`)/?private\s*>)"
 _CODE = r"^[ \t]*(?P<fence>````?|~~~).*?\n[ \t]*(?P=fence)|(?<![\w`])`+[^`\n]+`+"
 _REASONING = r"(?:\w{1,12}:)?(?:think|thinking|thoughts?|reasoning|reflection|scratchpad)"
 _REMINDERS = r"system[-_]reminder|ide_[a-z_]+|environment_(?:context|details)|task-notification"
+_REMINDERS += "|(?:hook|session)_context"
 _TAG = rf"(?ai)</?(?:private|[\w-]{{0,20}}memor|(?:{_REASONING}|{_REMINDERS})[ >])"
 # What Claude Code, Codex or an app writes in the user's name. It counts only at a turn's start.
 _NOTICE = r"""(?sx)[\s\0]*+(?:

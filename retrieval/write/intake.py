@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from retrieval.core.memory import Identity
 from retrieval.engine.open_store import OpenStore
 from retrieval.store import items
 from retrieval.store.items import Item, State, key_of, mark_of
@@ -16,7 +17,7 @@ from retrieval.write.batch import Batch
 from retrieval.write.entries import Entry
 from retrieval.write.lookup import Choices, Pending
 from retrieval.write.matching import Matcher
-from retrieval.write.offers import Identity, Offered, with_earlier_id
+from retrieval.write.offers import Offered, with_earlier_id
 from retrieval.write.writer import Plan, Writer
 
 T = TypeVar("T")

@@ -5,21 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from hashlib import blake2b
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from retrieval.core.memory import History, Record, as_json
+from retrieval.core.memory import History, Identity, Record, as_json
 from retrieval.store.items import ROLES, Item, fields_mark, key_of
 from retrieval.write.entries import Entry
 
-Identity = Literal["unique", "local", "table", "note", "words"]
-"""What an item's id is worth.
-
-unique: it names the same item in any file, as the ids of a chat app do.
-local: it holds within its file. Another file's item of that id is another item.
-table: the same, but the id must be kept, so a clash is refused.
-note: the item is its whole file, and is local too.
-words: it has no id of its own, and is known by what it says.
-"""
+_AGENTS = ("claude-code:", "gemini:")
 
 
 class Offered(NamedTuple):
@@ -51,7 +43,13 @@ class Offered(NamedTuple):
     @property
     def is_chat(self) -> bool:
         """Whether `observe` may have been given it too. A chat app's own export never was."""
-        return self.is_turn and self.record.speaker in ROLES and self.identity in ("local", "words")
+        is_export = self.identity not in ("local", "words") and not self.is_transcript
+        return self.is_turn and self.record.speaker in ROLES and not is_export
+
+    @property
+    def is_transcript(self) -> bool:
+        """Whether it is a coding agent's turn, which a hook may have sent to a server."""
+        return not self.carried and (self.record.session or "").startswith(_AGENTS)
 
     @property
     def size(self) -> int:

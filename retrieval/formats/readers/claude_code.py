@@ -6,9 +6,10 @@ from itertools import islice
 
 from retrieval.formats.chats import NOT_SPOKEN, Chat, text_blocks
 from retrieval.formats.input_files import InputFile
+from retrieval.formats.narration import TOOL_CALL
 from retrieval.formats.parsed import Found, Items, Object, Skipped, UnreadableError
 from retrieval.formats.reader import Reader
-from retrieval.formats.values import as_object, fingerprint, first_text, paragraphs
+from retrieval.formats.values import as_object, fingerprint, first_text, objects, paragraphs
 from retrieval.text.capture import spoken
 
 _LOOK_AHEAD = 50
@@ -53,9 +54,18 @@ class ClaudeCode(Reader):
         if speaker == "user":
             texts = [spoken(text, speaker) for text in texts if origin in ("", "human")]
         is_speech = speaker in ("user", "assistant") and message.get("model") != "<synthetic>"
-        if not is_speech or any(map(item.get, _NOT_SPEECH)) or not (text := paragraphs(*texts)):
+        is_speech = is_speech and not any(map(item.get, _NOT_SPEECH))
+        calls = is_speech and any(
+            o.get("type") == "tool_use" for o in objects(message.get("content"))
+        )
+        if is_speech and (text := paragraphs(*texts)):
+            yield self._turn(place, item, speaker, text)
+        elif not calls:
             yield Skipped(place, NOT_SPOKEN)
-            return
+        if calls:
+            yield Skipped(place, TOOL_CALL)
+
+    def _turn(self, place: str, item: Object, speaker: str, text: str) -> Found | Skipped:
         session = first_text(item, "sessionId") or self.file.source.path.stem
         time = item.get("timestamp")
         parent = first_text(item.get("forkedFrom"), "sessionId")
@@ -64,7 +74,7 @@ class ClaudeCode(Reader):
         )
         # A resumed session repeats the earlier events, so the id leaves out the session.
         own = fingerprint([item.get("uuid") or place, time, text])
-        yield chat.message(
+        return chat.message(
             place,
             speaker,
             text,

@@ -1,6 +1,7 @@
 """Codex CLI's rollouts: a line about the session, and then an event on each line."""
 
 from retrieval.formats.chats import NOT_SPOKEN, Chat, text_blocks
+from retrieval.formats.narration import TOOL_CALL
 from retrieval.formats.parsed import Items, Object, Skipped
 from retrieval.formats.reader import Reader
 from retrieval.formats.values import as_object, first_text, paragraphs
@@ -43,4 +44,5 @@ class Codex(Reader):
             time = item.get("timestamp")
             yield self._chat.message(place, role, text, time, project=self._project)
         else:
-            yield Skipped(place, NOT_SPOKEN)
+            calls = first_text(payload, "type").endswith("_call")
+            yield Skipped(place, TOOL_CALL if calls else NOT_SPOKEN)

@@ -1,5 +1,6 @@
 """OpenAI-style messages: a conversation in each object, or a message in each."""
 
+from retrieval.core.memory import Identity
 from retrieval.formats.chats import (
     NO_MESSAGES,
     NO_TEXT,
@@ -13,7 +14,6 @@ from retrieval.formats.reader import Reader
 from retrieval.formats.records import name_of, raw_fields, read_record
 from retrieval.formats.unused import unused_fields
 from retrieval.formats.values import as_object, fingerprint, first_text, objects
-from retrieval.write.offers import Identity
 
 _TEXT_CONTENTS = (None, "text", "multimodal_text", "code")
 _TIME_KEYS = ("create_time", "created_at", "timestamp")

@@ -17,7 +17,7 @@ from retrieval.core.validation import (
     MAX_TEXT_CHARACTERS,
 )
 from retrieval.formats.columns import plain
-from retrieval.formats.input_files import NOTE_SUFFIXES
+from retrieval.formats.input_files import NOTE_SUFFIXES, unpacked_name
 from retrieval.formats.parsed import EMPTY_NOTE, UNREAD, Found, Items, Object, Skipped
 from retrieval.formats.reader import Reader
 from retrieval.formats.records import TIMES, raw_fields, read_record
@@ -105,7 +105,7 @@ class TextNote(Markdown):
 
 def _heading(path: str, properties: Object, body: str) -> str:
     """A note's subject is often only in its title, file name or aliases, so they go on top."""
-    stem = PurePosixPath(path.removesuffix(".gz")).stem
+    stem = PurePosixPath(unpacked_name(path)).stem
     names = [*_property(properties, "title"), *[stem] * bool(_WORD.search(stem))]
     lines, known = [], _words(body)
     for name in names + _property(properties, "aliases", "alias"):

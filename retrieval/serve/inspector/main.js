@@ -39,7 +39,7 @@ async function load() {
           "There are no memories yet. Add some with “memsift import” or “memsift add”, and reload.",
       };
     }
-    place.scopes = [server.scopes.includes("default") ? "default" : server.scopes[0]];
+    place.scopes = [[server.scope, "default"].find((one) => server.scopes.includes(one)) ?? server.scopes[0]];
     history.replaceState(null, "", linkTo(place));
   }
   form.fill(place, server);

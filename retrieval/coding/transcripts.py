@@ -1,0 +1,50 @@
+"""Store what an agent's transcript holds, in the scope of the project in which it began."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from retrieval.client.client import Client
+from retrieval.coding.places import project_scope
+from retrieval.formats.input_files import file_on_disk
+from retrieval.formats.layouts import read_memories
+from retrieval.formats.parsed import Found, Options
+from retrieval.write.transcripts import MAX_MESSAGES
+
+if TYPE_CHECKING:
+    from retrieval.agent import MemoryApi
+
+
+def store_transcript(api: "MemoryApi", path: Path, folder: str = "") -> tuple[str, int] | None:
+    """The scope, and how many turns were new. None if it has no turn, or no known project.
+
+    folder: the project, if the transcript does not name one.
+    """
+    first = next(_turns(path), None)
+    if not (first and (folder := first.fields.get("metadata", {}).get("project") or folder)):
+        return None
+    scope = project_scope(folder)
+    if not isinstance(api, Client):
+        from retrieval.formats import import_file
+
+        # Unlike `observe`, an import recognises the turns that a resumed or forked session repeats.
+        return scope, import_file(api, path, scope=scope).added
+    turns = [one.fields for one in _turns(path)][-MAX_MESSAGES:]
+    said = [
+        {"role": o["speaker"], "content": o["text"], "timestamp": o["timestamp"]} for o in turns
+    ]
+    return scope, len(api.observe(said, session=turns[-1]["session"], scope=scope))
+
+
+def is_fork(path: Path) -> bool:
+    """A fork must be stored after the session whose turns it repeats."""
+    with suppress(ValueError):
+        return any(one.parent for one in islice(_turns(path), 1))
+    return False
+
+
+def _turns(path: Path) -> Iterator[Found]:
+    found = (one for _, one in read_memories(file_on_disk(path), Options()))
+    return (one for one in found if isinstance(one, Found) and one.is_turn)
