@@ -113,7 +113,8 @@ class Workbench:
 
 def options_for(question: Question) -> SearchOptions:
     """Besides its text and context, a ranking sees only a question's scope, clock and filter."""
-    return {"scope": question.scope, "now": question.now, "where": question.where}
+    clock: SearchOptions = {"now": question.now, "timezone": question.timezone}
+    return clock | {"scope": question.scope, "where": question.where}
 
 
 def request_for(retriever: Retriever, question: Question, mode: Mode = "memory") -> Request:

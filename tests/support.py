@@ -5,6 +5,7 @@ import socket
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import textwrap
 import threading
 import time
@@ -139,15 +140,17 @@ def serving(*arguments, **environment):
 
 
 @contextmanager
-def served(retriever, tokens=None, max_bytes=16 << 20):
+def served(retriever, tokens=None, max_bytes=16 << 20, access_log=None):
     """Serves a Retriever from a thread, and gives the address. The Retriever is then closed."""
     import uvicorn
 
-    from retrieval.serve.access import digest
+    from retrieval.serve.access import Tokens
     from retrieval.serve.http import build_app, uvicorn_settings
 
-    grants = {digest(token): scopes for token, scopes in (tokens or {}).items()}
-    app = build_app(retriever, grants, max_bytes)
+    if isinstance(tokens, dict):
+        grants, folder = tokens, tempfile.TemporaryDirectory()
+        (tokens := Path(folder.name, "tokens.json")).write_text(json.dumps(grants))
+    app = build_app(retriever, Tokens(file=tokens), max_bytes, access_log)
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, **uvicorn_settings()))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         # Without this, each answer on a socket that was made here waits 40 ms.

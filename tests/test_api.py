@@ -10,6 +10,7 @@ from retrieval.api import SearchOptions
 from retrieval.cli.search import context_command, explain_command, search_command
 from retrieval.client.client import Client
 from retrieval.serve import bodies
+from retrieval.serve.access import Tokens
 from retrieval.serve.http import build_app
 
 OPTIONS = set(SearchOptions.__annotations__)
@@ -54,7 +55,7 @@ def test_the_client_has_the_retrievers_calls_but_for_whole_store_work():
 
 
 def test_every_call_has_a_route():
-    paths = build_app(Retriever(embedder=False), {}, 1).openapi()["paths"]
+    paths = build_app(Retriever(embedder=False), Tokens(), 1).openapi()["paths"]
     assert {one for one in calls(Client) if f"/v1/{one}" not in paths} == {
         "add_many",
         "warmup",

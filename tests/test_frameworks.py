@@ -177,3 +177,10 @@ def test_a_langgraph_search_lists_only_the_scopes_under_its_prefix(monkeypatch):
     assert len(store.search(("users", "u007"), query="x")) == 1
     assert store.list_namespaces(prefix=("users", "u008")) == [("users", "u008")]
     assert len(listed) == 2
+
+
+def test_langgraph_lists_the_latest_writes_first():
+    store = MemsiftStore(Retriever(embedder=False))
+    for at in (*range(12), 0):
+        store.put(("users", "ab"[at % 2]), f"k{at}", {"n": at})
+    assert [one.key for one in store.search(("users",), limit=3)] == ["k0", "k11", "k10"]

@@ -338,3 +338,22 @@ async def test_the_command_the_server_and_mcp_say_that_they_are_degraded(server,
         metrics = httpx.get(f"{address}/metrics", trust_env=False).text
     assert PEANUTS in str(recalled) and "meaning is down" in str(recalled)
     assert "memsift_degraded_searches_total 2.0" in metrics
+
+
+def test_a_server_that_omits_the_first_index_and_takes_a_hundred_texts(server, monkeypatch):
+    answer = server.answer
+
+    def as_gemini(path, authorization, request):
+        if len(request["input"]) > 100:
+            return refusal(
+                400, "BatchEmbedContentsRequest: at most 100 requests can be in one batch"
+            )
+        status, body, headers = answer(path, authorization, request)
+        body["data"].reverse()
+        del body["data"][0]["index"]
+        return status, body, headers
+
+    monkeypatch.setattr(server, "answer", as_gemini)
+    store = Retriever([f"note{at}" for at in range(300)], embedder=NAME)
+    assert texts(store.search("note217", 1, mode="dense")) == ["note217"]
+    assert server.billed.count("note5") == 1

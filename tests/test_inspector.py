@@ -54,7 +54,7 @@ def guarded_url(store):
         patch.setenv("EXPERIMENTAL_TRANSFORMER_RERANK", "1")
         patch.setenv("TRANSFORMER_RERANK_MERGE_MARGIN", "0")
         retriever = Retriever(store=store.path, read_only=True)
-    with served(retriever, {ADMIN: None, TEAM: ["team"]}) as url:
+    with served(retriever, {ADMIN: "*", TEAM: ["team"]}) as url:
         yield url
 
 
@@ -336,6 +336,7 @@ def test_labels_of_the_first_release_are_kept(page, tmp_path):
     ]
     page.evaluate("(kept) => localStorage.setItem('memsift.marks', JSON.stringify(kept))", kept)
     visit(page, "team", query="port")
+    follow(page, "now 2026-03-01")
     expect(tick(page, "6432")).to_be_checked()
     assert export(page, tmp_path) == [{"id": "q1", **kept[0]}, {"id": "q2", **kept[1]}]
 
@@ -593,6 +594,9 @@ def test_the_page_reranks_as_the_server_does(page, guarded_url):
     expect(page.get_by_role("banner")).to_contain_text("reranker is on")
     expect(status(page)).to_contain_text("The reranker was on, and made a swap")
     expect(page.locator(".hits .added")).to_have_count(1)
+    expect(status(page)).to_contain_text(
+        re.compile(r"moved in row \d+, “.+”, and moved out row 11")
+    )
     expect(page.locator(".rest li:first-child .removed")).to_have_count(1)
     open_options(page)
     page.get_by_label("Reranker").select_option("off")
@@ -613,8 +617,160 @@ def test_an_empty_store_and_a_failing_embedder_are_told(page, monkeypatch):
         expect(page.locator(".problem").first).to_contain_text("only words were compared")
         follow(page, "Prompt")
         expect(page.locator("pre")).to_contain_text("9876")
+        httpx.post(f"{url}/v1/context", json={"query": "door code"}, trust_env=False)
         metrics = httpx.get(f"{url}/metrics", trust_env=False).text
         assert "memsift_degraded_searches_total 1.0" in metrics
+
+
+def test_the_prompt_is_for_what_the_form_shows(page, store):
+    visit(page, "team", query="which port is the dashboard on?")
+    page.get_by_label("Query").fill(asked := "which port is the staging database on?")
+    follow(page, "Prompt")
+    expect(page.locator("pre")).to_have_text(store.context(asked, scope="team"))
+
+
+@pytest.mark.parametrize("form", ["list", "object", "lines"])
+def test_a_pasted_conversation_needs_no_query_and_says_how_it_was_read(page, store, form):
+    messages = chat("I need the staging database", "Sure.", "which port is it on?")
+    pasted = {
+        "list": json.dumps(messages),
+        "object": json.dumps({"messages": messages}),
+        "lines": "System: Be kind\nHuman: {}\nAI: {}\nHuman: {}".format(
+            *(one["content"] for one in messages)
+        ),
+    }
+    visit(page, "team")
+    page.get_by_text("Earlier messages", exact=True).click()
+    page.get_by_label("Earlier messages").fill(pasted[form])
+    follow(page, "Prompt")
+    expect(page.locator(".reading")).to_contain_text("3 messages: 2 by the user and 1 by the")
+    assert "6432" in page.locator("pre").text_content() == store.context(messages, scope="team")
+    follow(page, "Memories")
+    expect(page.locator(".hits li").first).to_contain_text("6432")
+
+
+def test_an_empty_prompt_names_its_cause(page, monkeypatch):
+    visit(page, "nobody", view="prompt", query="port")
+    expect(status(page)).to_contain_text("There are no memories in “nobody”")
+    visit(page, "team", view="prompt", query="port", tag="x")
+    expect(status(page)).to_contain_text("The filters leave none of the 5 memories: tag x")
+    embedder = WordEmbedder()
+    with served(Retriever(["A note"], embedder=embedder, on_embedder_error="keywords")) as url:
+        monkeypatch.setattr(embedder, "embed_query", lambda _: 1 / 0)
+        page.goto(f"{url}/#scope=default&view=prompt&query=door code")
+        expect(status(page)).to_contain_text("while the embedder is failing")
+
+
+def test_each_token_has_its_own_labels_and_can_sign_out(page, guarded_url):
+    page.goto(f"{guarded_url}/#scope=team&query=dashboard")
+    enter_token(page, ADMIN)
+    tick(page, "3000").check()
+    follow(page, "Labels (1)")
+    enter_token(page, TEAM)
+    expect(status(page)).to_contain_text("No question is labelled")
+    click(page, "Sign out")
+    expect(page.get_by_role("alert")).to_contain_text("This server needs a token")
+    assert "dashboard" not in page.url
+    enter_token(page, ADMIN)
+    expect(page.get_by_role("link", name="Labels (1)")).to_be_visible()
+
+
+def test_a_label_of_another_day_stays_and_eval_uses_the_servers_zone(page, memsift, tmp_path):
+    days = [
+        {"id": f"d{day}", "text": f"Met for job {day}", "timestamp": utc(2026, 3, day, 20)}
+        for day in (1, 2, 3)
+    ]
+    Retriever(days, store=tmp_path / "m.db", timezone="UTC").close()
+    retriever = Retriever(store=tmp_path / "m.db", timezone=ZONE)
+    retriever.path = tmp_path / "m.db"
+    with served(retriever) as url:
+        page.goto(f"{url}/#scope=default&query=what did we discuss yesterday?&now=2026-03-03")
+        tick(page, "job 1").check()
+        page.evaluate(
+            """() => {
+                const labels = JSON.parse(localStorage["memsift.marks"]);
+                labels[0].place.now = "";
+                localStorage["memsift.marks"] = JSON.stringify(labels);
+            }"""
+        )
+        visit(page, query="what did we discuss yesterday?")
+        expect(page.locator(".tick :checked")).to_have_count(0)
+        page.locator(".tick input").first.check()
+        visit(page, query="job", **{"from": "2026-03-04", "to": "2026-03-04"})
+        tick(page, "job 3").check()
+        assert len(export(page, tmp_path)) == 3
+    assert evaluate(memsift, retriever, tmp_path)["runs"][0]["metrics"]["hit@1"] == 1
+
+
+def test_only_the_labels_that_were_meant_are_removed(page):
+    for query in ("port", "staging", "database"):
+        visit(page, "team", query=query)
+        tick(page, "6432").check()
+    follow(page, "Labels")
+    page.get_by_role("button", name="Remove", exact=True).first.dblclick(delay=100)
+    expect(status(page)).to_contain_text("2 labelled questions")
+    click(page, "Remove all")
+    click(page, "Cancel")
+    page.reload()
+    expect(status(page)).to_contain_text("2 labelled questions")
+    page.evaluate(
+        "localStorage['memsift.marks'] = localStorage['memsift.marks'].replaceAll('port', 'x')"
+    )
+    click(row(page, "staging"), "Remove")
+    expect(page.locator("li .text")).to_have_text(["database"])
+    click(page, "Remove all")
+    click(page, "Remove them")
+    expect(status(page)).to_contain_text("No question is labelled")
+
+
+def test_a_slow_write_cannot_be_dismissed_and_its_failure_keeps_the_text(page):
+    visit(page, "team")
+    held, dialog = [], page.get_by_role("dialog")
+    page.route("**/update", lambda route: held.append(route))
+    click(row(page, "3000"), "Edit")
+    dialog.get_by_label("Text").fill("Typed with care")
+    with page.expect_request("**/update"):
+        click(page, "Save")
+    expect(dialog.get_by_role("button", name="Cancel")).to_be_disabled()
+    for _ in range(3):
+        page.keyboard.press("Escape")
+    expect(dialog.get_by_role("button", name="Working…")).to_be_visible()
+    held.pop().abort()
+    expect(dialog.get_by_role("alert")).to_contain_text("does not answer")
+    expect(dialog.get_by_label("Text")).to_have_value("Typed with care")
+    page.unroute("**/update")
+
+
+def test_another_writers_tags_are_kept(page, store):
+    store.add("A note", id="n", scope="tagged", tags=["a"])
+    visit(page, "tagged")
+    store.update("n", scope="tagged", tags=["a", "b"])
+    click(page, "Edit")
+    expect(page.get_by_label("Tags, one")).to_have_value("a\nb")
+    page.get_by_label("Tags, one").fill("b\nmine")
+    store.update("n", scope="tagged", tags=["a", "b", "theirs"])
+    click(page, "Save")
+    expect(page.get_by_role("link", name="#mine")).to_be_visible()
+    assert store.get("n", scope="tagged").tags == ("b", "mine", "theirs")
+    store.erase("tagged")
+
+
+def test_half_a_date_opens_its_panel(page):
+    visit(page, "team")
+    open_options(page)
+    page.get_by_label("From").press("3")
+    open_options(page)
+    click(page, "Search")
+    expect(page.get_by_label("From")).to_be_focused()
+
+
+def test_the_reason_names_a_speaker_a_tag_or_an_empty_day(page):
+    visit(page, "team", query="web", mode="lexical")
+    expect(page.locator(".why")).to_contain_text("has the tag “web”")
+    visit(page, query="Dana", mode="lexical", filter='{"speaker": "Dana"}')
+    expect(page.locator(".why")).to_contain_text("is by “Dana”")
+    visit(page, query="what did we discuss on 2 January 2020?")
+    expect(page.locator(".problem").first).to_contain_text("2020-01-02, and no memory here is")
 
 
 def test_the_report_explains_its_terms_and_titles_its_axes(page, store, memsift, tmp_path):

@@ -121,7 +121,7 @@ def test_the_wheel_lists_every_package_but_the_developers_tools():
     assert set(listed) == (found - TOOLS) | {"rerank.checkpoints", "rerank.checkpoints.embedder"}
 
 
-def test_no_allowed_onnxruntime_ignores_the_block_on_unverified_weights():
+def test_no_allowed_onnxruntime_reads_unverified_weights_or_refuses_linked_ones():
     needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     [runtime] = (one for one in map(Requirement, needed) if one.name == "onnxruntime")
-    assert "1.20.1" not in runtime.specifier and "1.21.0" in runtime.specifier
+    assert [*runtime.specifier.filter(["1.20.1", "1.24.1", "1.31.1", "1.32.0"])] == ["1.32.0"]

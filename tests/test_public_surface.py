@@ -22,6 +22,7 @@ from retrieval.cli import memsift
 from retrieval.core.memory import MEMORY_TYPES
 from retrieval.core.results import Outcome
 from retrieval.rank.weights import Weights
+from retrieval.serve.access import Tokens
 from retrieval.serve.http import build_app
 from retrieval.serve.mcp import build_server
 from retrieval.serve.metrics import Metrics
@@ -112,7 +113,7 @@ def fields(name, schema):
 
 def servers():
     retriever = Retriever(embedder=False)
-    described = build_app(retriever, {}, 1).openapi()
+    described = build_app(retriever, Tokens(), 1).openapi()
     schemas = described["components"]["schemas"]
     for path, methods in described["paths"].items():
         for method, route in methods.items():

@@ -29,6 +29,8 @@ class Question:
     """The words of the evidence that tell the fact."""
     stale_quotes: Sequence[str] = ()
     """Those that tell an older version."""
+    timezone: str | None = None
+    """That of its naive times and of "yesterday", if not the store's."""
 
     @property
     def query(self) -> QueryLike:

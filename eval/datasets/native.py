@@ -30,6 +30,7 @@ _ALIASES = {
     "quotes": (),
     "stale_quotes": (),
     "where": (),
+    "timezone": (),
 }
 _ISO_ADVICE = "Write the dates of a data set as 2025-04-03."
 
@@ -78,6 +79,7 @@ def read_questions(path: Path, scope: str, known: Collection[str] = ()) -> list[
             where=_filter(fields.get("where")),
             quotes=_quotes(fields.get("quotes")),
             stale_quotes=_quotes(fields.get("stale_quotes")),
+            timezone=fields.get("timezone") or None,
         )
 
     try:

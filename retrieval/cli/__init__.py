@@ -28,6 +28,7 @@ _COMMANDS = {
     "delete": "memories",
     "forget": "memories",
     "erase": "memories",
+    "purge": "memories",
     "import": "import_export",
     "export": "import_export",
     "stats": "admin",

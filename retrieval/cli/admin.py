@@ -15,7 +15,8 @@ from retrieval.embed.names import OBJECT_PREFIX
 from retrieval.engine.open_store import OpenStore
 from retrieval.errors import StoreError
 from retrieval.retriever import Retriever
-from retrieval.store.location import is_path, open_database
+from retrieval.store.location import open_database
+from retrieval.system.addresses import is_path
 from retrieval.system.whole_files import written_whole
 
 

@@ -1,7 +1,5 @@
 """`memsift import` and `export`."""
 
-import io
-import sys
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -12,7 +10,7 @@ import click
 from retrieval.cli import options
 from retrieval.cli.output import counted, note, print_json, printable
 from retrieval.formats import ImportSummary, export_file, import_file
-from retrieval.formats.exporter import Format, export_to
+from retrieval.formats.exporter import Format, spooled
 from retrieval.retriever import Retriever
 from retrieval.store.base import NoStoreError
 
@@ -119,11 +117,10 @@ def export_command(path: str, store: str, scope: str | None, format: Format | No
         if scope is not None and not retriever.count(scope=scope):
             raise ValueError(options.empty_scope(scope))
         if path == "-":
-            stream = io.TextIOWrapper(sys.stdout.buffer, "utf-8", newline="")
-            try:
-                count = export_to(retriever, stream, scope, format or "jsonl")
-            finally:
-                stream.detach()
+            file, count = spooled(retriever, scope, format or "jsonl")
+            with file:
+                while piece := file.read(1 << 18):
+                    click.echo(piece.encode(), nl=False)
         else:
             count = export_file(retriever, path, scope=scope, format=format)
     note(f"Exported {counted(count)}.")

@@ -1,12 +1,15 @@
-"""`memsift add`, `update`, `delete`, `forget` and `erase`."""
+"""`memsift add`, `update`, `delete`, `forget`, `erase` and `purge`."""
 
+import re
 import sys
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
 import click
 
 from retrieval.agent import MemoryApi
+from retrieval.agent.retention import purge
 from retrieval.agent.subjects import find_subject
 from retrieval.cli import options
 from retrieval.cli.output import counted, note, print_json, print_memories, printable
@@ -178,6 +181,32 @@ def erase_command(scope: str, store: str, yes: bool, **how: Any) -> None:
         erased = retriever.delete_where(where, **how) if where else retriever.erase(scope)
     rest = f"Scope {scope!r} held no memories. Any record of its sources is erased."
     note(f"Erased {counted(erased)}." if count else rest)
+
+
+def _age(text: str) -> timedelta:
+    if not (found := re.fullmatch("([0-9]{1,4})([hdw])", text)):
+        raise click.BadParameter("give hours, days or weeks, as in 12h, 30d or 8w.")
+    return timedelta(hours=int(found[1]) * {"h": 1, "d": 24, "w": 7 * 24}[found[2]])
+
+
+@click.command("purge")
+@options.store_or_server
+@click.option("--scope", multiple=True, help="Only this one. Default: every scope.")
+@click.option(
+    "--turns-older-than",
+    type=_age,
+    metavar="AGE",
+    help="Also erase turns that are older than this, such as 30d. Pins and derived facts stay.",
+)
+@click.option("--dry-run", is_flag=True, help="Count them, and erase nothing.")
+def purge_command(
+    store: str, scope: tuple[str, ...], turns_older_than: timedelta | None, dry_run: bool
+) -> None:
+    """Erase the expired memories of every scope. It asks nothing, so cron can run it."""
+    with open_existing(store, "default") as api:
+        counts = [purge(api, name, turns_older_than, dry_run) for name in scope or api.scopes()]
+    scopes = counted(sum(map(bool, counts)), "scope", "scopes")
+    click.echo(f"{'Would erase' if dry_run else 'Erased'} {counted(sum(counts))} from {scopes}.")
 
 
 def _may_have_record(retriever: MemoryApi, scope: str) -> bool:

@@ -11,7 +11,7 @@ from retrieval.cli.stores import open_memories
 from retrieval.coding.places import PERSONAL_SCOPE, project_scope
 from retrieval.engine.open_store import DEFAULT_BUDGET_MB
 from retrieval.retriever import Retriever
-from retrieval.serve.access import read_tokens
+from retrieval.serve.access import Tokens, checked_digest
 from retrieval.system.addresses import is_loopback, is_path
 from retrieval.system.libraries import require_extra
 
@@ -21,7 +21,8 @@ from retrieval.system.libraries import require_extra
 @click.option("--host", default="127.0.0.1", show_default=True, help="Any other needs a token.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8321, show_default=True)
 @click.option("--workers", type=click.IntRange(1), default=1, show_default=True)
-@click.option("--tokens", type=options.PATH, help='A JSON file: {"TOKEN": ["scope", ...] or "*"}.')
+@click.option("--tokens", type=options.PATH, help="A JSON file of tokens and their grants.")
+@click.option("--access-log", metavar="FILE", help="Log who called what on which scope.")
 @click.option("--max-request-mb", type=click.IntRange(1), default=16, show_default=True)
 @click.option(
     "--memory-budget-mb",
@@ -33,22 +34,33 @@ from retrieval.system.libraries import require_extra
 @click.option("--read-only", is_flag=True, help="Refuse every write.")
 @options.serving
 def serve_command(
-    host: str, port: int, workers: int, tokens: Path | None, max_request_mb: int, **opening: Any
+    host: str,
+    port: int,
+    workers: int,
+    tokens: Path | None,
+    access_log: str | None,
+    max_request_mb: int,
+    **opening: Any,
 ) -> None:
     """Serve the JSON API and the inspector. MEMSIFT_TOKEN sets a token for all scopes."""
-    grants = read_tokens(os.environ.get("MEMSIFT_TOKEN"), tokens)
-    if not (grants or is_loopback(host)):
+    admin = os.environ.get("MEMSIFT_TOKEN")
+    grants = None if admin is None else checked_digest(admin), tokens and str(tokens)
+    if not (Tokens(*grants).are_needed or is_loopback(host)):
         raise click.UsageError(f"To serve on {host!r}, set MEMSIFT_TOKEN or give --tokens.")
     if workers > 1 and opening["store"] == ":memory:":
         raise click.UsageError("Several workers need a store in a file or on a server.")
     require_extra("serve", "This command")
+    from retrieval.serve.access_log import append
     from retrieval.serve.http import run
 
     opening["embedder"] = options.embedder_choice(opening["embedder"])
     opening["scope"] = options.current_project()
     # Here a mistake is one line. In a worker it would be a traceback.
     Retriever(**opening).close()
-    run(host, port, workers, tokens=grants, max_bytes=max_request_mb << 20, retriever=opening)
+    if access_log:
+        append(access_log)
+    limits = {"tokens": grants, "max_bytes": max_request_mb << 20, "access_log": access_log}
+    run(host, port, workers, retriever=opening, **limits)
     if workers > 1 and is_path(opening["store"]):
         # Only the last to close a file empties its log, and workers may close at the same moment.
         Retriever(**opening).close()

@@ -38,7 +38,7 @@ _SHORTEST_CUT = 200
 # Other servers have lower limits, and each has its own words for them.
 _TOO_LARGE = re.compile(
     r"context (length|size|window)|too (large|long|many (tokens|inputs))|"
-    r"batch size|max\w* .*tokens",
+    r"batch size|max\w* .*tokens|at most \d+ requests",
     re.IGNORECASE,
 )
 
@@ -141,8 +141,10 @@ class HostedModel(Model):
             data = _within(seconds, ask).data
             on_failure.pop_all()
             idle.append(client)
-            if sorted(one.index for one in data) == list(range(len(texts))):
-                return [one.embedding for one in sorted(data, key=lambda one: one.index)]
+            # Gemini leaves out an index of 0, and some servers leave out all.
+            found = {at if one.index is None else one.index: one for at, one in enumerate(data)}
+            if len(data) == len(texts) and found.keys() == set(range(len(texts))):
+                return [found[at].embedding for at in range(len(texts))]
         raise EmbedderUnavailable(
             f"The server of {self.name} did not answer with one vector for each text. Check "
             "OPENAI_BASE_URL, which usually ends in /v1."

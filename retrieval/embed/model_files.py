@@ -2,6 +2,8 @@
 
 import json
 import logging
+import mmap
+import re
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -12,6 +14,8 @@ from retrieval.system.libraries import first_line
 
 # The full-precision file comes first, because it gives the vectors that transformers gives.
 _ONNX_FILES = ("onnx/model.onnx", "model.onnx", "onnx/model_quantized.onnx", "model_quantized.onnx")
+# A tensor's entry for its file, in protobuf. The base install has no library to parse that.
+_LOCATION = re.compile(rb"\n\x08location\x12([\x01-\x7f])(?=(.{1,127}))", re.DOTALL)
 _SETTINGS = (".json", ".txt", ".model")
 _OTHER_RUNTIMES = ("onnx", "openvino")
 
@@ -39,7 +43,12 @@ class ModelFiles(NamedTuple):
 
         It touches the network only if one of those files is missing.
         """
-        wanted = [name for name in self.names if _is_needed(name, onnx)]
+        folder = self._fetch([name for name in self.names if _is_needed(name, onnx)])
+        if onnx and (weights := [one for one in _beside(folder, onnx) if one in self.names]):
+            self._replace(folder=folder)._fetch(weights)
+        return folder
+
+    def _fetch(self, wanted: list[str]) -> Path:
         if self.folder and all((self.folder / name).is_file() for name in wanted):
             return self.folder
         from huggingface_hub import snapshot_download
@@ -90,10 +99,18 @@ def find_files(source: str) -> ModelFiles:
     return ModelFiles(source, names, cached)
 
 
+def _beside(folder: Path, onnx: str) -> set[str]:
+    """The files that a large graph names as holding its weights."""
+    with suppress(ValueError), (folder / onnx).open("rb") as file:
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as graph:
+            names = {rest[: ord(size)] for size, rest in _LOCATION.findall(graph)}
+        return {str(PurePosixPath(onnx).parent / one.decode(errors="replace")) for one in names}
+    return set()
+
+
 def _is_needed(name: str, onnx: str | None) -> bool:
     path = PurePosixPath(name)
-    if onnx and name.startswith(onnx):
-        # Large weights lie beside the graph, as in model.onnx_data.
+    if name == onnx:
         return True
     is_weights = path.suffix == ".safetensors" and (onnx is None or len(path.parts) > 1)
     return path.parts[0] not in _OTHER_RUNTIMES and (is_weights or path.suffix in _SETTINGS)

@@ -13,6 +13,7 @@ NOTICE = "a notice"
 NOT_SPOKEN = "a system or tool message"
 NO_TEXT = "a message without text"
 NO_MESSAGES = "a conversation without messages"
+RETRACTED = "a message that was edited or regenerated"
 SILENT_ROLES = ("system", "developer", "tool", "function")
 
 _ROLES = {"human": "user", "ai": "assistant", "gpt": "assistant"}

@@ -4,13 +4,13 @@ import csv
 import json
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TextIO
+from typing import IO, Any, Literal
 
 from retrieval.core.instants import BEGINNING, to_datetime
 from retrieval.core.validation import check_name
@@ -53,21 +53,22 @@ def export_file(
         return _export(retriever, file, scope, chosen)
 
 
-def export_to(retriever: Retriever, stream: TextIO, scope: str | None, format: Format) -> int:
-    """As `export_file`, to a stream that may be read slowly.
+def spooled(retriever: Retriever, scope: str | None, format: Format) -> tuple[IO[str], int]:
+    """The export in a private, nameless file that the caller closes, and its count.
 
-    It goes through a private, nameless file. Otherwise a paused reader would keep a transaction
-    open, and nothing that is deleted meanwhile could be cleared from the store's log.
+    A slow reader would otherwise keep a transaction open, and nothing that is deleted meanwhile
+    could be cleared from the store's log.
     """
-    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as spool:
+    with ExitStack() as on_failure:
+        spool = on_failure.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8", newline=""))
         count = _export(retriever, spool, scope, format)
         spool.seek(0)
-        shutil.copyfileobj(spool, stream)
-    return count
+        on_failure.pop_all()
+    return spool, count
 
 
 @interruptible
-def _export(retriever: Retriever, file: TextIO, scope: str | None, format: Format) -> int:
+def _export(retriever: Retriever, file: IO[str], scope: str | None, format: Format) -> int:
     with store_of(retriever).database.reading() as db:
         names = catalog.scope_names(db) if scope is None else [check_name(scope, "scope")]
         rows = (row for name in names for row in _rows(ScopeReader(db, name)))
@@ -97,11 +98,11 @@ def _rows(scope: ScopeReader) -> Iterator[dict[str, Any]]:
             }
 
 
-def _write_line(file: TextIO, row: dict[str, Any]) -> None:
+def _write_line(file: IO[str], row: dict[str, Any]) -> None:
     file.write(json.dumps(row, ensure_ascii=False).translate(_ESCAPES) + "\n")
 
 
-def _csv_writer(file: TextIO) -> Callable[[dict[str, Any]], object]:
+def _csv_writer(file: IO[str]) -> Callable[[dict[str, Any]], object]:
     # Without the mark, Excel reads UTF-8 as a legacy code page.
     file.write("\ufeff")
     # All are quoted, or a spreadsheet that splits at semicolons could find a formula mid-cell.

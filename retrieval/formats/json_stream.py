@@ -7,8 +7,8 @@ from itertools import islice
 from typing import Any, TextIO
 
 from retrieval.formats.input_files import HEAD_CHARACTERS, InputFile, read_lines, too_long
-from retrieval.formats.parsed import Found, Items, Object, Skipped, UnreadableError
-from retrieval.formats.wrappers import LISTS, has_own_text, wrapped_list
+from retrieval.formats.parsed import ONE_PAGE, Found, Items, Object, Skipped, UnreadableError
+from retrieval.formats.wrappers import LISTS, has_own_text, is_one_page, wrapped_list
 
 CHAT_SECTIONS = ("chats", "left_chats")
 """A Telegram account has its chats in the "list" of each of these."""
@@ -56,6 +56,7 @@ def read_json(
                 yield value
             elif (listed := wrapped_list(value)) is not None:
                 yield from (_found(f"{place}, item {n}", one) for n, one in enumerate(listed, 1))
+                yield from [Skipped(place, ONE_PAGE)] * is_one_page(value)
             else:
                 yield _found(place, value)
 
@@ -160,6 +161,8 @@ class _Stream:
         # What else a wrapper holds, such as mem0's "relations", is no memory.
         if not was_wrapper or has_own_text(fields):
             yield place, fields
+        elif is_one_page(fields):
+            yield place, Skipped(place, ONE_PAGE)
 
     def _list(self, place: str, fields: Object, key: str) -> Generator[tuple[str, Any], None, bool]:
         """Reads a list into `fields`, but hands on what it can of a long one.

@@ -8,6 +8,7 @@ from retrieval.core.memory import Identity
 DateOrder = Literal["dmy", "mdy"]
 Object = dict[str, Any]
 EMPTY_NOTE = "an empty note"
+ONE_PAGE = "a file that is only one page of a listing; save and import the others too"
 UNREAD = "a value that cannot be read"
 
 

@@ -12,13 +12,21 @@ from pathlib import Path
 from typing import IO, Any
 
 from retrieval.api import choose_scope
-from retrieval.core.instants import BEGINNING, parse_instant
+from retrieval.core.instants import BEGINNING, DAY, current_instant, parse_instant
 from retrieval.core.memory import History
 from retrieval.core.validation import check_count, check_name
 from retrieval.formats.archives import find_files
 from retrieval.formats.chats import NOT_SPOKEN
 from retrieval.formats.layouts import read_memories
-from retrieval.formats.parsed import EMPTY_NOTE, UNREAD, Found, Options, Skipped, UnreadableError
+from retrieval.formats.parsed import (
+    EMPTY_NOTE,
+    ONE_PAGE,
+    UNREAD,
+    Found,
+    Options,
+    Skipped,
+    UnreadableError,
+)
 from retrieval.formats.reader import Memo
 from retrieval.formats.records import ALWAYS, OWN_RECORD
 from retrieval.formats.summary import ImportSummary, note, tally
@@ -31,6 +39,7 @@ from retrieval.write.entries import Entry, new_entry
 from retrieval.write.offers import Offered, with_earlier_id
 
 _PAGE, _PAGE_CHARACTERS = 1024, 2_000_000
+_NOT_WHATSAPP = "a file with WhatsApp's name that was read as plain text, without speakers or times"
 _MAX_COUNT = 2**62
 _Items = Iterator[tuple[str, Found | Skipped]]
 
@@ -89,11 +98,13 @@ class Spool:
                 advance()
                 offered = item if isinstance(item, Skipped) else self._offer(file, item)
                 if isinstance(offered, Skipped):
-                    note(self.summary, *offered)
+                    note(self.summary, *offered, is_warning=offered.reason == ONE_PAGE)
                     self.emptied.update([file.path] * (offered.reason == EMPTY_NOTE))
                     continue
                 if not (page or file.offsets):
                     tally(self.summary.formats, layout)
+                    if layout == "text" and "whatsapp" in Path(file.path).name.lower():
+                        note(self.summary, file.path, _NOT_WHATSAPP, "", is_warning=True)
                 page.append(offered)
                 characters += offered.size
                 if len(page) >= _PAGE or characters >= _PAGE_CHARACTERS:
@@ -144,6 +155,14 @@ class Spool:
             entry = entry._replace(record=entry.record._replace(text=masked(entry.record.text)))
         for remark in item.remarks:
             note(self.summary, item.place, *remark, is_warning=True)
+        if item.is_turn and entry.record.time > current_instant() + 2 * DAY:
+            note(
+                self.summary,
+                item.place,
+                "a message that is dated in the future",
+                "",
+                is_warning=True,
+            )
         tally(self.summary.scopes, scope)
         self.summary.undated += entry.record.timestamp is None
         file.is_fork |= bool(item.parent)

@@ -22,6 +22,10 @@ def are_turns(listed: object) -> bool:
     return any(one.keys() >= {"from", "value"} for one in objects(as_list(listed)[:3]))
 
 
+def is_one_page(wrapper: Object) -> bool:
+    return any(map(wrapper.get, ("next", "has_more", "next_cursor")))
+
+
 def wrapped_list(value: Any) -> list[Any] | None:
     """The records of a wrapper such as {"results": [...]}. None for anything else."""
     if not isinstance(value, dict) or has_own_text(value):

@@ -143,8 +143,9 @@ class MemsiftStore(BaseStore):
                 where["metadata.indexed"] = False
             unranked += [
                 (namespace, one, None)
-                for one in self._retriever.memories(where, wanted, scope=scope)
+                for one in self._retriever.memories(where, wanted, scope=scope, newest_first=True)
             ]
+        unranked.sort(key=lambda one: _fields(*one[:2])["updated_at"], reverse=True)
         return [*merge(*rankings, key=lambda one: -(one[2] or 0)), *unranked]
 
 

@@ -1,4 +1,4 @@
-"""Read a conversation, in the shapes that chat APIs and LangChain use."""
+"""Read a conversation, in the shapes that chat APIs and agent frameworks use."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,11 +17,11 @@ Role = Literal["user", "assistant"]
 
 # None marks a role whose messages are ignored.
 _ROLES: dict[str, Role | None] = {
-    **dict.fromkeys(("user", "human"), "user"),
-    **dict.fromkeys(("assistant", "ai", "model"), "assistant"),
+    **dict.fromkeys(("user", "human", "request"), "user"),
+    **dict.fromkeys(("assistant", "ai", "model", "chatbot", "response"), "assistant"),
     **dict.fromkeys(("system", "developer", "tool", "function", "reasoning")),
 }
-_TEXT_PARTS = (None, "text", "input_text", "output_text")
+_TEXT_PARTS = (None, "text", "input_text", "output_text", "user-prompt")
 _ABSENT = object()
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
@@ -97,39 +97,64 @@ def read_message(message: object, position: int) -> Message | None:
         content = message.get("content")
         if type(content) is str:
             return Message(role, content) if content and not content.isspace() else None
-    name = field_of(message, "role") or field_of(message, "type")
+    name, content = _role_and_content(message)
     if not isinstance(name, str):
         raise TypeError(
             f'Message {position} ({type(message).__name__}) has no role. Write {{"role": "user", '
             '"content": ...}. To search for several texts, use search_many().'
         )
-    # LangChain calls a streamed reply "AIMessageChunk". OpenAI lists tool calls beside messages.
-    name = name.lower().removesuffix("messagechunk")
-    if name.endswith(("_call", "_call_output")):
-        return None
-    if name not in _ROLES:
+    # LangChain calls a streamed reply "AIMessageChunk".
+    if (name := name.lower().removesuffix("messagechunk")) not in _ROLES:
         raise ValueError(
             f"Message {position} has the unknown role {name[:40]!r}. {suggest(name, _ROLES)}"
         )
-    role, content = _ROLES[name], field_of(message, "content", _ABSENT)
-    if role is None or content is None:
+    if (role := _ROLES[name]) is None or content is None:
         return None
     if content is _ABSENT:
         if field_of(message, "tool_calls") or field_of(message, "function_call"):
             return None
         raise ValueError(f"Message {position} has no content.")
-    if not isinstance(content, str):
-        if not _is_list(content):
-            raise TypeError(
-                f"Message {position} must have a string or a list of parts as its content, "
-                f"not {type(content).__name__}."
-            )
-        content = "\n".join(filter(None, map(_text_of, content)))
-    return Message(role, content) if content.strip() else None
+    if not (isinstance(content, str) or _is_list(content)):
+        raise TypeError(
+            f"Message {position} must have a string or a list of parts as its content, "
+            f"not {type(content).__name__}."
+        )
+    return Message(role, text) if (text := _text_of(content)).strip() else None
 
 
-def _text_of(part: object) -> str:
+def _role_and_content(message: object) -> tuple[Any, Any]:
+    """An item that is not speech counts as a tool's."""
+    if type(message) in (tuple, list) and len(pair := cast(Any, message)) == 2:
+        return pair[0], pair[1]
+    # The Agents SDK wraps the items of a run.
+    message = field_of(message, "raw_item") or message
+    role, content = field_of(message, "role"), field_of(message, "content", _ABSENT)
+    if not role and (author := field_of(message, "author")) and _is_event(content):
+        # In ADK, the author of a reply is an agent's name, and a partial reply is sent again whole.
+        said = None if field_of(message, "partial") else field_of(content, "parts")
+        return "user" if author == "user" else "assistant", said
+    if content in (_ABSENT, None, ""):
+        parts = (field_of(message, name, _ABSENT) for name in ("parts", "blocks"))
+        content = next((one for one in parts if one is not _ABSENT), content)
+    if role or not isinstance(kind := field_of(message, "type") or field_of(message, "kind"), str):
+        return role, content
+    # OpenAI lists dozens of other types of item beside messages.
+    is_other = kind.lower() not in _ROLES and content in (_ABSENT, None, "")
+    return "tool" if is_other or kind.endswith(("_call", "_call_output")) else kind, content
+
+
+def _is_event(content: object) -> bool:
+    return not (isinstance(content, str) or _is_list(content))
+
+
+def _text_of(part: Any) -> str:
     if isinstance(part, str):
         return part
-    text = field_of(part, "text")
-    return text if isinstance(text, str) and field_of(part, "type") in _TEXT_PARTS else ""
+    if _is_list(part):
+        return "\n".join(filter(None, (_text_of(one) for one in part if not _is_list(one))))
+    if isinstance(kind := field_of(part, "part_kind"), str):
+        # Pydantic AI's prompt may be a list of texts and pictures.
+        return _text_of(field_of(part, "content")) if kind in _TEXT_PARTS else ""
+    text, kind = field_of(part, "text"), field_of(part, "type") or field_of(part, "block_type")
+    is_said = isinstance(text, str) and kind in _TEXT_PARTS and not field_of(part, "thought")
+    return text if is_said else ""

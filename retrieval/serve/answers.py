@@ -1,8 +1,10 @@
 """JSON answers. A large one is written piece by piece, and is never held whole."""
 
 import json
+import weakref
 from collections.abc import Iterator, Mapping
 from itertools import chain
+from typing import IO
 
 from starlette.responses import Response, StreamingResponse
 
@@ -14,8 +16,20 @@ _LONGEST_ERROR = 1000
 _encode = json.JSONEncoder(default=for_json).encode
 
 
+class Lines(StreamingResponse):
+    """The JSON Lines in a temporary file, which goes when the answer does."""
+
+    media_type = "application/jsonl"
+
+    def __init__(self, file: IO[str], status_code: int = 200) -> None:
+        weakref.finalize(self, file.close)
+        super().__init__(iter(lambda: file.read(_CHUNK_BYTES), ""), status_code)
+
+
 def as_json(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     """An iterator in `value` is written as a list, and is read only as the answer is sent."""
+    if isinstance(value, Lines):
+        return value
     pieces = _pieces(value)
     opening = _take(pieces, STREAMED_BYTES)
     if len(opening) < STREAMED_BYTES:

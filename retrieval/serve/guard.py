@@ -1,7 +1,6 @@
 """What every HTTP request passes before any route sees it."""
 
 import asyncio
-from collections.abc import Mapping
 
 from starlette.datastructures import Headers
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
@@ -9,7 +8,8 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from retrieval.serve.access import Scopes, digest, why_foreign
+from retrieval.serve.access import Tokens, digest, why_foreign
+from retrieval.serve.access_log import log_call
 from retrieval.serve.answers import refusal
 
 _PROTECTED = ("/v1/", "/metrics")
@@ -22,12 +22,14 @@ _HEADERS = [
 
 
 class Guard:
-    """Leaves the caller's scopes in the request's state, as `allowed`."""
+    """Leaves the caller's `grant` in the request's state, and as `caller` a name for its token."""
 
-    def __init__(self, app: ASGIApp, tokens: Mapping[str, Scopes], max_bytes: int) -> None:
+    def __init__(
+        self, app: ASGIApp, tokens: Tokens, max_bytes: int, access_log: str | None
+    ) -> None:
         # A chunked body does not state its size beforehand, so it is counted as it is read.
         self._app = RequestBodyLimitMiddleware(app, max_bytes)
-        self._tokens = tokens
+        self._tokens, self._access_log = tokens, access_log
         self._max_bytes = max_bytes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -36,11 +38,14 @@ class Guard:
             return
 
         has_answered = False
+        scope.setdefault("state", {})
 
         async def send_safely(message: Message) -> None:
             nonlocal has_answered
             if message["type"] == "http.response.start":
                 has_answered, message["headers"] = True, [*message["headers"], *_HEADERS]
+                if self._access_log and scope["path"].startswith(_PROTECTED):
+                    log_call(self._access_log, scope, message["status"])
             await send(message)
 
         try:
@@ -55,17 +60,15 @@ class Guard:
 
     def _refuse(self, scope: Scope) -> Response | None:
         headers = Headers(scope=scope)
-        if reason := why_foreign(headers, has_tokens=bool(self._tokens)):
+        if reason := why_foreign(headers, has_tokens=self._tokens.are_needed):
             return refusal(403, reason)
         kind, _, token = headers.get("authorization", "").partition(" ")
         key = digest(token.strip()) if kind.lower() == "bearer" else ""
-        if self._tokens and key not in self._tokens and scope["path"].startswith(_PROTECTED):
+        if (grant := self._tokens.find(key)) is None and scope["path"].startswith(_PROTECTED):
             return refusal(
                 401, "Give a token: Authorization: Bearer TOKEN.", {"WWW-Authenticate": "Bearer"}
             )
-        scope.setdefault("state", {})["allowed"] = (
-            self._tokens.get(key, []) if self._tokens else None
-        )
+        scope["state"] |= {"grant": grant, "caller": key[:12] if self._tokens.are_needed else None}
         # A form on another page can send any other type without asking the browser's leave.
         media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
         if scope["method"] == "POST" and media_type != "application/json":

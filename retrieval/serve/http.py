@@ -7,7 +7,7 @@ import os
 import re
 import signal
 import threading
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from multiprocessing import parent_process
@@ -26,7 +26,7 @@ from uvicorn.supervisors import Multiprocess
 from retrieval.agent import MemoryApi
 from retrieval.errors import EmbedderError, RetrievalError, StoreError, UnknownMemoryError
 from retrieval.retriever import Retriever
-from retrieval.serve.access import Scopes
+from retrieval.serve.access import Tokens
 from retrieval.serve.answers import as_json, refusal
 from retrieval.serve.bodies import Status
 from retrieval.serve.guard import Guard, too_large
@@ -46,7 +46,7 @@ _INSPECTOR = Path(__file__).with_name("inspector")
 
 
 def run(host: str, port: int, workers: int, **settings: Any) -> None:
-    """`settings` are `tokens`, `max_bytes`, and the Retriever's arguments as `retriever`."""
+    """`settings` are those of `build_app`, with the arguments of its `retriever` and `tokens`."""
     os.environ[_SETTINGS] = json.dumps(settings)
     # On SIGHUP, uvicorn would let a single worker die with its store open, and restart several.
     for number in hang_up_signals():
@@ -81,10 +81,13 @@ def _worker() -> FastAPI:
     for number in hang_up_signals() if parent_process() else ():
         signal.signal(number, signal.SIG_IGN)
     settings = json.loads(os.environ[_SETTINGS])
-    return build_app(Retriever(**settings.pop("retriever")), **settings)
+    retriever, tokens = Retriever(**settings.pop("retriever")), Tokens(*settings.pop("tokens"))
+    return build_app(retriever, tokens, **settings)
 
 
-def build_app(retriever: MemoryApi, tokens: Mapping[str, Scopes], max_bytes: int) -> FastAPI:
+def build_app(
+    retriever: Retriever, tokens: Tokens, max_bytes: int, access_log: str | None = None
+) -> FastAPI:
     metrics, readiness = Metrics(), _Readiness(retriever)
     probing, counting = Lane(4), Lane(2)
 
@@ -103,7 +106,7 @@ def build_app(retriever: MemoryApi, tokens: Mapping[str, Scopes], max_bytes: int
         lifespan=lifespan,
     )
     app.include_router(build_routes(retriever, metrics))
-    app.add_middleware(Guard, tokens=tokens, max_bytes=max_bytes)
+    app.add_middleware(Guard, tokens=tokens, max_bytes=max_bytes, access_log=access_log)
     app.add_middleware(Timed, metrics=metrics)
     for kind in (RetrievalError, ValueError, TypeError, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
@@ -122,7 +125,7 @@ def build_app(retriever: MemoryApi, tokens: Mapping[str, Scopes], max_bytes: int
 
     @app.get("/metrics", include_in_schema=False)
     async def prometheus(request: Request) -> Response:
-        if request.state.allowed is not None:
+        if not request.state.grant.has_all_scopes:
             raise HTTPException(403, "Metrics need a token for all scopes.")
         return Response(await counting.run(metrics.text), media_type=CONTENT_TYPE_LATEST)
 

@@ -10,14 +10,16 @@ from pydantic import Field
 
 from retrieval.agent import MemoryApi
 from retrieval.api import MAX_PAGE
+from retrieval.context.builder import build_context
 from retrieval.core.instants import current_instant, parse_instant, to_datetime
 from retrieval.core.memory import Memory
 from retrieval.core.results import POOL, Hit
-from retrieval.query.messages import read_conversation
+from retrieval.query.messages import newest_first, read_conversation
 from retrieval.query.reader import Query, literal_query, read_query
 from retrieval.rank.relevance import THRESHOLD
 from retrieval.serve import bodies
 from retrieval.serve.matched_words import split_at_matches
+from retrieval.text.terms import terms
 
 Json = dict[str, Any]
 _UNUSED_SCOPE = "memsift inspector"
@@ -35,10 +37,8 @@ def describe_server(api: MemoryApi) -> Json:
     report = api.search("", scope=_UNUSED_SCOPE, mode="lexical").rerank
     return {
         "timezone": api.timezone.key,
-        "read_only": api.read_only,
         "reranks": report.status != "disabled",
         "threshold": THRESHOLD,
-        "scope": api.scope,
     }
 
 
@@ -52,6 +52,9 @@ def search(api: MemoryApi, body: bodies.Search) -> Json:
     returned, unreranked = set(map(_key, top)), set(map(_key, pool[: body.k]))
     query = _read_keywords(api, body, now)
 
+    def is_asked_for(name: str) -> bool:
+        return not set(terms(name)).isdisjoint(query.terms)
+
     def row(hit: Hit) -> Json:
         is_swapped = (_key(hit) in returned) != (_key(hit) in unreranked)
         # The report's scores are by id, which may repeat in another scope.
@@ -59,6 +62,8 @@ def search(api: MemoryApi, body: bodies.Search) -> Json:
         return {
             "memory": _in_zone(api, hit.memory),
             "pieces": split_at_matches(hit.passage, query),
+            "speaker_matches": is_asked_for(hit.memory.speaker or ""),
+            "matched_tags": [*filter(is_asked_for, hit.memory.tags)],
             "score": hit.score,
             "relevance": hit.relevance,
             "signals": dict(hit.signals),
@@ -72,7 +77,33 @@ def search(api: MemoryApi, body: bodies.Search) -> Json:
         "rerank": top.rerank,
         "degraded": top.degraded,
         "clock": datetime.now(api.timezone),
+        "roles": _roles(body.query),
+        "empty_time": _empty_time(api, body, query),
     }
+
+
+def context(api: MemoryApi, body: bodies.Context) -> Json:
+    options: Any = body.given()
+    query, budget = options.pop("query"), options.pop("budget", body.budget)
+    text, _, found = build_context(api, query, budget, len, options)
+    degraded = None if found is None else found.degraded
+    return {"text": text, "degraded": degraded, "roles": _roles(query)}
+
+
+def _roles(query: object) -> list[str]:
+    """Of the messages that were understood, oldest first."""
+    return [] if isinstance(query, str) else [one.role for one in newest_first(query)][::-1]
+
+
+def _empty_time(api: MemoryApi, body: bodies.Search, query: Query) -> list[datetime] | None:
+    """The first and last moment of the time that the query names, if no memory is dated in it."""
+    if not query.periods:
+        return None
+    spans = [[to_datetime(at, api.timezone) for at in (a, b - 1)] for a, b in query.periods]
+    inside = {"$or": [{"timestamp": {"$gte": first, "$lte": last}} for first, last in spans]}
+    where = {"$and": [inside, body.where]} if body.where else inside
+    is_empty = not any(api.count(where, scope=scope) for scope in body.scopes())
+    return [min(spans)[0], max(spans)[1]] if is_empty else None
 
 
 def list_newest(api: MemoryApi, body: Listing) -> Json:

@@ -6,17 +6,19 @@ from inspect import getdoc
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response, Security
+from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 
-from retrieval.agent import MemoryApi
 from retrieval.context.builder import build_context
 from retrieval.core.memory import Memory
 from retrieval.core.results import Explanation
 from retrieval.errors import UnknownMemoryError
+from retrieval.formats.exporter import spooled
 from retrieval.query.messages import read_conversation
 from retrieval.rank.classic import ClassicBlend
+from retrieval.retriever import Retriever
 from retrieval.serve import bodies, inspection
-from retrieval.serve.answers import as_json
+from retrieval.serve.answers import Lines, as_json
 from retrieval.serve.lanes import Lane
 from retrieval.serve.metrics import Metrics
 
@@ -56,11 +58,14 @@ _HITS_A_BATCH = 100
 _Call = Callable[[Any], object]
 
 
-def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
+def build_routes(retriever: Retriever, metrics: Metrics) -> APIRouter:
     # The guard checks tokens. This only tells OpenAPI of them.
     bearer = Security(HTTPBearer(auto_error=False))
     router = APIRouter(prefix="/v1", responses=_REFUSALS, dependencies=[bearer])
     reading, writing = Lane(_THREADS), Lane(_THREADS)
+
+    def is_read_only(request: Request) -> bool:
+        return bool(retriever.read_only or request.state.grant.read_only)
 
     def route(answer: type | None, *, writes: bool = False) -> Callable[[_Call], None]:
         """Every route with a scope goes through here, so that none can forget to check it.
@@ -70,14 +75,15 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
 
         def register(call: _Call) -> None:
             async def endpoint(body: Any, request: Request) -> Response:
-                scopes, allowed = body.scopes(), request.state.allowed
-                if denied := [one for one in scopes if allowed is not None and one not in allowed]:
-                    name = denied[0][:512]
-                    raise HTTPException(403, f"This token is not for the scope {name!r}.")
+                scopes, grant = body.scopes(), request.state.grant
+                request.state.scopes = [one[:512] for one in scopes]
+                if denied := [one[:512] for one in scopes if not grant.allows(one)]:
+                    raise HTTPException(403, f"This token is not for the scope {denied[0]!r}.")
                 if not writes:
                     return await reading.run(lambda: as_json(call(body)))
-                if retriever.read_only:
-                    raise HTTPException(403, "This server is read-only.")
+                if is_read_only(request):
+                    which = "server" if retriever.read_only else "token"
+                    raise HTTPException(403, f"This {which} is read-only.")
                 return await writing.run(lambda: as_json(call(body)), scopes)
 
             endpoint.__annotations__["body"] = call.__annotations__["body"]
@@ -86,7 +92,8 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
                 name=call.__name__,
                 operation_id=call.__name__,
                 description=call.__doc__,
-                response_model=answer,
+                response_model=None if answer is Lines else answer,
+                response_class=Lines if answer is Lines else JSONResponse,
                 include_in_schema=answer is not None,
             )(endpoint)
 
@@ -109,14 +116,13 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
     @router.get("/scopes", operation_id="scopes", response_model=bodies.Scopes)
     async def scopes(request: Request, prefix: str = "") -> Response:
         """The scopes that hold a memory, among those that the token is for."""
-        allowed = request.state.allowed
         found = await reading.run(lambda: retriever.scopes(prefix=prefix))
-        return as_json({"scopes": [one for one in found if allowed is None or one in allowed]})
+        return as_json({"scopes": [*filter(request.state.grant.allows, found)]})
 
     @router.get("/settings", operation_id="settings", response_model=bodies.Settings)
-    async def settings() -> Response:
+    async def settings(request: Request) -> Response:
         """The zone of naive times, whether writes are refused, and whether secrets are masked."""
-        flags = {"read_only": retriever.read_only, "mask_secrets": retriever.mask_secrets}
+        flags = {"read_only": is_read_only(request), "mask_secrets": retriever.mask_secrets}
         return as_json({"timezone": retriever.timezone.key, **flags})
 
     @route(bodies.Ids, writes=True)
@@ -158,6 +164,11 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
         """A page of what is stored, hidden memories too. A damaged one leaves the page short."""
         page, is_newest = (body.where, body.limit, body.offset), body.order == "newest"
         return {"memories": retriever.memories(*page, scope=body.scope, newest_first=is_newest)}
+
+    @route(Lines)
+    def export(body: bodies.Erase) -> object:
+        """A scope as it stands now, in the JSON Lines of `memsift export`, as a stream."""
+        return Lines(spooled(retriever, body.scope, "jsonl")[0])
 
     @route(bodies.Prompt)
     def context(body: bodies.Context) -> object:
@@ -205,8 +216,15 @@ def build_routes(retriever: MemoryApi, metrics: Metrics) -> APIRouter:
         return {"results": map(metrics.searched, found)}
 
     @router.get("/inspect_server", include_in_schema=False)
-    async def inspect_server() -> Response:
-        return as_json(await reading.run(lambda: inspection.describe_server(retriever)))
+    async def inspect_server(request: Request) -> Response:
+        facts = await reading.run(lambda: inspection.describe_server(retriever))
+        own = retriever.scope if request.state.grant.has_all_scopes else None
+        caller = request.state.caller
+        return as_json(facts | {"read_only": is_read_only(request), "caller": caller, "scope": own})
+
+    @route(None)
+    def inspect_context(body: bodies.Context) -> object:
+        return inspection.context(retriever, body)
 
     @route(None)
     def inspect_search(body: bodies.Search) -> object:

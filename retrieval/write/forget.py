@@ -63,7 +63,11 @@ def _unlink(writer: ScopeWriter, doomed: set[str]) -> None:
     derived, drafts = writer.by_id(links.derived_from(writer, doomed, spared=doomed)), []
     for stored in derived.values():
         sources = as_json([name for name in stored.record.sources if name not in doomed])
-        drafts.append(redraft(stored, stored.record._replace(derived_from=sources)))
+        # With a speaker and a session, and no source, a fact would pass for a turn.
+        session = stored.record.session if sources or not stored.record.speaker else None
+        drafts.append(
+            redraft(stored, stored.record._replace(derived_from=sources, session=session))
+        )
     writer.put(drafts, derived)
 
 

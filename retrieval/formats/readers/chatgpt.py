@@ -4,13 +4,15 @@ import json
 import re
 from contextlib import suppress
 
-from retrieval.formats.chats import message_text
+from retrieval.formats.chats import RETRACTED, message_text
 from retrieval.formats.parsed import Items, Object, Skipped
 from retrieval.formats.readers.messages import Conversation
 from retrieval.formats.values import as_list, as_object, first_text
 
 # A mark is U+E200, its kind, arguments that each follow U+E202, and U+E201.
 _WITH_WORDS = re.compile("\ue200([a-z_]*entity|url)\ue202([^\ue200\ue201]*)\ue201")
+# These stand around a sentence that is cited.
+_SPAN_MARKS = re.compile("[\ue203-\ue206]")
 _POINTERS = re.compile(
     "( ?)(?:\ue200[a-z_]+(?:\ue202[^\ue200\ue201]*)?\ue201|【[0-9:]+†[^【】]*】)+"
 )
@@ -27,11 +29,12 @@ class ChatGpt(Conversation):
         nodes = as_object(item["mapping"]).values()
         written = sum(isinstance(as_object(node).get("message"), dict) for node in nodes)
         for _ in range(written - len(messages)):
-            yield Skipped(place, "a message that was edited or regenerated")
+            yield Skipped(place, RETRACTED)
         yield from self.read_messages(place, item, messages)
 
     def text_of(self, message: Object) -> str:
-        return _POINTERS.sub(_gap, _WITH_WORDS.sub(_words, message_text(message)))
+        text = _SPAN_MARKS.sub("", message_text(message))
+        return _POINTERS.sub(_gap, _WITH_WORDS.sub(_words, text))
 
 
 def _words(mark: re.Match[str]) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
 from pathlib import PurePosixPath
@@ -29,6 +30,7 @@ _LINK = re.compile(r"\[\[(?:[^][|]*\|)?([^][|]*)\]\]")
 _WORD = re.compile(r"[^\W\d_]{2,}|[^\x00-\x7f]")
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n((?:.*\n){0,1000}?)(?:---|\.\.\.)[ \t]*(?:\n|\Z)")
 _DATE_IN_NAME = re.compile(r"(?<![0-9])((?:19|20)[0-9]{2})([-_./ ]?)([01][0-9])\2([0-3][0-9])")
+_SHOWN_ELSEWHERE = ("title", "aliases", "alias", "tags", "tag", "authors", "pinned")
 
 
 class _Loader(yaml.SafeLoader):
@@ -82,7 +84,7 @@ class Markdown(Reader):
             k: v for k, v in fields.items() if v is not None
         }
         kept = {f"{key} (front matter)" if key == "text" else key: one for key, one in rest.items()}
-        body = body.strip() or _spelt_out(rest)
+        body = paragraphs(body.strip(), _spelt_out(rest, _SHOWN_ELSEWHERE if body.strip() else ()))
         text = paragraphs(_heading(name, rest, body), body) if body or declared else ""
         times = TimeReader(options.date_order, lambda: map(fields.get, TIMES))
         found = read_record(place, {"source": name} | kept | fields | {"text": text}, {}, times)
@@ -119,9 +121,9 @@ def _words(text: str) -> set[str]:
     return set(re.findall(r"[^\W_]+", text.casefold()))
 
 
-def _spelt_out(properties: Object) -> str:
-    """The text of a note that has only properties."""
-    values = {name: _listed(value) for name, value in properties.items()}
+def _spelt_out(properties: Object, left_out: Sequence[str]) -> str:
+    """Metadata is not searched and reaches no prompt, so properties are a part of the text too."""
+    values = {name: _listed(one) for name, one in properties.items() if plain(name) not in left_out}
     return "\n".join(f"{name}: {', '.join(listed)}" for name, listed in values.items() if listed)
 
 
@@ -133,6 +135,8 @@ def _listed(value: object, depth: int = 0) -> list[str]:
     """One value or a list, without the brackets of links. YAML reads a bare link as two lists."""
     if isinstance(value, list) and depth < MAX_NESTING:
         return [one for inner in value for one in _listed(inner, depth + 1)]
+    if isinstance(value, dict) and depth < MAX_NESTING:
+        return [f"{key} {one}" for key, inner in value.items() for one in _listed(inner, depth + 1)]
     text = _LINK.sub(r"\1", str(value)).strip() if isinstance(value, str | int | float) else ""
     return [text] if text else []
 

@@ -20,20 +20,24 @@ from retrieval.formats.values import fingerprint
 
 _MORNING = (
     r"a\.?\s?m\.?|vorm\.|morgens|in the morning|da manhã|da madrugada|de la mañana|ÖÖ|π\.μ\."
-    r"|上午|凌晨|清晨|早上|午前|오전|ص"
+    r"|上午|凌晨|清晨|早上|午前|오전|ص|PG|SA"
 )
 _AFTERNOON = (
     r"p\.?\s?m\.?|nachm\.|abends|in the afternoon|in the evening|da tarde|da noite|de la tarde"
-    r"|de la noche|ÖS|μ\.μ\.|下午|傍晚|晚上|午後|오후|م"
+    r"|de la noche|ÖS|μ\.μ\.|下午|傍晚|晚上|午後|오후|م|PTG|CH"
 )
 _HALF = f"{_MORNING}|{_AFTERNOON}|mittags|noon|中午|nachts|at night"
 _HEAD = re.compile(
-    r"(?P<bracket>\[)?(?P<date>\d{1,4}[-/.] ?\d{1,4}[-/.] ?\d{1,4})(?: ?г)?\.?[,،]?\s"
+    r"(?P<bracket>\[)?(?P<date>\d{1,4}[-/.] ?\d{1,4}[-/.] ?\d{1,4})(?: ?г| BE)?\.?[,،]?\s"
     rf"(?:(?:klo|kl\.?|à|às|um|at)\s)?(?:(?P<before>{_HALF})\s?)?"
-    r"(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d))?"
+    r"(?P<hour>\d\d?)(?:[:.]|\sh\s)(?P<minute>\d\d)"
+    r"(?:(?:[:.]|\smin\s)(?P<second>\d\d)(?:\ss)?)?"
     rf"(?:\s?(?P<after>{_HALF}))?(?(bracket)\](?:\s-|:)?|(?:(?P<dash>\s[-–])|(?(second):?|:)))\s",
     re.IGNORECASE,
 )
+# Vietnamese puts the time first.
+_TIME_FIRST = re.compile(r"^(\[?)(\d\d?:[\d:]{2,5}(?:\s(?:SA|CH))?),?\s(\d\d?/\d\d?/\d{2,4})")
+_BUDDHIST_ERA = 543
 _DIRECTIONS = "\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufeff"
 _INVISIBLE = dict.fromkeys(map(ord, _DIRECTIONS))
 _NAME = re.compile(r"(.{1,80}?):(?:\s|$)")
@@ -152,7 +156,7 @@ def _entries(lines: Iterable[str]) -> Iterator[tuple[int, _Head | None, list[str
 def _head(line: str) -> _Head | None:
     # Right-to-left languages have marks between the parts of a date.
     plain = line[:60].replace("\u200f", "").lstrip(_DIRECTIONS) + line[60:]
-    if not (match := _HEAD.match(plain)):
+    if not (match := _HEAD.match(plain := _TIME_FIRST.sub(r"\1\3 \2", plain))):
         return None
     hour, minute, second = (int(match[name] or 0) for name in ("hour", "minute", "second"))
     if (half := match["before"] or match["after"]) and hour <= 12:
@@ -184,8 +188,12 @@ def _plain_day(spelt: str) -> str:
     first, second, third = (f"{int(one):0{max(len(one), 2)}}" for one in re.findall(r"\d+", spelt))
     if len(first) == 4:
         return f"{first}-{second}-{third}"
-    parts = (first, third, second) if len(second) == 4 else (first, second, third)
-    return ("." if "." in spelt else "/").join(parts)
+    *parts, year = (first, third, second) if len(second) == 4 else (first, second, third)
+    # Thai phones count from 543 BC, so their "68" is 2025. WhatsApp began in 2009.
+    common = int(year) + 2500 * (len(year) == 2) - _BUDDHIST_ERA
+    if 2009 <= common <= datetime.now().year + 1 < 2000 + int(year):
+        return f"{common}-{parts[1]}-{parts[0]}"
+    return ("." if "." in spelt else "/").join([*parts, year])
 
 
 def _typed(head: _Head, lines: list[str]) -> str:

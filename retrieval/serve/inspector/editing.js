@@ -1,6 +1,7 @@
 // Editing, pinning and deleting a memory.
 
 import { call } from "./api.js";
+import { ask } from "./dialog.js";
 import { button, element } from "./dom.js";
 import { refresh } from "./place.js";
 import { shortened } from "./wording.js";
@@ -41,16 +42,28 @@ function fieldsOf(memory) {
   ];
 }
 
-function edit(memory) {
+/** Another writer may have changed a memory since its row was drawn. */
+async function latest({ scope, id }) {
+  const [found] = (await call("inspect_list", { scope, where: { id } })).rows;
+  if (!found) throw new Error(`The memory ${id} is no longer in the store.`);
+  return found.memory;
+}
+
+async function edit(shown) {
+  const memory = await latest(shown);
   const fields = fieldsOf(memory);
   const content = fields.map(({ label, control }) => element("label", null, label, control));
-  ask("Edit this memory", element("div.fields", null, content), "Save", () => {
+  ask("Edit this memory", element("div.fields", null, content), "Save", async () => {
     // A control rounds times and changes line endings, so only what was edited is sent.
     const edited = fields.filter(({ control, before }) => control.value !== before);
-    return update(
-      memory,
-      Object.fromEntries(edited.map(({ name, control, read }) => [name, read(control.value)])),
-    );
+    const changes = Object.fromEntries(edited.map((one) => [one.name, one.read(one.control.value)]));
+    if (changes.tags) {
+      const { tags } = await latest(memory);
+      const isNew = (tag) => !memory.tags.includes(tag);
+      const kept = changes.tags.filter((tag) => isNew(tag) || tags.includes(tag));
+      changes.tags = [...kept, ...tags.filter(isNew)];
+    }
+    return update(memory, changes);
   });
 }
 
@@ -66,30 +79,4 @@ function remove({ scope, id, text }) {
   ask("Delete this memory?", content, "Delete for good", () =>
     call("delete", { scope, ids: [id] }),
   );
-}
-
-/** If `write` fails, the dialog stays open with the cause, so nothing that was typed is lost. */
-function ask(title, content, verb, write) {
-  const problem = element("p.problem", { role: "alert", hidden: true });
-  const confirm = element("button.primary", null, verb);
-  const buttons = element(
-    "div.line.end",
-    null,
-    button("Cancel", () => dialog.close()),
-    confirm,
-  );
-  const form = element("form", null, element("h2", null, title), content, problem, buttons);
-  const dialog = element("dialog", { ariaLabel: title, onclose: () => dialog.remove() }, form);
-  form.onsubmit = async (event) => {
-    event.preventDefault();
-    try {
-      await write();
-      dialog.close();
-      refresh();
-    } catch (error) {
-      Object.assign(problem, { hidden: false, textContent: error.message });
-    }
-  };
-  document.body.append(dialog);
-  dialog.showModal();
 }

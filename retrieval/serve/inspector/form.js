@@ -1,4 +1,4 @@
-// The search form. What is typed in it counts only once it is submitted.
+// The search form. What is typed in it counts once it is submitted, or a view is opened.
 
 import { button, byId, element, holdFocus } from "./dom.js";
 import { describeFilters } from "./filter.js";
@@ -68,14 +68,24 @@ function summarise(place) {
   byId("conversation-summary").textContent = shortened(place.earlier, 50);
 }
 
+const typed = () => Object.fromEntries(FIELDS.map((name) => [name, read(byId(name))]));
+
+/** Opens a view for what the form shows, whether or not that was submitted. */
+export function open(view) {
+  if (!byId("form").reportValidity()) return;
+  go({ ...current(), ...typed(), view, memory: "", page: "" });
+}
+
 function submit(scopes = current().scopes) {
   const { view, budget, seeking } = current();
-  const typed = Object.fromEntries(FIELDS.map((name) => [name, read(byId(name))]));
   const kept = view === "prompt" ? { view, budget } : {};
-  go({ ...typed, ...kept, seeking, scopes: [...new Set(scopes)] });
+  go({ ...typed(), ...kept, seeking, scopes: [...new Set(scopes)] });
 }
 
 export function listen() {
+  // The browser cannot point at a field in a closed panel.
+  const reveal = ({ target }) => target.closest("details")?.setAttribute("open", "");
+  byId("form").addEventListener("invalid", reveal, true);
   byId("form").onsubmit = (event) => {
     event.preventDefault();
     submit();

@@ -1,17 +1,18 @@
 // The labelled questions, to reopen, remove and export.
 
+import { ask } from "./dialog.js";
 import { button, element } from "./dom.js";
 import * as labels from "./labels.js";
 import { describeSettings } from "./marking.js";
 import { linkTo, refresh } from "./place.js";
 import { counted, quoted, shortened } from "./wording.js";
 
-/** What was last removed, so that it can be brought back. */
-let removed = [];
+/** The rows move after a removal, so the second click of a double one would land on another. */
+const onFirstClick = (act) => (event) => event.detail < 2 && act();
 
 export function labelsView() {
   const all = labels.all();
-  const undo = removed.length && undoLine();
+  const undo = labels.removed.length && undoLine(labels.removed);
   if (!all.length) {
     return {
       status: "No question is labelled yet. Search, and tick each right answer.",
@@ -28,7 +29,7 @@ export function labelsView() {
       element("code", null, "memsift eval questions.jsonl --store STORE"),
     ),
     button("Export questions", download),
-    button("Remove all", () => remove(all)),
+    button("Remove all", () => confirmRemoval(all)),
   );
   return {
     status: `${counted(all.length, "labelled question")}, kept only in this browser.`,
@@ -49,27 +50,33 @@ function labelRow(label, at) {
     element(
       "div.line.actions.small",
       null,
-      button("Remove", () => remove([label]), "removal"),
+      button("Remove", onFirstClick(() => remove([label])), "removal"),
     ),
   );
   return element("li.row", null, element("span.rank.faint", null, String(at + 1)), body);
 }
 
 function remove(some) {
-  removed = some;
   labels.remove(some);
   refresh();
 }
 
-function undoLine() {
+function confirmRemoval(all) {
+  const warning = element("p", null, "Unless you have exported them, there is no other copy.");
+  const title = `Remove ${counted(all.length, "labelled question")}?`;
+  ask(title, warning, "Remove them", () => labels.remove(all));
+}
+
+function undoLine(removed) {
   const what =
     removed.length > 1 ? counted(removed.length, "question") : quoted(removed[0].place.query);
   const undo = () => {
-    labels.restore(removed.splice(0));
+    labels.restore();
     refresh();
   };
   // With the key of "Remove", and before the rows, it takes over the focus after a removal.
-  return element("p.line.small", null, `Removed ${what}.`, button("Undo", undo, "removal"));
+  const again = button("Undo", onFirstClick(undo), "removal");
+  return element("p.line.small", null, `Removed ${what}.`, again);
 }
 
 function download() {

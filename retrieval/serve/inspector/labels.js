@@ -1,7 +1,7 @@
 // Labels: questions, each with the memories that answer it. They stay in this browser until they
 // are exported, and hold the memories' ids but never their text.
 //
-// A label has the `place` that was searched, the `now` of that search, its `answers` as
+// A label has the `place` that was searched, the `now` and `timezone` of that search, its `answers` as
 // { scope, id }, and `nothing`, which is true if nothing should be returned.
 
 import { readMessages } from "./conversation.js";
@@ -12,11 +12,27 @@ import { dayOf } from "./wording.js";
 
 const KEY = "memsift.marks";
 
-export const all = () => JSON.parse(localStorage.getItem(KEY) ?? "[]").map(upgraded);
+/** Each token has its own labels. */
+let key = KEY;
+let timezone;
+/** What was last removed, so that it can be brought back. */
+export let removed = [];
+
+const read = (name) => JSON.parse(localStorage.getItem(name) ?? "[]").map(upgraded);
+export const all = () => read(key);
 
 function store(labels) {
-  localStorage.setItem(KEY, JSON.stringify(labels));
+  localStorage.setItem(key, JSON.stringify(labels));
   dispatchEvent(new Event("labelled"));
+}
+
+/** Labels that were made without a token go to the first one that has all of their scopes. */
+export function belongTo(server) {
+  [key, timezone, removed] = [server.caller ? `${KEY}.${server.caller}` : KEY, server.timezone, []];
+  const isOwn = ({ place }) => place.scopes.every((scope) => server.scopes.includes(scope));
+  if (key === KEY || !read(KEY).some(isOwn)) return;
+  store([...all(), ...read(KEY).filter(isOwn)]);
+  localStorage.setItem(KEY, JSON.stringify(read(KEY).filter((label) => !isOwn(label))));
 }
 
 /** Release 0.1.0 kept the lines of the exported file. */
@@ -43,12 +59,11 @@ const askedIn = (place) =>
 
 /** "Yesterday" has another answer on another day, so the day belongs to the question. */
 const isSame = (one, other) =>
-  askedIn(one.place) === askedIn(other.place) &&
-  (dayOf(one.now) === dayOf(other.now) || !(one.place.now || other.place.now));
+  askedIn(one.place) === askedIn(other.place) && dayOf(one.now) === dayOf(other.now);
 
 /** The label of the search at `place`, or an empty one. `clock` is the server's time. */
 export function labelOf(place, clock) {
-  const empty = { place, now: nowOf(place) ?? clock, answers: [], nothing: false };
+  const empty = { place, now: nowOf(place) ?? clock, timezone, answers: [], nothing: false };
   return all().find((one) => isSame(one, empty)) ?? empty;
 }
 
@@ -63,7 +78,7 @@ export const variantsOf = (label) =>
 
 /** The place that asks a label's question as it was asked then. */
 export function placeOf({ place, now }) {
-  const isToday = new Date(now).toDateString() === new Date().toDateString();
+  const isToday = dayOf(now) === new Date().toLocaleDateString("sv", { timeZone: timezone });
   return { ...place, now: place.now || (isToday ? "" : dayOf(now)) };
 }
 
@@ -75,20 +90,22 @@ export function save(label) {
 }
 
 export function remove(some) {
-  const unwanted = new Set(some.map((one) => JSON.stringify(one)));
-  store(all().filter((one) => !unwanted.has(JSON.stringify(one))));
+  const isUnwanted = (label) => some.some((one) => isSame(one, label));
+  removed = all().filter(isUnwanted);
+  store(all().filter((label) => !isUnwanted(label)));
 }
 
 /** Brings removed labels back, except where the question has been labelled again since. */
-export function restore(some) {
-  const kept = all();
+export function restore() {
+  const [kept, some] = [all(), removed.splice(0)];
   store([...kept, ...some.filter((label) => !kept.some((one) => isSame(one, label)))]);
 }
 
 /** `memsift eval` asks each question of one scope, so a label of several gives a line for each. */
-function linesOf({ place, now, answers, nothing }) {
+function linesOf({ place, now, timezone, answers, nothing }) {
   const context = readMessages(place.earlier);
-  const shared = { now, ...(context.length && { context }), where: whereOf(place) ?? undefined };
+  const where = whereOf(place) ?? undefined;
+  const shared = { now, timezone, ...(context.length && { context }), where };
   const evidence = (scope) =>
     answers.filter((one) => one.scope === scope && !nothing).map(({ id }) => id);
   return place.scopes

@@ -10,6 +10,7 @@ import * as labels from "./labels.js";
 import { labelsView } from "./labels-view.js";
 import { current, linkTo, refresh } from "./place.js";
 import { promptView } from "./prompt-view.js";
+import { asks } from "./request.js";
 import { searchView } from "./search-view.js";
 
 const VIEWS = new Map([
@@ -25,6 +26,7 @@ let shownAddress = null;
 
 async function connect() {
   const [settings, { scopes }] = await Promise.all([call("inspect_server"), call("scopes")]);
+  labels.belongTo({ ...settings, scopes });
   return { ...settings, scopes };
 }
 
@@ -45,7 +47,7 @@ async function load() {
   form.fill(place, server);
   showTabs();
   if (place.view !== "labels") await checkFilter(place);
-  const view = VIEWS.get(place.view) ?? (place.query ? searchView : browseView);
+  const view = VIEWS.get(place.view) ?? (asks(place) ? searchView : browseView);
   return view({ place, server });
 }
 
@@ -92,11 +94,13 @@ function showTabs() {
   const restoreFocus = holdFocus();
   const links = tabs.map(([view, name]) => {
     const href = linkTo({ ...place, view, memory: "" });
-    return element(
-      "a",
-      { href, key: `tab ${view}`, ariaCurrent: view === place.view ? "page" : null },
-      name,
-    );
+    const onclick = (event) => {
+      if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+      event.preventDefault();
+      form.open(view);
+    };
+    const ariaCurrent = view === place.view ? "page" : null;
+    return element("a", { href, onclick, key: `tab ${view}`, ariaCurrent }, name);
   });
   byId("tabs").replaceChildren(...links);
   restoreFocus();
@@ -120,6 +124,8 @@ addEventListener(
 addEventListener("popstate", show);
 addEventListener("refresh", show);
 addEventListener("labelled", showTabs);
+// Another tab has changed the labels.
+addEventListener("storage", refresh);
 // A button that fails, such as "Pin", or a tick that the browser has no room to keep.
 for (const kind of ["unhandledrejection", "error"]) {
   addEventListener(kind, (event) => {
@@ -134,7 +140,13 @@ byId("token-form").onsubmit = (event) => {
   event.preventDefault();
   useToken(byId("token").value);
   server = null;
+  byId("tabs").replaceChildren();
   refresh();
+};
+byId("sign-out").onclick = () => {
+  useToken("");
+  // The address holds the last query.
+  location.replace(location.pathname);
 };
 form.listen();
 show();

@@ -28,10 +28,16 @@ function advantages(hit, others) {
   const main = gains.filter(({ by }) => by >= LEAST_REASON * gains[0].by);
   const matched = hit.pieces.filter(([, source]) => source === "turn").map(([word]) => word);
   const words = [...new Set(matched)].slice(0, SHOWN_WORDS).map(quoted).join(", ");
+  const byName = hit.speaker_matches && `is by ${quoted(hit.memory.speaker)}`;
+  const named = [
+    words && `matches ${words}`,
+    hit.matched_tags.length && `has the tag ${listed(hit.matched_tags.map(quoted))}`,
+    byName,
+  ].filter(Boolean);
   // Where it has the query's very words, naming them says more than "similar words" does.
-  const hasWords = words && gains.some(({ id }) => id === "keywords");
-  const phrases = main.map(({ id, advantage }) =>
-    hasWords && BY_WORDS.includes(id) ? `matches ${words}` : advantage,
+  const hasWords = named.length && gains.some(({ id }) => id === "keywords");
+  const phrases = main.flatMap(({ id, advantage }) =>
+    hasWords && BY_WORDS.includes(id) ? named : (id === "named_speaker" && byName) || advantage,
   );
   return [...new Set(phrases)];
 }
@@ -40,12 +46,17 @@ export function whyFirst({ hits, rerank }) {
   const [first, ...others] = hits;
   if (rerank.status === "reordered") return "It is first because the reranker scored it highest.";
   if (first.swap) return "It is first because the reranker swapped it into this place.";
-  if (!others.length) return "It is first because it is the only memory that this search found.";
+  const why = listed(advantages(first, []).slice(0, SHOWN_REASONS));
+  if (!others.length) {
+    return `It is the only memory that this search found${why && `, and it ${why}`}.`;
+  }
   const [lead, spread] = [others[0], others.at(-1)].map(({ score }) => first.score - score);
   const overall = advantages(first, others).slice(0, SHOWN_REASONS);
   const opening = `It is first mainly because it ${listed(overall)}.`;
   const tie = "the order in which they were stored decides.";
-  if (!spread && !lead) return `All the hits have the same score, so ${tie}`;
+  if (!spread && !lead) {
+    return `${why && `It ${why}. `}All the hits have the same score, so ${tie}`;
+  }
   if (!lead) return `${opening} The second has the same score, so ${tie}`;
   const [decisive] = advantages(first, [others[0]]);
   return [

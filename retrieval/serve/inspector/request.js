@@ -13,12 +13,15 @@ export const viewOf = (place) => ({
   now: nowOf(place),
 });
 
+export const asks = (place) => Boolean(place.query || place.earlier);
+
 /** An option that is not set is not sent, so the server searches as it does for any caller. */
 export function searchOf(place) {
-  const earlier = place.query ? readMessages(place.earlier) : [];
+  const earlier = readMessages(place.earlier);
+  const turn = place.query ? [{ role: "user", content: place.query }] : [];
   return {
     ...viewOf(place),
-    query: earlier.length ? [...earlier, { role: "user", content: place.query }] : place.query,
+    query: earlier.length ? [...earlier, ...turn] : place.query,
     mode: place.mode || undefined,
     rerank: place.rerank ? place.rerank === "on" : undefined,
   };

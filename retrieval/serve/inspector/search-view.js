@@ -1,13 +1,14 @@
 // The hits of a search, the rest of its pool, and any right answers that it missed.
 
 import { call } from "./api.js";
-import { whyEmpty } from "./causes.js";
+import { whyDegraded, whyEmpty } from "./causes.js";
+import { howRead } from "./conversation.js";
 import { element } from "./dom.js";
 import { Marking, isSameMemory } from "./marking.js";
 import { barsFor, glossary, whyFirst } from "./reasons.js";
 import { searchOf, viewOf } from "./request.js";
 import { row } from "./rows.js";
-import { counted, memories } from "./wording.js";
+import { counted, dayOf, listed, memories, quoted } from "./wording.js";
 
 const RERANKER = {
   disabled: "The reranker was off.",
@@ -28,7 +29,7 @@ export async function searchView(shown) {
     const cause = whyEmpty(place, await call("inspect_list", viewOf(place)));
     return {
       status: `No results. ${cause}`,
-      content: [warnings(found, server), marking.toolbar(), missed],
+      content: [warnings(found, shown), marking.toolbar(), missed],
     };
   }
   const bars = barsFor(found);
@@ -41,9 +42,9 @@ export async function searchView(shown) {
     }),
   );
   return {
-    status: `The search returns ${counted(hits.length, "hit")}. ${RERANKER[rerank.status]}`,
+    status: `The search returns ${counted(hits.length, "hit")}. ${RERANKER[rerank.status]}${swaps(pool)}`,
     content: [
-      warnings(found, server),
+      warnings(found, shown),
       marking.toolbar(pool.map(({ memory }) => memory)),
       missed && [missed, element("h2", null, "What the search returns")],
       glossary(found, server.threshold),
@@ -56,13 +57,25 @@ export async function searchView(shown) {
   };
 }
 
-function warnings({ hits, rerank, degraded }, { threshold }) {
+/** The rows may be far apart, and off the screen. */
+function swaps(pool) {
+  const rows = (swap) =>
+    pool.flatMap((hit, at) => (hit.swap === swap ? `row ${at + 1}, ${quoted(hit.memory.text)}` : []));
+  const [added, removed] = [rows("added"), rows("removed")];
+  return added.length ? ` It moved in ${listed(added)}, and moved out ${listed(removed)}.` : "";
+}
+
+function warnings({ hits, rerank, degraded, roles, empty_time }, { place, server: { threshold } }) {
+  const days = empty_time && [...new Set(empty_time.map(dayOf))].join(" to ");
   const isWeak = hits.length && hits.every((hit) => hit.relevance < threshold);
   return [
-    degraded && `The embedder failed, so only words were compared. ${degraded}`,
+    whyDegraded(degraded),
+    days && `The query names a time, ${days}, and no memory here is dated in it.`,
     rerank.status === "fallback" && rerank.reason,
     isWeak && `These are weak matches: none reaches a relevance of ${threshold}.`,
-  ].map((warning) => warning && element("p.problem.small", null, warning));
+  ]
+    .map((warning) => warning && element("p.problem.small", null, warning))
+    .concat(place.earlier && element("p.reading.small.faint", null, howRead(roles, place)));
 }
 
 /** The ticked memories that are not among the rows, each with the reason. */
