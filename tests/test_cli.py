@@ -113,7 +113,7 @@ def notes(request, memsift, path, monkeypatch):
         store.add("The staging port is 6543", id="t", scope="team", timestamp="2026-01-02")
         if request.param == "server":
             token = "a-token-0123456789"
-            monkeypatch.setenv("MEMSIFT_STORE", stack.enter_context(served(store, {token: None})))
+            monkeypatch.setenv("MEMSIFT_STORE", stack.enter_context(served(store, {token: "*"})))
             monkeypatch.setenv("MEMSIFT_TOKEN", token)
         day = ("--timestamp", "2026-01-01")
         memsift("add", "Answer in French", "--id", "a", "--pin", "--tag", "style", *day)

@@ -57,7 +57,7 @@ def server():
     local.add_many(
         ({"text": f"kettle {n}", "timestamp": n + 10**9} for n in range(1100)), scope="big"
     )
-    with served(local, {TOKEN: None, ANN: ["ann"]}, 1 << 20) as url, connect(url, TOKEN) as client:
+    with served(local, {TOKEN: "*", ANN: ["ann"]}, 1 << 20) as url, connect(url, TOKEN) as client:
         yield local, client, url
 
 

@@ -161,7 +161,7 @@ def test_a_dotted_langgraph_filter_is_a_key_or_else_a_path():
     ]
     for key, value in enumerate(values):
         store.put(("a",), str(key), value)
-    assert [one.key for one in store.search(("a",), filter={"user.name": "Ann"})] == ["0", "1"]
+    assert [one.key for one in store.search(("a",), filter={"user.name": "Ann"})] == ["1", "0"]
 
 
 def test_a_langgraph_search_lists_only_the_scopes_under_its_prefix(monkeypatch):

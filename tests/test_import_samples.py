@@ -69,6 +69,10 @@ RIGHT = {
         ("user", "09:05:00", "Rename the harvest table to crops"),
         ("assistant", "09:05:10", "Renamed it, and updated both queries."),
     ]),
+    "gemini/session.jsonl": ("Gemini CLI transcript", 1, [
+        ("user", "09:05:00", "Add a timer for the greenhouse fan"),
+        ("assistant", "09:05:20", "Added one that runs at noon."),
+    ]),
     "sharegpt/chats.json": ("ShareGPT", 2, [
         ("user", None, "Is mint invasive?"),
         ("assistant", None, "Yes, so keep it in a pot."),

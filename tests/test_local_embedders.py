@@ -254,3 +254,29 @@ def test_a_partly_cached_model_is_completed_and_then_needs_no_network(tmp_path):
         return done.stdout.strip(), "is whole" in done.stderr
 
     assert [run("1"), run("0"), run("1")] == [("False", True), ("True", False), ("True", False)]
+
+
+def test_weights_beside_a_graph_are_fetched_whatever_their_name(folder, tmp_path, monkeypatch):
+    import onnx
+
+    from retrieval.embed.export import write_onnx
+    from retrieval.embed.model_files import ModelFiles
+
+    write_onnx(load_on_torch(str(folder)), folder)
+    graph = folder / "onnx/model.onnx"
+    onnx.save(onnx.load(graph), graph, save_as_external_data=True, location="weights.bin")
+    (folder / "onnx/model_O4.onnx").write_text("Another graph, which is not needed.")
+    names = [one.relative_to(folder).as_posix() for one in folder.rglob("*") if one.is_file()]
+    cache = tmp_path / "cache"
+
+    def download(_, revision, allow_patterns):
+        for name in allow_patterns:
+            (cache / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(folder / name, cache / name)
+        return cache
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path / "assets"))
+    ModelFiles("someone/model", names, None).fetch("onnx/model.onnx")
+    assert {one.name for one in (cache / "onnx").iterdir()} == {"model.onnx", "weights.bin"}
+    assert np.allclose(vectors(str(cache)), vectors(str(folder)))

@@ -22,7 +22,7 @@ SECRET = "The locker code is 5531"
 _ID, _IDS, _QUERY = {"id": "m"}, {"ids": ["m"]}, {"query": "locker code"}
 _CHAT = {"messages": chat("Hello there"), "session": "s"}
 READS = {
-    **dict.fromkeys(["pins", "count", "clusters", "memories", "export", "inspect_list"], {}),
+    **{name: {} for name in ("pins", "count", "clusters", "memories", "export", "inspect_list")},
     **dict.fromkeys(["get", "history", "related", "inspect_history"], _ID),
     **dict.fromkeys(["visible", "exchanges", "neighbours"], _IDS),
     **dict.fromkeys(["search", "context", "findings", "inspect_search", "inspect_context"], _QUERY),
