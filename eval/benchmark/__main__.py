@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import click
-from retrieval.eval.benchmark import calls, models, report, scopes, searches
+from retrieval.eval.benchmark import calls, hooks, models, report, scopes, searches
 from retrieval.eval.benchmark.lab import FULL, TRIAL, Lab
 from retrieval.eval.benchmark.report import Row
 
@@ -21,6 +21,7 @@ SCENARIOS: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "threads": models.two_threads,
     "observe": calls.observing,
     "calls": calls.through_each_interface,
+    "hook": hooks.prompting,
     "indexing": models.indexing,
     "scopes": scopes.many_scopes,
 }

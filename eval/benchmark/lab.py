@@ -125,7 +125,7 @@ def take_turns(calls: Calls, inputs: Sequence[Sequence[Any]], at_once: int = 1) 
     return {name: {"": name, P50: p50, P95: p95} for name, (p50, p95) in times.items()}
 
 
-def time_reads(calls: Calls, inputs: Sequence[Sequence[Any]]) -> dict[str, Row]:
+def time_reads(calls: Calls, inputs: Sequence[Sequence[Any]], at_once: int = 20) -> dict[str, Row]:
     """An untimed round comes first, so that every system has loaded what it needs."""
-    take_turns(calls, inputs, 20)
-    return take_turns(calls, inputs, 20)
+    take_turns(calls, inputs, at_once)
+    return take_turns(calls, inputs, at_once)
