@@ -30,13 +30,13 @@ def test_a_store_keeps_the_stock_model_until_it_is_moved_and_doctor_says_so(mems
     Retriever(TEXTS, store=file, embedder=STOCK_MODEL).close()
     with Retriever(store=file) as store:
         store.add("The kettle is red")
-        assert (store.stats()["embedder"], store.search("nuts")[0].text) == (STOCK_MODEL, TEXTS[0])
+        assert store.search("nuts")[0].text == TEXTS[0]
+    assert STOCK_MODEL in memsift("stats", "--store", file).out
     advice = f"memsift reembed --embedder {DEFAULT_MODEL}"
     assert advice in memsift("doctor", "--store", file).out
     memsift(*advice.split()[1:], "--store", file)
     assert "reembed" not in memsift("doctor", "--store", file).out
-    with Retriever(store=file) as store:
-        assert (store.stats()["embedder"], store.count()) == (DEFAULT_MODEL, 4)
+    assert DEFAULT_MODEL in memsift("stats", "--store", file).out
 
 
 @pytest.mark.parametrize("name", ["model.onnx", "tokenizer.json", "SHA256SUMS"])

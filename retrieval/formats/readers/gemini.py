@@ -4,7 +4,14 @@ from retrieval.formats.chats import NOT_SPOKEN, Chat, text_blocks
 from retrieval.formats.narration import TOOL_CALL
 from retrieval.formats.parsed import Found, Items, Object, Skipped
 from retrieval.formats.reader import Reader
-from retrieval.formats.values import as_list, as_object, first_text, objects, paragraphs
+from retrieval.formats.values import (
+    as_list,
+    as_object,
+    fingerprint,
+    first_text,
+    objects,
+    paragraphs,
+)
 from retrieval.text.capture import spoken
 
 _SPEAKERS = {"user": "user", "gemini": "assistant"}
@@ -32,7 +39,9 @@ class Gemini(Reader):
         project = self._project()
         for key, (at, speaker, text, time, calls) in _latest(changes).items():
             if speaker and text and item.get("kind") != "subagent":
-                yield chat.message(at, speaker, text, time, key=key, project=project)
+                # Two UUIDs would take much of a prompt's line.
+                name = f"gemini:{fingerprint([chat.session, key])}"
+                yield chat.message(at, speaker, text, time, id=name, project=project)
             elif not calls:
                 yield Skipped(at, NOT_SPOKEN)
             if calls:
