@@ -17,7 +17,7 @@ from retrieval.system.libraries import first_line, require_extra
 if TYPE_CHECKING:
     from retrieval.embed.transformer import TransformerEmbedder
 
-DEFAULT_SHA256 = "a8bdb318c24f0b179364148f2700490a9a0b57c217b4207ee6147189f5a91f09"
+DEFAULT_SHA256 = "8fca5e3661a408e86cf0ded0af44eca742a639e11dab2be983bbca67b6f1ba71"
 """Of the SHA256SUMS beside the shipped model."""
 _MAX_DEFAULT_THREADS = 8
 _AGENTRANK_FILE = "agentrank_components.pt"

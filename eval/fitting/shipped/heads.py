@@ -20,7 +20,7 @@ from retrieval.embed.encoder import Encoder
 from retrieval.embed.tokens import split_bits
 from retrieval.rank.heads import FILE
 
-_PULL = 1e-4
+_PULL = 2e-5
 
 
 def labelled(scopes: list[Scope]) -> dict[str, tuple[Array, Array]]:

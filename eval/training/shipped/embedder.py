@@ -20,7 +20,7 @@ from retrieval.embed.hub import TOKENIZER_FILE
 from retrieval.embed.transformer import TransformerEmbedder
 
 BASE = "sentence-transformers/all-MiniLM-L6-v2"
-_RECIPES = {Recipe(2, 2e-4, seed=0): 0.4, Recipe(2, 2e-4, seed=1, word_rate=5e-4): 0.4}
+_RECIPES = {Recipe(2, 2e-4, seed=0): 0.35, Recipe(2, 2e-4, seed=1, word_rate=5e-4): 0.35}
 """Each with its share in the average of the weights. The rest is the base model's."""
 
 
