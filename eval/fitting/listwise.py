@@ -24,7 +24,7 @@ _BOUNDS = {
 # Wrong candidates further down than this hardly add to the loss.
 _WRONG_CANDIDATES = 100
 # An outdated answer does more harm than one that is beside the point, so it must lose by more.
-_STALE_MARGIN = 2.0
+_STALE_MARGIN = 3.0
 
 
 def fit_signals(

@@ -14,7 +14,7 @@ from retrieval.rank.classic import ClassicBlend
 from retrieval.text.passages import Span
 
 MOST_HITS = 20
-PRICE = 0.5
+PRICE = 0.15
 """To take a tenth of the budget, a sentence needs a tenth of this chance to help."""
 _PINS_SHARE = 0.5
 _MOST_MISSES = 20

@@ -32,7 +32,7 @@ from retrieval.text.passages import PASSAGE_BYTES
 from retrieval.text.sameness import wording_hash
 from retrieval.text.traits import asks, is_small_talk
 
-LEAST_NEED = 0.3
+LEAST_NEED = 0.15
 """A turn that is less likely than this to need a memory gets none."""
 _LEAST_CHANCE = 0.01
 

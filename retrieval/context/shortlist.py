@@ -19,6 +19,7 @@ from retrieval.search.matches import Matches
 _LEAST_SHARE = -8.0
 _FOLLOWED_QUESTIONS = 5
 _SURE = 0.98
+_SUREST_HEAD = 4.0
 
 
 class Shortlist(NamedTuple):
@@ -114,11 +115,13 @@ def _need_clues(matches: Matches, shares: Array, odds: Array) -> Clues:
     embedded = matches.embedded
     clues: Clues = {
         "constant": 1.0,
-        "best_share": float(shares.max()),
+        "best_relevance": float(odds.max()),
+        # People seldom ask what something "was" unless they have spoken of it.
+        "asks_back": float(matches.query.looks_back),
         "usual_relevance": float(np.exp(shares) @ odds / np.exp(shares).sum()),
     }
     if matches.has_default_model and embedded.vector is not None:
-        clues["turn"] = float(head("need", embedded.vector))
+        clues["turn"] = float(head("need", embedded.vector).clip(-_SUREST_HEAD, _SUREST_HEAD))
         if embedded.earlier_vector is not None:
             clues["follows"] = 1.0
             clues["earlier"] = float(logistic(head("need", embedded.earlier_vector)))

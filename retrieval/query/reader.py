@@ -52,6 +52,11 @@ class Query(NamedTuple):
         return not self.embedded.strip()
 
     @property
+    def looks_back(self) -> bool:
+        """Its last sentence is in the past tense."""
+        return tense_around(self.turn, len(self.turn), len(self.turn)) == "past"
+
+    @property
     def asks_of_then(self) -> bool:
         """It asks about a time, or for the first of something, and not how things stand."""
         is_dated = bool(self.periods or self.sides) and "in_passing" not in self.cues

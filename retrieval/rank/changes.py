@@ -4,12 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from retrieval.core.arrays import Array, best_positions, highest
+from retrieval.core.arrays import Array, best_positions
 from retrieval.rank.features import Contents, Signals
 from retrieval.rank.relevance import Clues, chance
 
 SOURCES = 8
 """For so many of the best matches, a replacement is looked for among the other candidates."""
+_MOST_LIFT = 9.0
 
 
 def change_clues(contents: Contents, old: Array) -> tuple[Array, Clues]:
@@ -52,10 +53,12 @@ def signals(
     """A match on an old version lifts the new one, as far as the query is not about the `past`."""
     old = best_positions(scores, SOURCES)
     chances = change_chances(contents, old, weights)
-    # Scores are the logarithms of how likely each is to be the answer, less a constant.
-    odds = np.exp(np.maximum(scores - highest(scores), -30))
-    inherited = np.add.reduce(chances * odds[old, None])
+    likeliest = np.maximum.reduce(chances, axis=1, keepdims=True)
+    # A new version often lacks the query's words, so it is drawn a part of the way up to the old
+    # one. Only the likeliest replacements are, or every later remark on the subject would rise.
+    pulls = np.sqrt(chances) * (chances / (likeliest + 1e-9)) ** 2
     replaced = np.zeros(len(scores))
-    replaced[old] = np.maximum.reduce(chances, axis=1)
-    yield "replaces", np.log1p(inherited * (2 - 2 * past) / odds)
+    replaced[old] = likeliest[:, 0]
+    lifts = np.maximum.reduce(pulls * (scores[old, None] - scores).clip(0, _MOST_LIFT))
+    yield "replaces", lifts * (1 - past)
     yield "replaced", replaced * (1 - 2 * past)
