@@ -109,7 +109,8 @@ def _offers(
             (one.chance * share, measure(one.memory.text[start:end]) + 1, (start, end))
             for start, end, share in one.sentences
         ]
-        sized.sort(key=lambda own: -own[0] / own[1])
+        likeliest = max(sized, key=lambda own: own[0])
+        sized.sort(key=lambda own: (own is not likeliest, -own[0] / own[1]))
         worth, size, together = 0.0, least_size(one.memory, measure) or 1, []
         for gain, cost, span in sized:
             if gain / cost >= worth / size:

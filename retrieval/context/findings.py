@@ -35,6 +35,8 @@ from retrieval.text.traits import asks, is_small_talk
 LEAST_NEED = 0.15
 """A turn that is less likely than this to need a memory gets none."""
 _LEAST_CHANCE = 0.01
+_DOUBT = 2.0
+"""Another embedder tells less well what a turn needs, so its prompts hold more."""
 
 
 def find(
@@ -99,6 +101,7 @@ def _findings(
 ) -> list[Finding]:
     """Best first, and then those that are only needed beside another."""
     view, chances = matches.view, chance(listed.clues, weights.memory)
+    chances = chances if matches.has_default_model else np.minimum(_DOUBT * chances, 1)
     if is_listing := matches.request.min_relevance is not None or not matches.query.has_topic:
         # The caller's threshold, or the time that the query names, has said what is wanted.
         chances = np.maximum(chances, np.arange(1, len(chances) + 1) ** -0.5)
@@ -115,7 +118,7 @@ def _findings(
     if len(beside := np.array(sorted(others.difference(rows.tolist())), np.intp)):
         rows, passages = np.append(rows, beside), np.append(passages, matches.best_passages(beside))
         chances = np.append(chances, np.zeros(len(beside)))
-    found = _read(matches, rows, passages, chances, weights, is_listing)
+    found = _read(matches, rows, passages, chances, weights, is_listing or not matches.meaning)
     found = {row: one for row, one in found.items() if view.columns["wording"][row] not in known}
     places = {row: at for at, row in enumerate(found)}
     for row, one in found.items():

@@ -78,6 +78,9 @@ def shortlist(matches: Matches, ranking: Scored, weights: Weights) -> Shortlist 
     share_of = dict(zip(rows.tolist(), shares.tolist(), strict=True))
     asking = rows[:_FOLLOWED_QUESTIONS][columns["asks"][rows[:_FOLLOWED_QUESTIONS]]]
     replies = view.beside(asking, "next", matches.eligible).tolist()
+    for asked, reply in zip(asking.tolist(), replies, strict=True):
+        # A reply need not share a word with its question, and may then not be ranked at all.
+        share_of.setdefault(reply, share_of[asked])
     rows = np.array([*dict.fromkeys([*rows[: request.k].tolist(), *replies])])
     shares, behind = _shares(share_of, rows), np.zeros(len(rows))
     passages = rows
