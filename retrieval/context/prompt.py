@@ -1,6 +1,5 @@
 """Memories as dated entries, within a hard budget."""
 
-import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -8,6 +7,7 @@ from datetime import tzinfo
 
 from retrieval.context.cleaning import cleaned
 from retrieval.core.memory import Memory
+from retrieval.system.lazy import lazy_pattern
 from retrieval.text.passages import Span, split_passages
 from retrieval.text.sentences import split_sentences
 
@@ -16,7 +16,7 @@ Measure = Callable[[str], int]
 Excerpt = tuple[Memory, Iterable[Span]]
 
 _LEFT_OUT = "…"
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\s\u3040-\u9fff]{1,40}")
+_WORD = lazy_pattern(r"[\u3040-\u9fff]|[^\s\u3040-\u9fff]{1,40}")
 # A memory is cut to no fewer words than the first, or the second if the prompt would be empty.
 USEFUL_WORDS, _LEAST_WORDS = 30, 4
 # Measuring a book is slow, and no budget has room for one.

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 
+from retrieval.system.lazy import lazy_pattern
 from retrieval.text.english import STOP_WORDS
 from retrieval.text.terms import fold, terms
 
@@ -96,21 +97,21 @@ _FRAME_WORDS = (
 # The "s" is what is left of "yesterday's" once the time is cut out.
 _FRAME_TERMS = STOP_WORDS | {"s", *terms(_FRAME_WORDS)}
 # These are about remembering only as verbs. "Did we work on" has no topic, but "at work" has one.
-_FRAME_VERBS = re.compile(
+_FRAME_VERBS = lazy_pattern(
     r"(?:^\W*|\b(?:i|we|you|me|to|what|was|were|is|been|please|and|just|first|last|s) +)"
     r"(?:(?:(?<!first )(?<!last )(?:talk|show|list|work|cover)|go|went|give|ask|get|know|matter)"
     r"(?:s|ed|ing)?|(?:leave|left) off|catch me up|coming up|pick(?:ed)? up|continue|resume)\b"
     r"|\b(?:first|last) (?:time|talked|worked|covered)\b|\blet'?s\b|^\W*(?:ok|okay|hi|hey|hello)\b"
 )
-_FRAME_CHINESE = re.compile(
+_FRAME_CHINESE = lazy_pattern(
     "我们?|你|到哪[里儿]?|什么|哪些|讨论|聊|说|谈|发生|做|干|事情?|最?重要|最近|[了过的是有些都吗呢在]"
 )
 # People who say "I" or "my" ask about their own affairs. "How do I" and "show me" only ask.
-_OWN = re.compile(r"\b(?:i|my|me)\b")
-_ASKING = re.compile(
+_OWN = lazy_pattern(r"\b(?:i|my|me)\b")
+_ASKING = lazy_pattern(
     r"\b(?:how do|can|could|should|would) i\b|\b(?:tell|show|give|remind|let|help) me\b"
 )
-_WORD = re.compile("[a-z]+")
+_WORD = lazy_pattern("[a-z]+")
 
 
 def _by_opening() -> dict[str, list[tuple[str, re.Pattern[str]]]]:
@@ -118,7 +119,7 @@ def _by_opening() -> dict[str, list[tuple[str, re.Pattern[str]]]]:
     for cue, phrases in _ENGLISH.items():
         for openings, rest in phrases.items():
             for word in openings.split():
-                rules[word].append((cue, re.compile(rf"{rest}\b")))
+                rules[word].append((cue, lazy_pattern(rf"{rest}\b")))
     return dict(rules)
 
 

@@ -1,12 +1,12 @@
 """Find the point of a long turn, such as a question after a pasted log."""
 
-import re
+from retrieval.system.lazy import lazy_pattern
 
 LONG_TURN = 1000
 """In characters. The vector of a longer text says little about any one sentence of it."""
 
 _LONGEST_POINT = 400
-_SENTENCE = re.compile(r"\S(?:[^.!?。！？\n]|[.!?](?!\s))*[.!?。！？]*")
+_SENTENCE = lazy_pattern(r"\S(?:[^.!?。！？\n]|[.!?](?!\s))*[.!?。！？]*")
 _QUESTION_MARKS = ("?", "？")
 _SEARCHED = 3
 

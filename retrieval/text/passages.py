@@ -1,7 +1,8 @@
 """Cut a long text into passages that an embedder can read to the end."""
 
 import math
-import re
+
+from retrieval.system.lazy import lazy_pattern
 
 Span = tuple[int, int]
 
@@ -15,10 +16,10 @@ _DOCUMENT_PASSAGE_BYTES = 300
 
 # Best first: a paragraph, a line or sentence, a clause, a word.
 _BREAKS = (
-    re.compile(r"\n\s*\n"),
-    re.compile(r"\n|[.!?][\"'”’)]?\s|[。！？]"),
-    re.compile(r"[,;:]\s|[，；、]"),
-    re.compile(r"\s"),
+    lazy_pattern(r"\n\s*\n"),
+    lazy_pattern(r"\n|[.!?][\"'”’)]?\s|[。！？]"),
+    lazy_pattern(r"[,;:]\s|[，；、]"),
+    lazy_pattern(r"\s"),
 )
 
 

@@ -4,12 +4,12 @@ Only spacing and the case of ordinary words are set aside. Any looser rule merge
 different things, such as "before breakfast" and "after breakfast", or "xK9pQ2" and "Xk9Pq2".
 """
 
-import re
-
 from xxhash import xxh3_64_intdigest
 
+from retrieval.system.lazy import lazy_pattern
+
 _TIDIED_CHARACTERS = 200
-_ORDINARY = re.compile(r"\W*[^\W\d_]+(?:[-'’][^\W\d_]+)*\W*")
+_ORDINARY = lazy_pattern(r"\W*[^\W\d_]+(?:[-'’][^\W\d_]+)*\W*")
 
 
 def plain_text(text: str) -> str:

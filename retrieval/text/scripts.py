@@ -1,11 +1,12 @@
 """Tell the Latin script from the others, and a model that knows only that one."""
 
-import re
 from collections.abc import Sequence
 
-_OTHER_LETTER = re.compile(r"[^\W\d_\x00-\u036f\u1e00-\u1eff]")
-_LATIN_WORD = re.compile(r"[A-Za-z\u00c0-\u024f\u1e00-\u1eff]+")
-_IDEOGRAPH = re.compile("[\u3040-\u9fff\uac00-\ud7a3]")
+from retrieval.system.lazy import lazy_pattern
+
+_OTHER_LETTER = lazy_pattern(r"[^\W\d_\x00-\u036f\u1e00-\u1eff]")
+_LATIN_WORD = lazy_pattern(r"[A-Za-z\u00c0-\u024f\u1e00-\u1eff]+")
+_IDEOGRAPH = lazy_pattern("[\u3040-\u9fff\uac00-\ud7a3]")
 
 
 def is_mostly_latin(text: str) -> bool:

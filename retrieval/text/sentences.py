@@ -5,12 +5,13 @@ The store keeps a vector for each of them, so a change here needs new token data
 
 import re
 
+from retrieval.system.lazy import lazy_pattern
 from retrieval.text.passages import Span
 
 _SHORTEST, _LONGEST = 20, 300
 # A full stop after "Dr", "Mrs" or a single letter or digit seldom ends a sentence.
 _END = r"(?<!\b\w)(?<!\b[A-Z][a-z])(?<!\bMrs)[.!?]+[\"'”’)]?(?=\s)|[。！？]"
-_SENTENCE = re.compile(
+_SENTENCE = lazy_pattern(
     # Code means something else without some of its lines: a fence, or a line with those below it.
     r"(?:[^\s`][^\n`]{0,40})?```.*?(?:```|\Z)|\S[^\n]*(?:\n[ \t]+\S[^\n]*)+"
     rf"|\S[^\n]{{0,{_LONGEST}}}?(?:{_END}|(?=\s*?(?:\n|\Z)))"

@@ -1,12 +1,12 @@
 """Who is in a scope, who a query asks about, and who a memory speaks of."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
+from retrieval.system.lazy import lazy_pattern
 from retrieval.text.english import STOP_WORDS
 from retrieval.text.terms import fold
 
@@ -14,11 +14,11 @@ _ASSISTANTS = {"assistant", "ai", "bot", "agent", "model", "chatbot", "chatgpt",
 _ROLES = _ASSISTANTS | {"user", "human", "me", "用户", "system", "tool", "function", "developer"}
 # Names that are also everyday words count only when written with a capital.
 _EVERYDAY = STOP_WORDS | {"may", "march", "mark", "bill", "pat", "sue", "art", "hope", "rose"}
-_WORD = re.compile(r"\w+")
-_POSSESSIVE = re.compile(r"['’]s\b|(?<=s)['’](?!\w)")
-_IDEOGRAPHS = re.compile("[\u4e00-\u9fff\uac00-\ud7a3]{2,}")
+_WORD = lazy_pattern(r"\w+")
+_POSSESSIVE = lazy_pattern(r"['’]s\b|(?<=s)['’](?!\w)")
+_IDEOGRAPHS = lazy_pattern("[\u4e00-\u9fff\uac00-\ud7a3]{2,}")
 # One or two capitalised words that own something or do something: "Bob's car", "Bob Ortiz is".
-_SUBJECT = re.compile(
+_SUBJECT = lazy_pattern(
     r"\b([^\W\da-z_][^\W\d_]{1,30})(?: [A-Z]\w{1,30})?"
     r"(?:['’]s\b| (?:[a-z]{1,20}(?:s|ed|n['’]t)|had|did|will|would|can|went|got|said|told)\b)"
 )

@@ -1,25 +1,25 @@
 """Whether a sentence looks back or ahead, which decides what "in April" or "on Friday" means."""
 
-import re
 from typing import Literal
 
+from retrieval.system.lazy import lazy_pattern
 from retrieval.text.english import BASE_FORMS
 
 Tense = Literal["past", "ahead"] | None
 
-_WORD = re.compile("[a-z]+")
+_WORD = lazy_pattern("[a-z]+")
 _PAST = frozenset("did didn was wasn were weren had hadn ago left saw".split()) | (
     BASE_FORMS.keys() - set("goes children feet knives men mice shelves teeth wives women".split())
 )
-_REGULAR_PAST = re.compile(r"\b[a-z]{2,}[a-df-z]ed\b")
+_REGULAR_PAST = lazy_pattern(r"\b[a-z]{2,}[a-df-z]ed\b")
 # "Is planned" and "I'm so tired" describe the present.
-_STATE = re.compile(r"(?:\b(?:is|are|am|feel)|'(?:m|s|re))(?: so| too| very| \w+ly)? \w+ed\b")
-_FUTURE = re.compile(
+_STATE = lazy_pattern(r"(?:\b(?:is|are|am|feel)|'(?:m|s|re))(?: so| too| very| \w+ly)? \w+ed\b")
+_FUTURE = lazy_pattern(
     r"\b(?:will|won't|shall|gonna|upcoming|coming up|due|planned|scheduled|booked)\b|'ll\b|"
     "将要|计划|打算"
 )
-_PRESENT = re.compile(r"\b(?:am|is|are|do|does|need|should|must|can)\b|'(?:m|re)\b|\bwhat's\b")
-_SENTENCE_END = re.compile(r"[.!?。！？]\s|\n")
+_PRESENT = lazy_pattern(r"\b(?:am|is|are|do|does|need|should|must|can)\b|'(?:m|re)\b|\bwhat's\b")
+_SENTENCE_END = lazy_pattern(r"[.!?。！？]\s|\n")
 _REACH = 200
 
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import Stemmer
 
+from retrieval.system.lazy import lazy_pattern
 from retrieval.text.english import BASE_FORMS, STOP_WORDS
 
 # Scripts written without spaces, and Hangul, whose particles attach to the word.
@@ -18,24 +19,24 @@ UNSPACED = (
 _LETTER = rf"(?:[^\W_{UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"
 _EMOJI = "[\u2600-\u27bf\U0001f300-\U0001f3fa\U0001f400-\U0001faff]"
 _WORD = r"{0}+(?:[-_./:,']{0}+)*(?:\+\+(?!\w)|#(?!\w))?"
-_ASCII_TOKEN = re.compile(_WORD.format("[a-z0-9]"))
-_TOKEN = re.compile(f"[{UNSPACED}]+|{_WORD.format(_LETTER)}|{_EMOJI}")
-_UNSPACED_RUN = re.compile(f"[{UNSPACED}]")
+_ASCII_TOKEN = lazy_pattern(_WORD.format("[a-z0-9]"))
+_TOKEN = lazy_pattern(f"[{UNSPACED}]+|{_WORD.format(_LETTER)}|{_EMOJI}")
+_UNSPACED_RUN = lazy_pattern(f"[{UNSPACED}]")
 # Accents, the optional vowel points of Hebrew and Arabic, and invisible characters inside words.
-_IGNORED = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u00ad\u200c\u200d\u2060\ufeff]")
+_IGNORED = lazy_pattern("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u00ad\u200c\u200d\u2060\ufeff]")
 _PLAIN_LETTERS = str.maketrans(
     {"ł": "l", "ø": "o", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th"}
     | {"’": "'", "‐": "-"}
 )
-_CONTRACTION = re.compile(r"'(?:s|m|d|re|ve|ll)$|^\w+n't$")
-_GROUPED_NUMBER = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?")
-_SEPARATOR = re.compile(r"[-_./:,']")
-_GLUED_CODE = re.compile(r"([a-z]{2,})(\d{2,})|(\d+)([a-z]{2,})")
-_HUMP = re.compile("[a-z][A-Z]|[A-Z]{2}[a-z]{2}")
-_ASCII_WORD = re.compile("[A-Za-z]+")
-_CAMEL_PART = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_CONTRACTION = lazy_pattern(r"'(?:s|m|d|re|ve|ll)$|^\w+n't$")
+_GROUPED_NUMBER = lazy_pattern(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?")
+_SEPARATOR = lazy_pattern(r"[-_./:,']")
+_GLUED_CODE = lazy_pattern(r"([a-z]{2,})(\d{2,})|(\d+)([a-z]{2,})")
+_HUMP = lazy_pattern("[a-z][A-Z]|[A-Z]{2}[a-z]{2}")
+_ASCII_WORD = lazy_pattern("[A-Za-z]+")
+_CAMEL_PART = lazy_pattern("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # Up to 256 characters, ending where a word does if that is possible.
-_PIECE = re.compile(r".{1,256}(?:(?<=\s)|\Z)|.{256}", re.DOTALL)
+_PIECE = lazy_pattern(r".{1,256}(?:(?<=\s)|\Z)|.{256}", re.DOTALL)
 _LONGEST_CACHED = 40
 # The Snowball stemmer for each script, by the first word of its letters' Unicode names.
 _LANGUAGES = {

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from retrieval.core.memory import MemoryType
+from retrieval.system.lazy import lazy_pattern
 from retrieval.text.terms import fold
 
 READ_CHARACTERS = 1000
@@ -35,7 +36,7 @@ _VITAL_WORDS = _words(
     "married wedding engaged pregnant born divorce fired promoted password passport mortgage "
     "lawsuit outage breach"
 )
-_VITAL_CHINESE = re.compile("重要|紧急|必须|务必|截止|过敏|记住|手术|结婚|去世")
+_VITAL_CHINESE = lazy_pattern("重要|紧急|必须|务必|截止|过敏|记住|手术|结婚|去世")
 _SMALL_TALK = _words(
     "ok okay thanks thank hi hello hey bye goodbye yes yeah yep no nope sure cool great nice lol "
     "haha good morning night you see later welcome sounds wow oh right alright it got so much "
@@ -46,7 +47,7 @@ _SMALL_TALK = _words(
     "tack takk tak dziekuje спасибо большое привет пока да 谢 好 的 嗯 你 再 见"
 )
 _STEP_WORDS = _words("then first next finally afterwards step steps before until")
-_INSTRUCTION = re.compile(
+_INSTRUCTION = lazy_pattern(
     r"^(?:[\w ]{1,20}: )?(?:how to |to [a-z]+ [^.,:]{2,80}[,:] |in order to |steps? (?:to|for|1)\b)"
     r"|\b(?:procedure|instructions|checklist|runbook|recipe|workflow)\b[^.]{0,60}:"
     r"|(?:^|\s)1[.)] .+\s2[.)] |步骤|首先.+然后",
@@ -56,11 +57,11 @@ _IMPERATIVES = _words(
     "run open press click hold turn add mix install set use select check remove restart type "
     "insert pull push unplug connect boil stir enter go make start stop copy place put take"
 )
-_WORD = re.compile(r"[a-z0-9]+|[^\W\d_a-z\u3040-\u9fff]+|[\u3040-\u9fff]")
-_PAST_TENSE = re.compile(
+_WORD = lazy_pattern(r"[a-z0-9]+|[^\W\d_a-z\u3040-\u9fff]+|[\u3040-\u9fff]")
+_PAST_TENSE = lazy_pattern(
     r"\b(?=[a-z]{2,}[a-df-z]ed\b)(?<!\bis )(?<!\bare )(?<!\bam )(?<!'m )[a-z]+"
 )
-_SENTENCE = re.compile(r"[^.!?。！？\n]+[.!?。！？]*")
+_SENTENCE = lazy_pattern(r"[^.!?。！？\n]+[.!?。！？]*")
 
 
 class Traits(NamedTuple):

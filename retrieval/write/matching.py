@@ -4,8 +4,6 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from rapidfuzz import fuzz
-
 from retrieval.core.instants import BEGINNING
 from retrieval.store import items
 from retrieval.store.items import OBSERVED, Item, State, fields_mark, key_of
@@ -23,6 +21,8 @@ _COMPARED_CHARACTERS = 10_000
 
 def resemble(one: str, other: str, least: int = 60) -> bool:
     """Whether one text may be an edit of the other."""
+    from rapidfuzz import fuzz
+
     return fuzz.ratio(one[:_COMPARED_CHARACTERS], other[:_COMPARED_CHARACTERS]) >= least
 
 

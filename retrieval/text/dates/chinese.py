@@ -3,6 +3,7 @@
 import re
 from datetime import datetime
 
+from retrieval.system.lazy import lazy_pattern
 from retrieval.text.dates import periods
 from retrieval.text.dates.periods import DAY, Mention, Period, Reading
 
@@ -38,12 +39,12 @@ _MONTH = rf"(?<![0-9])(?P<month>{_NUMBER})\s?月份?"
 _STEP = "(?P<step>上上|下下|[上这本下])一?个?"
 _AMOUNT = rf"(?P<count>{_NUMBER}|几|半)\s?个?(?P<unit>分钟|小时|天|周|星期|礼拜|(?<=个)月|年)"
 _WEEK = "(?:周|星期|礼拜)"
-_PART = re.compile(
+_PART = lazy_pattern(
     rf"的?(?:(?P<share>{'|'.join(_SHARE_OF)})|(?:第(?P<nth>[1-5一二三四五])|最后一)个?{_WEEK})"
 )
-_SIDE = re.compile("(?P<before>[之以]前|前(?![往台面进端]))|(?P<after>[之以]后)|以来|至今")
-_RANGE_WORD = re.compile(r"\s?[到至~～—–-]\s?")
-_HAS_UNIT = re.compile("[年月日天周週晚早期拜季时時钟鐘]")
+_SIDE = lazy_pattern("(?P<before>[之以]前|前(?![往台面进端]))|(?P<after>[之以]后)|以来|至今")
+_RANGE_WORD = lazy_pattern(r"\s?[到至~～—–-]\s?")
+_HAS_UNIT = lazy_pattern("[年月日天周週晚早期拜季时時钟鐘]")
 
 
 def _number(text: str) -> int:
@@ -136,7 +137,7 @@ _PATTERNS: tuple[tuple[str, Reading], ...] = (
     (rf"(?<![晚早马线]){_STEP}(?P<unit>周末|{_WEEK}|月|季度)", _near_unit),
     ("(?<![以之目提然最])(?P<day>大前|[前后](?=天)|[昨今明])[天日晚早]", _near_day),
 )
-_RULES = [(re.compile(pattern), reading) for pattern, reading in _PATTERNS]
+_RULES = [(lazy_pattern(pattern), reading) for pattern, reading in _PATTERNS]
 
 
 def read(text: str, now: datetime) -> list[Mention]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 
+from retrieval.system.lazy import lazy_pattern
 from retrieval.text.dates import periods
 from retrieval.text.dates.periods import DAY, Mention, Period, Reading
 
@@ -50,16 +51,16 @@ _OF_YEAR = rf"(?:(?:,\s*|\s+(?:of\s+|in\s+)?)(?:{_YEAR}|(?P<which>last|this|next
 _STEP = r"(?:(?:this )?(?P<step>last|previous|past|this|next|coming)\s+)"
 _COUNT = rf"(?:a )?(?P<count>[0-9]{{1,4}}|{'|'.join(_COUNT_OF)})(?: of)?"
 _UNIT = r"(?P<unit>minute|hour|day|weekend|week|fortnight|month|quarter|year)s?"
-_ANNOUNCED = re.compile(
+_ANNOUNCED = lazy_pattern(
     r"\b(?:in|during|since|before|after|until|till|through|throughout|between|around|early|mid|"
     r"late|(?:as|end|start|beginning|middle|half|week|weekend|month) of)[ -](?:the )?$"
 )
-_RANGE_WORD = re.compile(r"\s*(?:-|–|—|to|through|until|till)\s*(?:the )?")
-_PART = re.compile(
+_RANGE_WORD = lazy_pattern(r"\s*(?:-|–|—|to|through|until|till)\s*(?:the )?")
+_PART = lazy_pattern(
     rf"\b(?:(?P<share>{'|'.join(_SHARE_OF)})|(?P<nth>{'|'.join(_ORDINAL_OF)}|[1-4](?:st|nd|rd|th))"
     r" (?:week|weekend))(?: of| in)?(?: the)?[ -]$"
 )
-_SIDE = re.compile(
+_SIDE = lazy_pattern(
     rf"\b(?:(?:{_COUNT} )?(?:{_UNIT}|(?P<weekday>{'|'.join(_WEEKDAY_OF)})) )?"
     r"(?P<side>before|prior to|until|till|as of|by|after|since|week of) (?:the )?$"
 )
@@ -86,7 +87,7 @@ def _is_announced(match: re.Match[str]) -> bool:
 
 
 _RANGE_END = rf"({_MONTHS.replace(' ', '|')}|(?:19|20)[0-9]{{2}})"
-_BARE_RANGE = re.compile(
+_BARE_RANGE = lazy_pattern(
     rf"\b(?:from|between|in) {_RANGE_END}\s*(?:-|–|to|through|until|and|or)\s*{_RANGE_END}\b"
 )
 
@@ -108,7 +109,7 @@ def _is_version(match: re.Match[str]) -> bool:
     return ".0" not in match[0] and not before.endswith((" on ", "dated ")) and before != "on "
 
 
-_VERSION_WORD = re.compile(r"\b(?:version|release|build|tag|v)\s?$|[=@<>~^]\s?$")
+_VERSION_WORD = lazy_pattern(r"\b(?:version|release|build|tag|v)\s?$|[=@<>~^]\s?$")
 
 
 def _digit_date(match: re.Match[str], now: datetime) -> list[Period]:
@@ -128,7 +129,7 @@ def _named_date(match: re.Match[str], now: datetime) -> Period | None:
     return first
 
 
-_MAY_AS_VERB = re.compile(r"[0-9]+ may (?:be|have|not|need|also|still|never|take|fail|help)\b")
+_MAY_AS_VERB = lazy_pattern(r"[0-9]+ may (?:be|have|not|need|also|still|never|take|fail|help)\b")
 
 
 def _month_or_season(match: re.Match[str], now: datetime) -> Period | list[Period] | None:
@@ -216,7 +217,7 @@ def _weekend(_: re.Match[str], now: datetime) -> Period:
 def _rule(
     triggers: str, pattern: str, reading: Reading
 ) -> tuple[set[str], re.Pattern[str], Reading]:
-    return set(triggers.split()), re.compile(rf"\b(?:{pattern})\b"), reading
+    return set(triggers.split()), lazy_pattern(rf"\b(?:{pattern})\b"), reading
 
 
 _ANY_MONTH = " ".join(_MONTH_OF)
@@ -286,8 +287,8 @@ _RULES = (
     ),
     _rule("other", "the other day", lambda _, now: periods.away(now, "day", -6, -1)),
 )
-_WORD = re.compile("[a-z]+")
-_HAS_YEAR = re.compile("(?:19|20)[0-9][0-9]")
+_WORD = lazy_pattern("[a-z]+")
+_HAS_YEAR = lazy_pattern("(?:19|20)[0-9][0-9]")
 _TRIGGERS = frozenset().union(*(triggers for triggers, _, _ in _RULES))
 
 
