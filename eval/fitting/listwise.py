@@ -16,15 +16,19 @@ _BOUNDS = {
     "recency": (0.05, np.inf),
     "outdated": (-np.inf, -2.0),
     "importance": (0.1, np.inf),
-    "order_asked": (1.2, np.inf),
+    "in_period": (3.7, np.inf),
+    "order_asked": (1.8, np.inf),
     "assistant_wanted": (0.0, np.inf),
     # Labelled sets seldom want a long text. A clear match must still win.
     "passages": (-1.0, np.inf),
 }
+# Most sets label no outdated answers, so they would teach that a change matters little. This holds
+# only for the default embedder, since others are less often right about changes.
+_CHANGE_BOUNDS = {"replaces": (0.75, np.inf), "replaced": (-np.inf, -2.75)}
 # Wrong candidates further down than this hardly add to the loss.
 _WRONG_CANDIDATES = 100
 # An outdated answer does more harm than one that is beside the point, so it must lose by more.
-_STALE_MARGIN = 3.0
+_STALE_MARGIN = 2.0
 
 
 def fit_signals(
@@ -41,7 +45,8 @@ def fit_signals(
     sizes = Counter(one.source for one in usable)
     share = np.array([sizes[one.source] ** -0.5 for one in usable])
     loss = _Loss(usable, names, share / share.sum())
-    bounds = _BOUNDS | {name: (prior[name], prior[name]) for name in names if name in fixed}
+    bounds = _BOUNDS | (_CHANGE_BOUNDS if any(one.has_default_model for one in usable) else {})
+    bounds |= {name: (prior[name], prior[name]) for name in names if name in fixed}
     low, high = np.array([bounds.get(name, (-np.inf, np.inf)) for name in names]).T
     start = np.array([shipped[name] for name in names])
     weights = minimise(loss, np.array(list(prior.values())), pull, low, high, start)

@@ -57,6 +57,12 @@ class Query(NamedTuple):
         return tense_around(self.turn, len(self.turn), len(self.turn)) == "past"
 
     @property
+    def may_want_old(self) -> bool:
+        """A question about a named person is as often about what they did as about how they are."""
+        is_of_person = bool(self.speakers) and self.cues.isdisjoint(("present", "latest"))
+        return is_of_person or self.looks_back
+
+    @property
     def asks_of_then(self) -> bool:
         """It asks about a time, or for the first of something, and not how things stand."""
         is_dated = bool(self.periods or self.sides) and "in_passing" not in self.cues

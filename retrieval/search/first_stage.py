@@ -110,8 +110,7 @@ def _weigh(matches: Matches, rows: Array, weights: Weights) -> Scored:
         scored.correct("tokens", token_signal(found))
     if matches.query.asks_of_then:
         return scored
-    # A question in the past tense may be about either version.
-    past, vector = 0.5 * matches.query.looks_back, matches.embedded.vector
+    past, vector = 0.5 * matches.query.may_want_old, matches.embedded.vector
     if matches.has_default_model and vector is not None:
         past = max(past, float(logistic(head("past", vector))))
     lifts = changes.signals(closeness.contents, scored.scores, past, weights.changes)

@@ -23,6 +23,7 @@ from retrieval.eval.fitting.shipped.study import (
     FOREIGN,
     ONLY_TUNED,
     PLAIN_MODES,
+    SMALL_SETS,
     Figures,
     Study,
     family,
@@ -36,16 +37,6 @@ from retrieval.rank.weights import SHIPPED, Weights
 
 _AGENTS = ("chat-logs", *AGENT_SETS, *WRITTEN_SETS, *NEED_SETS)
 _SETS = (*_AGENTS, *QUESTION_SETS)
-_SMALL_SETS = (
-    *WRITTEN_SETS,
-    "agent-turns",
-    "prefeval",
-    "madial",
-    "mtrag",
-    "locomo-facts",
-    "factconsolidation",
-    "locomo",
-)
 _GENERATED = "generated-test"
 _CHANGES = ("replaces", "replaced")
 _THRESHOLDS = (0.1, THRESHOLD, 0.5)
@@ -161,7 +152,7 @@ def main(
 ) -> None:
     """FOLDER holds the public sets, as docs/quality.md lists them."""
     names, is_default = (
-        (*(_SMALL_SETS if prompt_only else _SETS), *KEPT_SETS),
+        (*(SMALL_SETS if prompt_only else _SETS), *KEPT_SETS),
         embedder == DEFAULT_MODEL,
     )
     datasets = [*(load_public(folder, name) for name in names), generate("fit"), generate("test")]

@@ -19,6 +19,17 @@ from retrieval.rank.weights import SECTIONS, Weights
 
 PLAIN_MODES: tuple[Mode, ...] = ("lexical", "dense", "rrf")
 UNFITTED = ("generated-test", "chat-logs")
+SMALL_SETS = (
+    *WRITTEN_SETS,
+    "agent-turns",
+    "prefeval",
+    "madial",
+    "mtrag",
+    "locomo-facts",
+    "factconsolidation",
+    "locomo",
+)
+"""The prompt's judgements are fitted on these and the kept sets. The rest are mostly quizzes."""
 FOREIGN = "foreign"
 """The category of a question that was taken from another set, and so has no answer here."""
 
@@ -66,11 +77,12 @@ class Study:
         # The changes are judged inside a search, where no set can be left out afterwards.
         replaced = replacements(bench.dataset.questions if name in KEPT_SETS else [])
         is_real = not name.startswith("generated")
+        is_judged = bench.dataset.name in (*SMALL_SETS, *KEPT_SETS)
         for retriever, questions in bench.scopes(embedder):
             for question in questions:
                 if is_real and not self._fixed:
                     self.probes += probe(retriever, question, name)
-                if is_real and question.category != FOREIGN:
+                if is_judged and question.category != FOREIGN:
                     self.judged += samples(retriever, question, name, replaced)
                 if question.evidence:
                     self.examples.append(gather(retriever, question, name))
