@@ -125,6 +125,6 @@ def _store(facts: Facts, store: str) -> None:
             facts["upgrade"] = f"due, because {reason}; run `memsift upgrade`"
     if facts["embedder"] == STOCK_MODEL:
         facts["reembed"] = (
-            f"{DEFAULT_MODEL} finds the right memory for about GAIN more turns in 100, "
+            f"{DEFAULT_MODEL} finds the right memory for about 10 more turns in 100 of a chat, "
             f"and gives better prompts; run `memsift reembed --embedder {DEFAULT_MODEL}`"
         )

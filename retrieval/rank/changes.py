@@ -58,7 +58,8 @@ def signals(
     # one. Only the likeliest replacements are, or every later remark on the subject would rise.
     pulls = np.sqrt(chances) * (chances / (likeliest + 1e-9)) ** 2
     replaced = np.zeros(len(scores))
-    replaced[old] = likeliest[:, 0]
+    # Where all memories are alike, all seem replaced. They must not sink below those not judged.
+    replaced[old] = likeliest[:, 0] - likeliest.mean()
     lifts = np.maximum.reduce(pulls * (scores[old, None] - scores).clip(0, _MOST_LIFT))
     yield "replaces", lifts * (1 - past)
     yield "replaced", replaced * (1 - 2 * past)

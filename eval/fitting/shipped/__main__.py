@@ -20,6 +20,7 @@ from retrieval.eval.datasets.public import (
 from retrieval.eval.datasets.public.generated import generate
 from retrieval.eval.fitting.calibration import separation
 from retrieval.eval.fitting.shipped.study import (
+    DROPPED,
     FOREIGN,
     ONLY_TUNED,
     PLAIN_MODES,
@@ -118,7 +119,7 @@ def _ablation(study: Study, crossed: Figures) -> str:
     columns = [(sets, metric) for sets in (_AGENTS, QUESTION_SETS) for metric in ("hit@10", "mrr")]
     rows = []
     for name in (
-        one for one in study.shipped.signals if one not in (*ONLY_TUNED, "keywords_alone")
+        one for one in study.shipped.signals if one not in (*ONLY_TUNED, *DROPPED, "keywords_alone")
     ):
         without = study.cross_validate([name])
         changes = (

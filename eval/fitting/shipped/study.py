@@ -35,6 +35,8 @@ FOREIGN = "foreign"
 
 ONLY_TUNED = ("by_assistant",)
 """Stores disagree on the sign of these, so we ship 0 and leave them to `memsift tune`."""
+DROPPED = ("same_day",)
+"""With the default embedder, these earn too little."""
 
 _FOLDS = 3
 _SIGNAL_PULL = 3e-4
@@ -139,7 +141,8 @@ class Study:
             for one in examples
             if _is_fitted(one.source) and one.has_default_model == self._is_default
         ]
-        return fit_signals(fitted, prior, _SIGNAL_PULL, {*self._fixed, *without, *ONLY_TUNED})
+        unfitted = {*self._fixed, *without, *ONLY_TUNED, *DROPPED * self._is_default}
+        return fit_signals(fitted, prior, _SIGNAL_PULL, unfitted)
 
 
 def _is_fitted(source: str, leaving_out: str = "") -> bool:

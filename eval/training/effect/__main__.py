@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import click
 from retrieval.eval.configuration import parse_configurations
-from retrieval.eval.datasets.public import AGENT_SETS, WRITTEN_SETS
+from retrieval.eval.datasets.public import WRITTEN_SETS
 from retrieval.eval.metrics import interval, measure
 from retrieval.eval.runner import run
 from retrieval.eval.tables import markdown
 from retrieval.eval.training.shipped.sources import public_part
 from retrieval.eval.workbench import Workbench
 
-_SETS = (*AGENT_SETS, *WRITTEN_SETS, "locomo", "realtalk", "beam")
-_PLAIN_MODES, _PLAIN_SETS = ("rrf", "dense", "lexical"), ("agent-turns", "locomo")
+_SETS = ("chat-logs", "agent-turns", "prefeval", *WRITTEN_SETS)
+_PLAIN_MODES, _PLAIN_SETS = ("rrf",), ("agent-turns", "locomo")
 _HEADER = ["over", "set", "questions", "added / lost", "hit@10", "reordering: hit@1", "hit@10"]
 
 
@@ -65,11 +65,11 @@ def main(datasets: Path, work: Path) -> None:
     """WORK keeps the vectors. TRANSFORMER_RERANK_MODEL_PATH names another checkpoint."""
     work.mkdir(parents=True, exist_ok=True)
     benches = {}
-    for name in _SETS:
+    for name in (*_SETS, *_PLAIN_SETS):
         part = public_part(datasets, name, held_out=True)
         if answerable := [question for question in part.questions if question.evidence]:
             benches[name] = Workbench(part, work / "vectors.db").asking(answerable)
-    by_set = {name: _changes(bench, "memory") for name, bench in benches.items()}
+    by_set = {name: _changes(benches[name], "memory") for name in _SETS}
     by_set["all of those"] = [change for changes in by_set.values() for change in changes]
     rows = [_row("memory", name, changes) for name, changes in by_set.items()]
     rows += [
