@@ -113,8 +113,8 @@ class Workbench:
 
 def options_for(question: Question) -> SearchOptions:
     """Besides its text and context, a ranking sees only a question's scope, clock and filter."""
-    clock: SearchOptions = {"now": question.now, "timezone": question.timezone}
-    return clock | {"scope": question.scope, "where": question.where}
+    now, zone = question.now, question.timezone
+    return {"scope": question.scope, "now": now, "timezone": zone, "where": question.where}
 
 
 def request_for(retriever: Retriever, question: Question, mode: Mode = "memory") -> Request:

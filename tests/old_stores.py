@@ -23,7 +23,11 @@ TABLES = {
     "keep.jsonl": '{"text": "Buy milk", "tags": ["home", "shop"], "pinned": true}\n',
 }
 SAMPLES = [
-    *sorted(one.name for one in (FIXTURES / "samples").glob("[!.]*") if "time" not in one.name),
+    # 0.2.0 had no reader for Gemini CLI.
+    *sorted(
+        {one.name for one in (FIXTURES / "samples").glob("[!.]*") if "time" not in one.name}
+        - {"gemini"}
+    ),
     "csv-time-added/before",
 ]
 

@@ -63,3 +63,12 @@ def test_a_second_pet_is_no_change(store):
 def test_a_version_that_a_filter_hides_is_not_shown(store):
     assert "scrapped" not in store.context("what do I drive?", where={"session": OLD_CAR})
     assert "scrapped" not in store.context("what do I drive?", as_of="2025-06-01")
+
+
+def test_a_code_that_is_looked_up_beats_a_later_one_like_it():
+    codes = [f"ERR-40{number}" for number in range(10, 22)]
+    store = Retriever(
+        {"text": f"Checkout failed with {code}", "timestamp": f"2026-03-{code[-2:]}"}
+        for code in codes
+    )
+    assert [store.search(code)[0].text[-8:] for code in codes] == codes

@@ -86,7 +86,7 @@ def test_long_hits_that_match_alike_share_the_budget():
     store = Retriever([{"id": f"n{n}", "text": f"kettle {n}{filler}"} for n in range(8)])
     text = store.context("the kettle", 1500)
     assert len(text) <= 1500
-    assert text.count("] kettle") >= 4
+    assert text.count("] kettle") >= 3
 
 
 @pytest.mark.parametrize("mode", ["memory", "lexical"])

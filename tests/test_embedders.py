@@ -35,7 +35,7 @@ def test_a_store_keeps_the_stock_model_until_it_is_moved_and_doctor_says_so(mems
     advice = f"memsift reembed --embedder {DEFAULT_MODEL}"
     assert advice in memsift("doctor", "--store", file).out
     memsift(*advice.split()[1:], "--store", file)
-    assert "reembed" not in memsift("doctor", "--store", file).out
+    assert advice not in memsift("doctor", "--store", file).out
     assert DEFAULT_MODEL in memsift("stats", "--store", file).out
 
 

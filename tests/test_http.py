@@ -141,7 +141,7 @@ def test_a_token_gets_nothing_of_another_scope_by_any_route(guarded):
         "where": {"id": "secret"},
     }
     routes = {name[4:]: one["post"] for name, one in schema["paths"].items() if "post" in one}
-    assert len(routes) == 23
+    assert len(routes) == 24
     for route, operation in routes.items():
         model = operation["requestBody"]["content"]["application/json"]["schema"]["$ref"].split(
             "/"
@@ -256,7 +256,7 @@ def test_schemathesis_finds_no_server_error(tmp_path):
             text=True,
             env=os.environ | {"no_proxy": "*"},
         )
-    assert done.returncode == 0 and "Tested: 27" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 0 and "Tested: 28" in done.stdout, done.stdout + done.stderr
 
 
 def test_a_read_only_server_refuses_writes(path):

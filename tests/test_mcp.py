@@ -103,7 +103,11 @@ async def test_recall_and_recent_take_filters_and_a_limit_and_change_nothing():
         assert "not a time" in await call("recall", fails=True, query="backup", since="March")
         assert "'tags'" in await call("remember", fails=True, text="x", tag="ops")
         hints = {tool.name: tool.annotations for tool in (await session.list_tools()).tools}
-    assert {name for name, one in hints.items() if one.read_only_hint} == {"recall", "recent"}
+    assert {name for name, one in hints.items() if one.read_only_hint} == {
+        "recall",
+        "recent",
+        "get",
+    }
     assert {name for name, one in hints.items() if one.destructive_hint} == {"update", "forget"}
     assert {one.open_world_hint for one in hints.values()} == {False}
     assert store.count() == 6 and not any(one.access_count for one in store.memories())
@@ -125,6 +129,7 @@ async def test_it_can_read_two_scopes_of_a_server_and_offer_no_writes():
             assert [tool.name for tool in (await session.list_tools()).tools] == [
                 "recall",
                 "recent",
+                "get",
             ]
             for text in (await call("recall", query="wifi"), await call("recent")):
                 assert "of me" in text and "from team, id a]" in text and "other" not in text

@@ -142,7 +142,8 @@ def test_a_server_of_format_1_asks_a_reader_for_the_upgrade(memsift, aged):
 
 
 @only(2)
-def test_the_snapshots_of_format_2_stay_in_use(aged, monkeypatch):
+def test_an_upgrade_saves_the_analysis_that_format_2_lacks(aged, memsift, monkeypatch):
+    memsift("upgrade", "--store", aged)
     store, analysed, analyse = open_store(aged), [], Segment.of
     monkeypatch.setattr(Segment, "of", lambda *given: analysed.extend(given[0]) or analyse(*given))
     assert store.search("note w5", 1)[0].id == "5" and len(analysed) < 16

@@ -149,7 +149,7 @@ def test_a_missing_file_is_a_fallback(folder, caplog, name):
 
 
 def test_other_reasons_to_fall_back(folder, caplog, monkeypatch):
-    assert_falls_back(RerankSettings(model_path="org/model"), "never downloads", caplog)
+    assert_falls_back(RerankSettings(model_path="org/model"), "never downloaded", caplog)
     assert_falls_back(RerankSettings(model_path=folder, sha256="0" * 64), "digest", caplog)
     (folder / "model.onnx").unlink()
     write_manifest(folder)

@@ -319,7 +319,7 @@ def test_masking_can_be_turned_off(file, memsift):
     with served(store) as url, connect(url) as client:
         assert KEY in client.context("key", 2000, lambda text: len(text))
         assert KEY in call_tool(client, "recent")
-        refused = memsift("context", "key", "--keep-secrets", "--store", url, status=2)
+        refused = memsift("context", "key", "--keep-secrets", "--store", url, status=1)
         assert "its own" in refused.err
 
 

@@ -129,7 +129,7 @@ def _encoding(head: bytes, name: str, given: str | None) -> str:
 class _Bounded(io.BufferedIOBase):
     """A compressed file does not state its size, so it is counted. Text is read through `read1`."""
 
-    def read1(self, size: int = -1) -> bytes:
+    def read1(self, size: Any = -1) -> Any:
         if self.tell() > MAX_UNPACKED_BYTES:
             raise OSError(f"it unpacks to more than {MAX_UNPACKED_BYTES:,} bytes")
         return super().read1(size)

@@ -52,6 +52,11 @@ class Query(NamedTuple):
         return not self.embedded.strip()
 
     @property
+    def is_lookup(self) -> bool:
+        """It is only a word or two, as people type into a search box."""
+        return len(self.turn.split(None, 2)) <= 2
+
+    @property
     def looks_back(self) -> bool:
         """Its last sentence is in the past tense."""
         return tense_around(self.turn, len(self.turn), len(self.turn)) == "past"

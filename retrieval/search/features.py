@@ -120,6 +120,11 @@ def read_token_scores(
     idf, zeros = matches.keywords.idf.get, repeat(0.0)
     rarities = [1 + max(map(idf, own, zeros)) if own else 1.0 for own in tokens.terms]
     found = token_scores(sound, tokens.vectors, tokens.strengths * rarities, hamming_distances)
+    if matches.query.is_lookup:
+        # A word or code that is looked up matches itself best, whatever stands around it.
+        keywords = matches.keywords
+        has_all = keywords.coverage.take(keywords.term_sets.take(rows[leading])) > 0.999
+        found[has_all] = found.max()
     return fill_in(expected, leading, found)
 
 

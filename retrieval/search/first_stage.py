@@ -108,9 +108,12 @@ def _weigh(matches: Matches, rows: Array, weights: Weights) -> Scored:
         leading = best_positions(scored.scores, POOL)
         found = read_token_scores(matches, tokens, rows, leading, closeness.tokens)
         scored.correct("tokens", token_signal(found))
-    if matches.query.asks_of_then:
+    # Whoever looks up a code wants that code, and not a later one like it.
+    if (query := matches.query).asks_of_then or (
+        query.is_lookup and any(map(str.isdigit, query.turn))
+    ):
         return scored
-    past, vector = 0.5 * matches.query.may_want_old, matches.embedded.vector
+    past, vector = 0.5 * query.may_want_old, matches.embedded.vector
     if matches.has_default_model and vector is not None:
         past = max(past, float(logistic(head("past", vector))))
     lifts = changes.signals(closeness.contents, scored.scores, past, weights.changes)

@@ -90,7 +90,7 @@ def context(api: MemoryApi, body: bodies.Context) -> Json:
     return {"text": text, "degraded": degraded, "roles": _roles(query)}
 
 
-def _roles(query: object) -> list[str]:
+def _roles(query: object) -> Sequence[str]:
     """Of the messages that were understood, oldest first."""
     return [] if isinstance(query, str) else [one.role for one in newest_first(query)][::-1]
 
