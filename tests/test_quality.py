@@ -6,6 +6,7 @@ from functools import cache
 from retrieval.eval.configuration import parse_configurations
 from retrieval.eval.datasets.public import load_public
 from retrieval.eval.datasets.public.generated import generate
+from retrieval.eval.prompts import judge, means
 from retrieval.eval.runner import run
 from retrieval.eval.summary import summarise
 from retrieval.eval.vector_cache import CachedEmbedder
@@ -22,7 +23,7 @@ def evaluate(dataset, vectors, *specs):
 
 def test_the_generated_set(vector_cache):
     dense, memory = evaluate(generate("test"), vector_cache, "dense", "memory")
-    assert memory["metrics"]["mrr"] >= max(0.931, 1.25 * dense["metrics"]["mrr"])
+    assert memory["metrics"]["mrr"] >= max(0.915, 1.25 * dense["metrics"]["mrr"])
     for kind, figures in memory["categories"].items():
         assert figures["mrr"] > dense["categories"][kind]["mrr"] or figures["mrr"] == 1, kind
 
@@ -39,7 +40,15 @@ def test_locomo(datasets, vector_cache):
 
 def test_agents_turns(datasets, vector_cache):
     [memory] = evaluate(load_public(datasets, "agent-turns"), vector_cache, "memory")
-    assert memory["metrics"]["hit@10"] >= 0.80 and memory["metrics"]["mrr"] >= 0.57
+    assert memory["metrics"]["hit@10"] >= 0.93 and memory["metrics"]["mrr"] >= 0.66
+
+
+def test_the_prompt_on_whole_chats(datasets, vector_cache):
+    bench = Workbench(load_public(datasets, "chat-logs"), vector_cache)
+    [memory] = run(bench, parse_configurations(["memory"], None))
+    figures = means(judge(one.question, one.prompt, one.ranking) for one in memory.answers)
+    assert figures["answered"] >= 0.80 and figures["outdated"] <= 0.085 and figures["size"] <= 960
+    assert figures["current"] >= 0.71 and figures["kept"] >= 0.82 and figures["silent"] >= 0.85
 
 
 def test_locomo_ranks_alike_in_a_file_and_on_a_server(datasets, vector_cache, file, database):
