@@ -26,4 +26,8 @@ def new_session(model: str | bytes) -> Any:
         # A graph may point at weights in other files, which would be unverified.
         key = "session.model_external_initializers_file_folder_path"
         options.add_session_config_entry(key, os.devnull)
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    # On a CPU, this fused step is slower than the two that it replaces.
+    slow = ["SkipLayerNormFusion"]
+    return onnxruntime.InferenceSession(
+        model, options, providers=["CPUExecutionProvider"], disabled_optimizers=slow
+    )
