@@ -93,7 +93,9 @@ class Source:
         for place, one in self.items.items():
             row = {"role": one.speaker, "remark": one.remark}
             if self.path.is_dir():
-                note = f"---\n{json.dumps(row)}\n---\n{one.text}"
+                # Any other property would become a part of the note's text.
+                properties = {"role": one.speaker, "metadata": {"remark": one.remark}}
+                note = f"---\n{json.dumps(properties)}\n---\n{one.text}"
                 (self.path / f"{place}.md").write_text(note, "utf-8")
             turn = {"content": one.text, "session": one.session, "timestamp": _FIRST_TURN + place}
             said = turn if one.session else {"text": one.text, "id": one.key * self._has_ids}
