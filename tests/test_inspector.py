@@ -450,6 +450,7 @@ def test_the_keyboard_is_enough_and_keeps_its_focus(page, store):
     expect(focused).to_be_checked()
     tab_to(page.get_by_role("button", name="Edit"))
     page.keyboard.press("Enter")
+    expect(page.get_by_role("dialog")).to_be_visible()
     page.keyboard.press("Escape")
     tab_to(page.get_by_role("button", name="Pin"))
     page.keyboard.press("Enter")
