@@ -2,13 +2,12 @@
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from io import StringIO
 from itertools import count
 
 import pytest
 from stores import open_store
 
-from retrieval.formats.exporter import export_to
+from retrieval.formats.exporter import spooled
 from retrieval.store import base
 
 
@@ -42,7 +41,7 @@ def test_an_interrupted_call_holds_nothing(location, monkeypatch, name):
         "search": lambda: store.search("note"),
         "write": lambda: store.update("1", text=f"note {next(numbers)}"),
         "access": lambda: store.record_access("1"),
-        "export": lambda: export_to(store, StringIO(), None, "jsonl"),
+        "export": lambda: spooled(store, None, "jsonl")[0].close(),
     }[name]
     call()
     moments = interrupt(call, None)
