@@ -4,51 +4,38 @@ python -m retrieval.eval.training.shipped DATASETS WORK
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import click
 from retrieval.eval.datasets.model import Dataset
-from retrieval.eval.datasets.public import WRITTEN_SETS
 from retrieval.eval.training.pools import mine, pools_of
-from retrieval.eval.training.shipped.sources import HELD_OUT_SCOPES, example_parts, public_part
+from retrieval.eval.training.shipped.sources import embedder_sets, unseen_sets
 from retrieval.eval.workbench import Workbench
 
-from rerank.recipe import Blend
 from rerank.training.loop import Schedule
 from rerank.training.pools import LabelledPool
 from rerank.training.trainer import Plan, train
-from retrieval.api import MODES, Mode
+from retrieval.api import MODES
+from retrieval.embed.base import STOCK_MODEL
 
 _PLAN = Plan(
-    "cross-encoder/ms-marco-TinyBERT-L2-v2",
-    schedule=Schedule(epochs=1, learning_rate=2.5e-4),
-    # Over RRF, the held-out sets gain about as much from the swap at any ratio. Long chats between
-    # named people need one that trusts the model. This was chosen on five of LoCoMo's ten chats.
-    ratios={"rrf": Blend(logit=1, first_stage=40)},
+    "cross-encoder/ms-marco-TinyBERT-L2-v2", schedule=Schedule(epochs=2, learning_rate=3e-4)
 )
-_PLAIN_MODES = MODES[1:]
+_BETWEEN_PEOPLE = ("friends", "messaging")
 
 
-def _pools(parts: Iterable[Dataset], modes: Sequence[Mode], work: Path) -> list[LabelledPool]:
-    benches = (Workbench(part, work / "vectors.db") for part in parts)
-    return [pool for bench in benches for pool in pools_of(mine(bench, modes))]
-
-
-def _training_pools(datasets: Path, work: Path) -> list[LabelledPool]:
-    """Every question in the default mode, and every second one in one of the other three too."""
-    parts = [public_part(datasets, name, held_out=False) for name in HELD_OUT_SCOPES]
-    pools = _pools([*parts, *example_parts(held_out=False)], MODES, work)
-    default, *plain = ([one for one in pools if one.mode == mode] for mode in MODES)
-    return default + [one for at, own in enumerate(plain) for one in own[at :: 2 * len(plain)]]
-
-
-def _held_out_pools(datasets: Path, work: Path) -> list[LabelledPool]:
-    """The examples are hard on purpose, and would make the default mode's blend too bold."""
-    names = (*HELD_OUT_SCOPES, *WRITTEN_SETS)
-    parts = [public_part(datasets, name, held_out=True) for name in names]
-    examples = example_parts(held_out=True)
-    return _pools(parts, MODES, work) + _pools(examples, _PLAIN_MODES, work)
+def _pools(
+    parts: Iterable[Dataset], work: Path, one_in: int, embedder: str | None = None
+) -> Iterator[LabelledPool]:
+    """Every question in the default mode, and one in so many in each of the other modes."""
+    for part in parts:
+        bench = Workbench(part, work / "vectors.db")
+        for at, mode in enumerate(MODES):
+            # RRF knows nothing of who is speaking, so it has most to gain between named people.
+            is_whole = mode == "memory" or (mode == "rrf" and part.name in _BETWEEN_PEOPLE)
+            asked = part.questions if is_whole else part.questions[at % one_in :: one_in]
+            yield from pools_of(mine(bench.asking(asked), [mode], embedder))
 
 
 @click.command()
@@ -57,7 +44,10 @@ def _held_out_pools(datasets: Path, work: Path) -> list[LabelledPool]:
 def main(datasets: Path, work: Path) -> None:
     """Writes WORK/checkpoint. WORK also keeps the vectors."""
     work.mkdir(parents=True, exist_ok=True)
-    training, held_out = _training_pools(datasets, work), _held_out_pools(datasets, work)
+    # The default embedder finds its own training questions too easy, so MiniLM searches for those.
+    training = [*_pools(embedder_sets(), work, 12, STOCK_MODEL)]
+    training += _pools(unseen_sets(datasets, held_out=False), work, 6)
+    held_out = [*_pools(unseen_sets(datasets, held_out=True), work, 2)]
     click.echo(json.dumps(train(training, held_out, work / "checkpoint", _PLAN), indent=2))
 
 

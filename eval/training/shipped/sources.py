@@ -1,33 +1,25 @@
 """The data that the shipped models learn from, and the part of it that is held out."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 from pathlib import Path
 
 from retrieval.eval.datasets import load_dataset
 from retrieval.eval.datasets.model import Dataset
-from retrieval.eval.datasets.public import KEPT_SETS, load_own, load_public
+from retrieval.eval.datasets.public import KEPT_SETS, WRITTEN_SETS, load_own, load_public
 
 EXAMPLES = Path(__file__).with_name("examples")
 
-HELD_OUT_SCOPES = {
+# By set, how the names of its held-out scopes begin. One person's scopes stay together, since they
+# share facts. Whatever is trained on is under the MIT, Apache or CC BY licence.
+_HELD_OUT = {
     "ikat": ("2024",),
     "realmem": ("Kenta_Tanaka", "Oliver_Smith"),
     "mtrag": ("ibmcloud",),
-    "madial": (),
     "memora": ("content_writer", "financial_analyst", "software_engineer"),
     "lifebench-en": ("lumingqiang",),
+    **dict.fromkeys(("madial", "personamem", "atomic"), ()),
+    **dict.fromkeys((*WRITTEN_SETS, "agent-turns", "prefeval"), ("",)),
 }
-"""The public sets that are trained on, with how the names of their held-out scopes begin.
-
-All are under the MIT or Apache licence. One person's scopes share facts, so they stay together.
-"""
-
-
-def public_part(datasets: Path, name: str, *, held_out: bool) -> Dataset:
-    """A set that is not trained on is held out whole."""
-    dataset, beginnings = load_public(datasets, name), HELD_OUT_SCOPES.get(name, ("",))
-    scopes = {one for one in dataset.by_scope() if one.startswith(beginnings) == held_out}
-    return dataset.within(scopes)
 
 
 def embedder_sets() -> list[Dataset]:
@@ -36,11 +28,10 @@ def embedder_sets() -> list[Dataset]:
     return [*(load_own(name, kept=False) for name in KEPT_SETS), *map(load_dataset, examples)]
 
 
-def example_parts(*, held_out: bool) -> list[Dataset]:
-    """The last scope of each set of examples is held out."""
-    parts = []
-    for folder in sorted(path for path in EXAMPLES.iterdir() if path.is_dir()):
-        dataset = replace(load_dataset(folder), name=folder.name)
-        *rest, last = dataset.by_scope()
-        parts.append(dataset.within([last] if held_out else rest))
-    return parts
+def unseen_sets(datasets: Path, *, held_out: bool) -> Iterator[Dataset]:
+    """What the embedder never saw. Of a set that is not listed above, half is held out."""
+    for name in (*_HELD_OUT, *KEPT_SETS, "memorycode", "vehicle"):
+        scopes = sorted((dataset := load_public(datasets, name)).by_scope())
+        held = {one for one in scopes if one.startswith(_HELD_OUT.get(name, ()))}
+        held = held if name in _HELD_OUT else set(scopes[::2])
+        yield dataset.within(held if held_out else set(scopes) - held)
