@@ -100,9 +100,12 @@ def test_doctor_reports_a_problem(memsift, monkeypatch):
     assert "perhaps" in memsift("doctor", status=1).out
 
 
-def test_the_demo_runs(memsift):
-    printed = memsift("demo").out
-    assert all(part in printed for part in ("peanut", "nothing relevant", "memory+rerank"))
+def test_the_demo_shows_a_change_a_silence_a_secret_and_forgetting(memsift):
+    _, changed, silent, secret, implied, forgotten, *rest = memsift("demo").out.split("\n\n")
+    assert changed.index("cycle to work") < changed.index("I drive a Honda")
+    assert "DB_PASSWORD=[secret]" in secret and "allergic to peanuts" in implied
+    assert silent.endswith("(nothing)") and forgotten.endswith("(nothing)")
+    assert "memory+rerank" in "".join(rest)
 
 
 @pytest.fixture(params=["file", "server"])

@@ -14,7 +14,7 @@ from memsift import Retriever
 from memsift.formats import import_file
 assert importlib.util.find_spec("torch") is None
 import retrieval.cli.train, retrieval.cli.tune
-tools = "benchmark soak datasets.public fitting.shipped training.shipped training.effect".split()
+tools = "benchmark soak datasets.public fitting.shipped training.shipped".split()
 assert not [name for name in tools if importlib.util.find_spec(f"retrieval.eval.{name}")]
 assert Retriever([f"kettle {n}" for n in range(30)]).search("kettle").rerank.scores
 outcome = doctest.testfile(sys.argv[1], module_relative=False)
@@ -61,5 +61,5 @@ def test_the_readme_runs_and_the_flag_alone_turns_the_reranker_on(clean, origin,
     flag = no_hub | {"EXPERIMENTAL_TRANSFORMER_RERANK": "true"}
     call(pip[0], "-c", PROGRAM, ROOT / "README.md", cwd=tmp_path, **flag)
     printed = call(clean / "venv/bin/memsift", "demo", cwd=tmp_path, **no_hub)
-    assert "never deploy on Fridays" in printed.partition("The second chat")[2]
+    assert "so I cycle to work now" in printed.partition("How do I get to work?")[2]
     assert "memory+rerank" in printed

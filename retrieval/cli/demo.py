@@ -1,58 +1,51 @@
 """`memsift demo`."""
 
-from datetime import UTC
-from itertools import cycle
+from datetime import UTC, datetime, timedelta
 from textwrap import indent
 
 import click
 
+from retrieval.agent.subjects import find_subject
 from retrieval.cli.evaluation import print_summary
-from retrieval.cli.output import print_hits
 from retrieval.eval.configuration import standard
 from retrieval.eval.datasets import DEMO, load_dataset
 from retrieval.eval.runner import run
 from retrieval.eval.summary import summarise
 from retrieval.eval.workbench import Workbench
-from retrieval.rank.relevance import THRESHOLD
 from retrieval.retriever import Retriever
 
-_QUERIES = (
-    "who is allergic to nuts?",
-    "ERR-4012",
-    "what did we discuss yesterday?",
-    "violin rosin brands",
-)
-# What the user and the assistant say in turn, by session.
+# By how many days ago they were, what the user said and what the assistant replied.
 _CHATS = {
-    "first": [
-        "Our staging database moved to port 6543.",
-        "Noted.",
-        "And never deploy on Fridays, because nobody is on call at the weekend.",
-        "Understood.",
-    ],
-    "second": ["The fix is merged. Can we deploy it this Friday?"],
+    300: ("I drive a Honda Fit to work.", "Good to know."),
+    200: ("My daughter Mia is allergic to peanuts.", "I will keep peanuts out of any recipe."),
+    90: ("Staging wants DB_PASSWORD=plum-42-zq81 and port 6543.", "Noted."),
+    30: ("Sold the Honda last week, so I cycle to work now.", "Enjoy the ride!"),
+}
+_TURNS = {
+    "A fact that has changed: the new version comes first": "How do I get to work?",
+    "A turn that needs nothing": "What is 17% of 340?",
+    "A secret that was not kept": "How do I connect to staging?",
+    "A need that the turn does not name": "Suggest a snack for my daughter's lunchbox",
 }
 
 
 @click.command("demo")
 def demo_command() -> None:
-    """Show an agent's loop and some searches, and compare the modes on a small bundled memory."""
-    click.secho(
-        "1. An agent's loop: context() before each reply, and observe() after it\n", bold=True
-    )
-    _show_the_loop()
-
+    """Show what an agent remembers and forgets, and compare the modes on a bundled memory."""
+    with Retriever(timezone="UTC") as memory:
+        click.secho("A year of chats, each stored with observe()", bold=True)
+        for days, (said, reply) in _CHATS.items():
+            when = datetime.now(UTC) - timedelta(days)
+            messages = [{"role": "user", "content": said}, {"role": "assistant", "content": reply}]
+            memory.observe(messages, session=f"{when:%F}", timestamp=when)
+            click.echo(f"  {when:%F}  user: {said}\n{'assistant':>23}: {reply}")
+        for title, turn in _TURNS.items():
+            _show_prompt(memory, title, turn)
+        erased = memory.delete(str(one.id) for one in find_subject(memory, "peanuts").about)
+        title = f"A subject that is forgotten: `memsift forget peanuts` erases {erased} memories"
+        _show_prompt(memory, title, "What is Mia allergic to?")
+    click.secho("\nHow often each mode finds the right memory in a larger store\n", bold=True)
     dataset = load_dataset(DEMO)
-    now = dataset.questions[0].now
-    click.secho(f"2. Searches in {len(dataset.memories)} memories, on {now}\n", bold=True)
-    with Retriever(dataset.memories, timezone="UTC") as retriever:
-        for query in _QUERIES:
-            click.echo(f"search({query!r}, k=3, min_relevance={THRESHOLD})")
-            results = retriever.search(query, 3, now=now, min_relevance=THRESHOLD)
-            print_hits(results, UTC)
-            click.echo("" if results else "    nothing relevant\n")
-
-    click.secho("3. How often each mode finds the right one of those memories\n", bold=True)
     print_summary(summarise(dataset, run(Workbench(dataset), standard(None)), 10))
     click.echo(
         "The memories and labels are model-written, and too few to settle anything.\n"
@@ -60,20 +53,6 @@ def demo_command() -> None:
     )
 
 
-def _show_the_loop() -> None:
-    with Retriever(timezone="UTC") as memory:
-        for session, texts in _CHATS.items():
-            click.echo(f"The {session} chat")
-            messages: list[dict[str, str]] = []
-            for role, text in zip(cycle(("user", "assistant")), texts):
-                messages.append({"role": role, "content": text})
-                click.echo(f"  {role}: {text}")
-                if role == "assistant":
-                    stored = memory.observe(messages, session=session)
-                    click.echo(f"    observe(messages) stores {len(stored)} new turns")
-                elif prompt := memory.context(messages):
-                    click.echo("    context(messages) gives these lines for the model's prompt:")
-                    click.echo(indent(prompt, "      "))
-                else:
-                    click.echo("    context(messages) has nothing to add")
-            click.echo()
+def _show_prompt(memory: Retriever, title: str, turn: str) -> None:
+    click.secho(f"\n{title}", bold=True)
+    click.echo(f"  context({turn!r})\n{indent(memory.context(turn) or '(nothing)', '    ')}")
