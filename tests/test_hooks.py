@@ -82,6 +82,12 @@ def test_a_conversation_is_given_nothing_twice_until_it_is_compacted(talk, shop,
     assert "make test" in today.start("compact") and "Alembic" in today.turn(ASKED)
 
 
+def test_a_start_never_recaps_the_conversations_own_turns(talk):
+    talk(days_ago=1).turn(DECISION)
+    (today := talk()).turn("We deploy the shop on Tuesdays only.")
+    assert "Tuesdays" not in today.start()
+
+
 @pytest.mark.parametrize("through_server", [False, True])
 @pytest.mark.parametrize("agent", WRITERS)
 def test_a_hook_and_an_import_store_each_turn_once(

@@ -38,7 +38,7 @@ def brief(
     own, query = request.scopes[0], turn and _with_earlier(store, request.scopes[0], session, turn)
     findings = find(store, query, request, mask_secrets)
     if occasion == "start":
-        findings = findings._replace(found=_left_off(store, own))
+        findings = findings._replace(found=_left_off(store, own, session))
     style = {"zone": store.zone, "own_scope": own, "mask_secrets": mask_secrets}
     prompt = lay_out(findings, budget, len, None, **style)
     # A conversation that was compacted has lost its earlier prompts.
@@ -59,9 +59,9 @@ def _with_earlier(store: OpenStore, scope: str, session: str, turn: str) -> list
     return [*said, {"role": "user", "content": turn}]
 
 
-def _left_off(store: OpenStore, scope: str) -> list[Finding]:
-    """The last request of the latest conversation that was more than thanks, and its reply."""
-    where = {"speaker": {"$in": [*ROLES]}, "session": {"$ne": None}}
+def _left_off(store: OpenStore, scope: str, session: str) -> list[Finding]:
+    """The last request of the latest other conversation that was more than thanks, and its reply."""
+    where = {"speaker": {"$in": [*ROLES]}, "session": {"$nin": [None, session]}}
     latest = read.memories(store, scope, where, _LOOK_BACK, 0, newest_first=True)
     turns = read.visible(
         store, scope, [str(o.id) for o in latest if o.session == latest[0].session]
