@@ -6,9 +6,10 @@ import threading
 import numpy as np
 import pytest
 from stores import overwrite, stored_tokens, unpack_fixture, whole
-from support import ROOT, WordEmbedder, ids, sql, texts
+from support import ROOT, WordEmbedder, chat, ids, sql, texts
 
 from retrieval import EmbedderError, Retriever
+from retrieval.formats import import_file
 
 NOTES = [{"id": str(n), "text": f"note w{n}", "scope": "ab"[n % 2]} for n in range(1200)]
 
@@ -166,7 +167,7 @@ def test_stats_delete_and_erase(memsift, path, tmp_path):
     assert not (tmp_path / "typo.db").exists()
 
 
-@pytest.mark.parametrize("format", [1, 2])
+@pytest.mark.parametrize("format", [1, 2, 3])
 def test_a_store_of_each_format_opens_whole(memsift, file, format):
     """The fixtures are never made again: every release must open these bytes."""
     path, exported = unpack_fixture(format, file), ROOT / f"tests/fixtures/format-{format}.jsonl"
@@ -183,8 +184,17 @@ def test_a_store_of_each_format_opens_whole(memsift, file, format):
         assert store.delete("allergy") == 2
 
 
-def test_the_tags_and_token_data_of_format_2_still_mean_the_same(file):
-    with Retriever(store=unpack_fixture(2, file)) as store:
+def test_what_was_deleted_from_the_sources_of_format_3_stays_deleted(file, tmp_path):
+    (table := tmp_path / "shelf.csv").write_text("id,text\nk1,The spare key\nk2,The old key\n")
+    said = chat("I keep bees", "How many hives?", "Three, behind the shed", "Noted")
+    with Retriever(store=unpack_fixture(3, file), scope="sources") as store:
+        assert store.observe(said, session="bees") == [] and not import_file(store, table).added
+        assert texts(store.memories()) == ["I keep bees", "How many hives?", "The spare key"]
+
+
+@pytest.mark.parametrize("format", [2, 3])
+def test_the_tags_and_token_data_of_a_format_still_mean_the_same(file, format):
+    with Retriever(store=unpack_fixture(format, file)) as store:
         tea = store.get("tea")
         assert ids(store.memories({"tags": {"$contains": "drinks"}, "pinned": True})) == ["tea"]
         [kept], [fresh] = stored_tokens(store, "tea"), stored_tokens(store, store.add(tea.text))
