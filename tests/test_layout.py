@@ -18,7 +18,6 @@ TOOLS = {
         "datasets.public",
         "fitting.shipped",
         "training.shipped",
-        "training.effect",
     )
 }
 MODULES = {

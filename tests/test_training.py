@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from retrieval.eval.training.shipped.sources import example_parts
+from retrieval.eval.training.shipped.sources import embedder_sets, unseen_sets
 from support import UNRELATED, write_lines
 
 from rerank import RerankSettings
@@ -112,8 +112,10 @@ def test_training_never_overwrites_a_folder(memsift, labelled):
     )
 
 
-def test_the_shipped_rerankers_examples_have_evidence_and_held_out_scopes():
-    for trained, held in zip(*(example_parts(held_out=one) for one in (False, True)), strict=True):
-        assert not trained.by_scope().keys() & held.by_scope().keys()
-        for part in (trained, held):
-            assert part.questions and all(question.evidence for question in part.questions)
+def test_the_shipped_reranker_is_judged_on_scopes_that_neither_model_learns_from(datasets):
+    def scopes(parts):
+        return {(part.name, scope) for part in parts for scope in part.by_scope()}
+
+    embedded = scopes(embedder_sets())
+    trained, held = (scopes(unseen_sets(datasets, held_out=one)) for one in (False, True))
+    assert trained and held and not trained & held and not embedded & (trained | held)
