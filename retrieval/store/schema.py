@@ -1,7 +1,6 @@
 """The tables, for both SQLite and PostgreSQL. docs/storage.md explains them."""
 
 from hashlib import blake2b
-from typing import NamedTuple
 
 from xxhash import xxh32_intdigest
 
@@ -10,24 +9,20 @@ from retrieval.errors import StoreError
 FORMAT_VERSION = 3
 
 
-class Table(NamedTuple):
-    types: dict[str, str]
-    key: str
-    is_narrow: bool = True
-    """SQLite keeps its rows, less their private columns, in the key's own tree."""
-    private: tuple[str, ...] = ()
-    """The columns that erasure must leave no trace of. The first is never NULL.
+class Table:
+    def __init__(self, columns: str, key: str, private: str = "", is_narrow: bool = True) -> None:
+        """Each list of columns is as in SQL, but one without a type is a BIGINT NOT NULL."""
+        declared = (column.partition(" ") for column in columns.split(", "))
+        self.types = {name: kind or "BIGINT NOT NULL" for name, _, kind in declared}
+        self.columns, self.key = list(self.types), key
+        self.is_scoped = "scope" in self.types
+        self.is_narrow = is_narrow
+        """SQLite keeps its rows, less their private columns, in the key's own tree."""
+        self.private = private.split(", ") if private else []
+        """The columns that erasure must leave no trace of. The first is never NULL.
 
-    They are written by `Connection.insert`, read from `Connection.whole`, and never updated.
-    """
-
-    @property
-    def columns(self) -> list[str]:
-        return list(self.types)
-
-    @property
-    def is_scoped(self) -> bool:
-        return "scope" in self.types
+        They are written by `Connection.insert`, read from `Connection.whole`, and never updated.
+        """
 
     @property
     def definition(self) -> str:
@@ -35,149 +30,63 @@ class Table(NamedTuple):
         return f"({columns}, PRIMARY KEY ({self.key}))"
 
 
-_NUMBER, _TEXT, _BYTES = "BIGINT NOT NULL", "TEXT NOT NULL", "BLOB NOT NULL"
-
 TABLES = {
-    "settings": Table({"name": _TEXT, "value": _TEXT}, "name"),
+    "settings": Table("name TEXT NOT NULL, value TEXT NOT NULL", key="name"),
     "embedders": Table(
-        {
-            "generation": _NUMBER,
-            "active": _NUMBER,
-            "name": "TEXT",
-            "dimensions": "BIGINT",
-            "probes": "BLOB",
-        },
-        "generation",
+        "generation, active, name TEXT, dimensions BIGINT, probes BLOB",
+        key="generation",
         is_narrow=False,
     ),
+    # Every release reads `instance` before anything else of a scope, and each format has had
+    # another name for it. So a process of an earlier release fails on a migrated store.
+    # Counting an access makes no revision. It raises `accesses` instead.
     "scopes": Table(
-        {
-            "scope": _NUMBER,
-            "name": _TEXT,
-            # Every release reads this before anything else of a scope, and each format has had
-            # another name for it. So a process of an earlier release fails on a migrated store.
-            "instance": _NUMBER,
-            "revision": _NUMBER,
-            "next_serial": _NUMBER,
-            "checksum": _NUMBER,
-            # Counting an access makes no revision. It raises this instead.
-            "accesses": f"{_NUMBER} DEFAULT 0",
-        },
-        "scope",
+        "scope, name TEXT NOT NULL, instance, revision, next_serial, checksum, "
+        "accesses BIGINT NOT NULL DEFAULT 0",
+        key="scope",
     ),
     "memories": Table(
-        {
-            "scope": _NUMBER,
-            "serial": _NUMBER,
-            "revision": _NUMBER,
-            "id": _TEXT,
-            "timestamp": "BIGINT",
-            "speaker": "TEXT",
-            "session": "TEXT",
-            "type": "TEXT",
-            "importance": "DOUBLE PRECISION",
-            "expires_at": "BIGINT",
-            "supersedes": "TEXT",
-            "superseded_at": "BIGINT",
-            "retired_at": "BIGINT",
-            "estimated_type": _TEXT,
-            "estimated_importance": "DOUBLE PRECISION NOT NULL",
-            "access_count": f"{_NUMBER} DEFAULT 0",
-            "last_accessed": "BIGINT",
-            "passage_ends": "TEXT",
-            "derived_from": "TEXT",
-            "passages": _NUMBER,
-            "session_key": "BIGINT",
-            "id_key": _NUMBER,
-            "supersedes_key": "BIGINT",
-            "pinned": _NUMBER,
-            "checksum": _BYTES,
-            "tags": "TEXT",
-            "metadata": "TEXT",
-            "text": _TEXT,
-        },
-        "scope, serial",
+        "scope, serial, revision, id TEXT NOT NULL, timestamp BIGINT, speaker TEXT, session TEXT, "
+        "type TEXT, importance DOUBLE PRECISION, expires_at BIGINT, "
+        "supersedes TEXT, superseded_at BIGINT, retired_at BIGINT, "
+        "estimated_type TEXT NOT NULL, estimated_importance DOUBLE PRECISION NOT NULL, "
+        "access_count BIGINT NOT NULL DEFAULT 0, last_accessed BIGINT, passage_ends TEXT, "
+        "derived_from TEXT, passages, session_key BIGINT, id_key, supersedes_key BIGINT, pinned, "
+        "checksum BLOB NOT NULL, tags TEXT, metadata TEXT, text TEXT NOT NULL",
+        key="scope, serial",
+        # The text is last, so that reading the others never walks its overflow pages.
+        private="checksum, id, supersedes, speaker, session, tags, metadata, derived_from, "
+        "passage_ends, text",
         # Kept in the key's tree, its rows would look cheaper to scan than to find by an index.
         is_narrow=False,
-        # The text is last, so that reading the others never walks its overflow pages.
-        private=(
-            "checksum",
-            "id",
-            "supersedes",
-            "speaker",
-            "session",
-            "tags",
-            "metadata",
-            "derived_from",
-            "passage_ends",
-            "text",
-        ),
     ),
     "vectors": Table(
-        {"scope": _NUMBER, "serial": _NUMBER, "generation": _NUMBER, "data": _BYTES},
-        "scope, serial, generation",
-        private=("data",),
+        "scope, serial, generation, data BLOB NOT NULL",
+        key="scope, serial, generation",
+        private="data",
     ),
     "tokens": Table(
-        {
-            "scope": _NUMBER,
-            "serial": _NUMBER,
-            "generation": _NUMBER,
-            "passage": _NUMBER,
-            "data": _BYTES,
-        },
-        "scope, serial, generation, passage",
-        private=("data",),
+        "scope, serial, generation, passage, data BLOB NOT NULL",
+        key="scope, serial, generation, passage",
+        private="data",
     ),
     # A memory's serial, and the key of an id that it is derived from.
-    "derivations": Table(
-        {"scope": _NUMBER, "serial": _NUMBER, "source": _NUMBER},
-        "scope, serial, source",
-    ),
-    "deletions": Table(
-        {"scope": _NUMBER, "revision": _NUMBER, "serial": _NUMBER},
-        "scope, revision, serial",
-    ),
+    "derivations": Table("scope, serial, source", key="scope, serial, source"),
+    "deletions": Table("scope, revision, serial", key="scope, revision, serial"),
     "snapshots": Table(
-        {
-            "scope": _NUMBER,
-            "block": _NUMBER,
-            "stamp": _TEXT,
-            "revision": _NUMBER,
-            "through": _NUMBER,
-            "checksum": _NUMBER,
-            "data": _BYTES,
-        },
-        "scope, block",
-        private=("data",),
+        "scope, block, stamp TEXT NOT NULL, revision, through, checksum, data BLOB NOT NULL",
+        key="scope, block",
+        private="data",
     ),
     "items": Table(
-        {
-            "scope": _NUMBER,
-            "serial": _NUMBER,
-            "source": _NUMBER,
-            "mark": _NUMBER,
-            "previous": "BIGINT",
-            "name": "BIGINT",
-            "time": _NUMBER,
-            "fields": "BIGINT",
-            "session": "BIGINT",
-            "role": _NUMBER,
-            "place": _NUMBER,
-            "is_current": _NUMBER,
-            "state": _NUMBER,
-            "checksum": _NUMBER,
-        },
-        "scope, serial, source",
+        "scope, serial, source, mark, previous BIGINT, name BIGINT, time, fields BIGINT, "
+        "session BIGINT, role, place, is_current, state, checksum",
+        key="scope, serial, source",
         is_narrow=False,
     ),
-    "files": Table(
-        {"scope": _NUMBER, "source": _NUMBER, "path": _TEXT}, "scope, source", private=("path",)
-    ),
+    "files": Table("scope, source, path TEXT NOT NULL", key="scope, source", private="path"),
     # The memories that a conversation has had in its prompts, as they read now.
-    "given": Table(
-        {"scope": _NUMBER, "serial": _NUMBER, "session": _NUMBER}, "scope, serial, session"
-    ),
+    "given": Table("scope, serial, session", key="scope, serial, session"),
 }
 
 _INDEXES = {

@@ -2,7 +2,7 @@
 
 from retrieval.errors import StoreError
 from retrieval.store import migration
-from retrieval.store.schema import FORMAT_VERSION, INDEXES, TABLES, check_version
+from retrieval.store.schema import FORMAT_VERSION, INDEXES, TABLES, Table, check_version
 from retrieval.store.sqlite import logfile, slots
 from retrieval.store.sqlite.connection import SqliteConnection
 
@@ -37,7 +37,8 @@ def migrate(db: SqliteConnection, format: int) -> None:
     moved += ["vectors", "snapshots"] if format == 1 else ["memories_slots"]
     sql = "SELECT type, name FROM sqlite_master WHERE type <> 'table' AND sql IS NOT NULL"
     for kind, name in db.select_in(f"{sql} AND tbl_name IN (...)", [], moved):
-        db.execute(f"DROP {kind} {_quoted(name)}")
+        escaped = name.replace('"', '""')
+        db.execute(f'DROP {kind} "{escaped}"')
     for name in moved:
         db.execute(f"ALTER TABLE {name} RENAME TO old_{name}")
     for name in TABLES:
@@ -67,18 +68,12 @@ def migrate(db: SqliteConnection, format: int) -> None:
     _finish(db)
 
 
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
 def _create_table(db: SqliteConnection, name: str) -> None:
-    table = TABLES[name]
+    table = plain = TABLES[name]
     if table.private:
-        plain = {
-            column: kind for column, kind in table.types.items() if column not in table.private
-        }
-        table = table._replace(types=plain | dict.fromkeys(("slot", "room"), "BIGINT NOT NULL"))
-    db.execute(f"CREATE TABLE {name} {table.definition}{' WITHOUT ROWID' * table.is_narrow}")
+        kept = (f"{own} {kind}" for own, kind in table.types.items() if own not in table.private)
+        plain = Table(f"{', '.join(kept)}, slot, room", table.key)
+    db.execute(f"CREATE TABLE {name} {plain.definition}{' WITHOUT ROWID' * table.is_narrow}")
     for statement in slots.definitions(name) if table.private else ():
         db.execute(statement)
 
