@@ -15,7 +15,8 @@ from retrieval.store.base import Connection
 from retrieval.store.reader import ScopeReader
 from retrieval.store.retries import retried
 from retrieval.store.scope_writer import ScopeWriter
-from retrieval.store.sqlite.database import SqliteDatabase, seal
+from retrieval.store.sqlite.database import SqliteDatabase
+from retrieval.store.sqlite.logfile import seal
 from retrieval.write.writer import Writer
 
 

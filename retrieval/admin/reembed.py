@@ -60,9 +60,9 @@ def _can_keep_vectors(old: EmbedderRecord, new: EmbedderRecord) -> bool:
 
 
 def _move(database: Database, target: StoreEmbedder, progress: bool) -> int:
-    new, encoder = target.propose(generation=1)
+    new, encoder = target.propose()
     with database.writing(alone=True) as db:
-        old, pending = catalog.active_embedder(db), generations.pending(db)
+        old, pending = catalog.active_embedder(db), catalog.pending_embedder(db)
         if old is None:
             catalog.record_embedder(db, new, active=True)
         if old is None or _is_same(old, encoder):
@@ -93,7 +93,7 @@ def _move(database: Database, target: StoreEmbedder, progress: bool) -> int:
                 break
         # The last few are embedded under the lock, so that a busy writer cannot hold it off.
         with database.writing(alone=True) as db:
-            if generations.pending(db) != new:
+            if catalog.pending_embedder(db) != new:
                 raise EmbedderError("Another re-embedding of this store has overtaken this one.")
             done += catch_up(db)
             generations.activate(db, new.generation)

@@ -4,21 +4,17 @@ from typing import Any
 
 from retrieval.core.instants import to_datetime
 from retrieval.engine.open_store import OpenStore
-from retrieval.store import catalog, generations
+from retrieval.store import catalog
 
 
 def stats(store: OpenStore) -> dict[str, Any]:
     size = store.database.size()
     with store.database.reading() as db:
-        record, pending = catalog.active_embedder(db), generations.pending(db)
-        scopes = {
-            name: {"memories": count, "superseded": superseded}
-            | {
-                key: None if at is None else to_datetime(at, store.zone)
-                for key, at in zip(("first", "last"), times, strict=True)
-            }
-            for name, count, superseded, *times in catalog.scope_totals(db)
-        }
+        record, pending = catalog.active_embedder(db), catalog.pending_embedder(db)
+        scopes: dict[str, dict[str, Any]] = {}
+        for name, count, replaced, *times in catalog.scope_totals(db):
+            first, last = (None if at is None else to_datetime(at, store.zone) for at in times)
+            scopes[name] = {"memories": count, "superseded": replaced, "first": first, "last": last}
         return {
             "store": store.database.label,
             "format": store.database.format,

@@ -29,11 +29,8 @@ def verify(store: OpenStore) -> dict[str, Any]:
             count += scope.count()
             faults = islice(_faults(scope), _MOST_PROBLEMS - len(problems))
             problems += [f"Scope {name!r}: {one}" for one in faults]
-            damaged += [
-                (name, one.block)
-                for one in saved_blocks.read(scope)
-                if not Segment.is_sound(one.data)
-            ]
+            blocks = saved_blocks.read(scope)
+            damaged += [(name, one.block) for one in blocks if not Segment.is_sound(one.data)]
     return {"memories": count, "problems": problems[:_MOST_PROBLEMS], "damaged_snapshots": damaged}
 
 
@@ -65,9 +62,8 @@ def _mend(scope: ScopeWriter) -> list[str]:
 def _faults(scope: ScopeReader) -> Iterator[str]:
     for stored in _damaged(scope):
         # Only after a repair is a memory whose id is damaged found by the id that is named here.
-        remedy = (
-            checks.REPAIR if stored.damage in _MADE_AGAIN else "delete or replace it after --repair"
-        )
+        is_derived = stored.damage in _MADE_AGAIN
+        remedy = checks.REPAIR if is_derived else "delete or replace it after --repair"
         parts = " and ".join(stored.damage)
         yield f"memory {stored.record.id!r} has damage in its {parts}; {remedy}."
     yield from checks.of_scope(scope)

@@ -35,19 +35,16 @@ class StoreEmbedder:
         on_error: OnError = "raise",
     ) -> None:
         if on_error not in (known := get_args(OnError)):
-            raise ValueError(
-                f"on_embedder_error cannot be {on_error!r}. {suggest(on_error, known)}"
-            )
+            advice = suggest(on_error, known)
+            raise ValueError(f"on_embedder_error cannot be {on_error!r}. {advice}")
         self.may_degrade = on_error == "keywords"
         """Whether a search goes on by keywords when the embedder fails."""
         self.outage = Outage()
         dimensions = None if dimensions is None else check_count(dimensions, "dimensions", 1)
-        self._choice = choice
-        self._dimensions = dimensions
-        self._threads = threads
-        self._given = (
-            None if choice is None or choice is False else Encoder(choice, dimensions, threads)
-        )
+        self._choice, self._dimensions, self._threads = choice, dimensions, threads
+        self._given: Encoder | None = None
+        if choice is not None and choice is not False:
+            self._given = Encoder(choice, dimensions, threads)
         self._bound: Bound | None = None
 
     @property
@@ -108,17 +105,18 @@ class StoreEmbedder:
         with database.reading() as db:
             record = catalog.active_embedder(db)
         if record is None:
-            self._bound = self._bound or self.propose(generation=1, for_search=for_search)
+            self._bound = self._bound or self.propose(for_search=for_search)
         elif self._bound is None or self._bound.record != record:
             self._bound = Bound(record, self._encoder_for(record, database.label, for_search))
         return self._bound
 
-    def propose(self, generation: int, *, for_search: bool = False) -> Bound:
+    def propose(self, *, for_search: bool = False) -> Bound:
+        """The chosen embedder, as the first generation."""
         if self._choice is False:
-            return Bound(EmbedderRecord(generation, None, None, None), None)
+            return Bound(EmbedderRecord(1, None, None, None), None)
         encoder = self._given or Encoder(DEFAULT_MODEL, self._dimensions, self._threads)
         probes = encoder.load_probes(for_search)
-        record = EmbedderRecord(generation, encoder.name, probes.shape[1], encode_probes(probes))
+        record = EmbedderRecord(1, encoder.name, probes.shape[1], encode_probes(probes))
         return Bound(record, encoder)
 
     def follow(self, other: "StoreEmbedder") -> None:

@@ -51,9 +51,12 @@ class OpenStore:
         self.embedder = StoreEmbedder(embedder, dimensions, self.threads, on_embedder_error)
         self.database = open_database(location, read_only=read_only)
         try:
-            self.zone = self._settle_zone(zone)
+            settings = self._settings(zone)
+            self.zone = zone or find_zone(settings.get("timezone") or "UTC")
             self.embedder.check(self.database)
-            self.weights = own_weights or self._stored_weights()
+            self.weights = own_weights
+            if not own_weights and (tuned := settings.get("weights")):
+                self.weights = Weights.from_json(tuned, self.database.label)
         except BaseException:
             self.database.close()
             raise
@@ -98,16 +101,12 @@ class OpenStore:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _settle_zone(self, given: ZoneInfo | None) -> ZoneInfo:
+    def _settings(self, zone: ZoneInfo | None) -> dict[str, str]:
+        """A store's first writer gives it its time zone."""
         with self.database.reading() as db:
-            saved = catalog.settings(db).get("timezone")
-        if saved is None and not self.read_only:
+            settings = catalog.settings(db)
+        if settings.get("timezone") is None and not self.read_only:
             with self.database.writing() as db:
-                catalog.write_setting(db, "timezone", (given or machine_zone()).key, replace=False)
-                saved = catalog.settings(db)["timezone"]
-        return given or find_zone(saved or "UTC")
-
-    def _stored_weights(self) -> Weights | None:
-        with self.database.reading() as db:
-            tuned = catalog.settings(db).get("weights")
-        return Weights.from_json(tuned, self.database.label) if tuned else None
+                catalog.write_setting(db, "timezone", (zone or machine_zone()).key, replace=False)
+                settings = catalog.settings(db)
+        return settings

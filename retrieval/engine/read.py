@@ -41,11 +41,8 @@ def history(store: OpenStore, name: str, memory_id: str) -> list[Memory]:
 def visible(store: OpenStore, name: str, ids: Sequence[str]) -> list[Memory]:
     with store.database.reading() as db:
         found, now = ScopeReader(db, name).by_id(ids), current_instant()
-    return [
-        stored.to_memory(name)
-        for one in ids
-        if (stored := found.get(one)) and _is_visible(stored, now, None)
-    ]
+    held = (found[one] for one in ids if one in found)
+    return [stored.to_memory(name) for stored in held if _is_visible(stored, now, None)]
 
 
 @retried
@@ -94,9 +91,8 @@ def _is_visible(stored: Stored, now: int, as_of: int | None) -> bool:
         return False
     if as_of is None:
         return since is None
-    return (since is None or since > as_of) and (
-        record.timestamp is None or record.timestamp <= as_of
-    )
+    has_begun = record.timestamp is None or record.timestamp <= as_of
+    return has_begun and (since is None or since > as_of)
 
 
 @retried

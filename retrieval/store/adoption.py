@@ -11,18 +11,7 @@ from xxhash import xxh3_64_hexdigest
 from retrieval.core.instants import BEGINNING
 from retrieval.core.memory import Record, Stored
 from retrieval.store import items
-from retrieval.store.items import (
-    ANY_MARK,
-    ASSISTANT,
-    ROLES,
-    UNKNOWN,
-    USER,
-    Item,
-    State,
-    fields_mark,
-    key_of,
-    mark_of,
-)
+from retrieval.store.items import ANY_MARK, ASSISTANT, ROLES, UNKNOWN, USER, Item, State, key_of
 from retrieval.store.rows import name_key
 from retrieval.store.scope_writer import ScopeWriter
 from retrieval.text.capture import spoken
@@ -83,11 +72,11 @@ class _Session:
         item = Item(
             stored.serial,
             UNKNOWN,
-            mark_of(text),
+            items.mark_of(text),
             self._previous,
             None if _ID_OF_WORDS.fullmatch(record.id) else key_of(record.id),
             record.time,
-            fields_mark(record),
+            items.fields_mark(record),
             session,
             ROLES.get(record.speaker or "", 0),
             place=stored.serial,
@@ -109,14 +98,12 @@ class _Session:
     def finish(self) -> Iterator[Item]:
         turns, self._turns = self._turns, []
         alike = [one for one in turns if one.position is not None]
+        is_shortest = {one.position for one in alike} in ({0}, {0, 1})
         # A user's own ids can look like ours. So one must fit, in all but the shortest chat.
-        if not (
-            any(one.fits_its_id for one in alike)
-            or {one.position for one in alike} in ({0}, {0, 1})
-        ):
-            self._last_position += len(turns)
-            return (one.item for one in turns)
-        return self._observed(turns)
+        if is_shortest or any(one.fits_its_id for one in alike):
+            return self._observed(turns)
+        self._last_position += len(turns)
+        return (one.item for one in turns)
 
     def _observed(self, turns: list[_Turn]) -> Iterator[Item]:
         """The course of the chat leads back from the turn that was stored last."""
@@ -145,17 +132,10 @@ class _Session:
 
 def _deleted(later: Item, back: int) -> Item:
     """The turn that stood so many places before `later`."""
-    return Item(
-        -1,
-        UNKNOWN,
-        ANY_MARK,
-        time=max(later.time - 1, BEGINNING),
-        session=later.session,
-        role=USER + ASSISTANT - later.role if back % 2 else later.role,
-        place=later.place - back,
-        is_current=later.is_current,
-        state=State.DELETED,
-    )
+    time, place = max(later.time - 1, BEGINNING), later.place - back
+    role = USER + ASSISTANT - later.role if back % 2 else later.role
+    turn = Item(-1, UNKNOWN, ANY_MARK, time=time, session=later.session, role=role, place=place)
+    return turn._replace(is_current=later.is_current, state=State.DELETED)
 
 
 def was_observed_as(turn: Record, text: str) -> bool:

@@ -7,7 +7,8 @@ from retrieval.core.arrays import Array
 from retrieval.store.base import Connection
 from retrieval.store.codec import decode_probes
 
-ACTIVE_EMBEDDER = "SELECT generation, name, dimensions, probes FROM embedders WHERE active = 1"
+_EMBEDDERS = "SELECT generation, name, dimensions, probes FROM embedders"
+ACTIVE_EMBEDDER = f"{_EMBEDDERS} WHERE active = 1"
 
 
 class EmbedderRecord(NamedTuple):
@@ -43,21 +44,22 @@ def active_embedder(db: Connection) -> EmbedderRecord | None:
     return next(map(EmbedderRecord._make, db.rows(ACTIVE_EMBEDDER)), None)
 
 
+def pending_embedder(db: Connection) -> EmbedderRecord | None:
+    """The one that an unfinished re-embedding is moving the store to."""
+    sql = f"{_EMBEDDERS} WHERE generation > (SELECT generation FROM embedders WHERE active = 1)"
+    return next(map(EmbedderRecord._make, db.rows(f"{sql} ORDER BY generation DESC")), None)
+
+
 def record_embedder(db: Connection, record: EmbedderRecord, *, active: bool) -> None:
-    db.execute(
-        "INSERT INTO embedders (generation, name, dimensions, probes, active) "
-        "VALUES (?, ?, ?, ?, ?) ON CONFLICT (generation) DO NOTHING",
-        [*record, int(active)],
-    )
+    sql = "INSERT INTO embedders (generation, name, dimensions, probes, active) "
+    sql += "VALUES (?, ?, ?, ?, ?) ON CONFLICT (generation) DO NOTHING"
+    db.execute(sql, [*record, int(active)])
 
 
 def scope_totals(db: Connection) -> list[tuple[str, int, int, int | None, int | None]]:
     """Each scope's name, counts of memories and superseded ones, and first and last time."""
-    rows = db.rows(
-        "SELECT name, count(*), count(superseded_at), min(timestamp), max(timestamp) "
-        "FROM memories JOIN scopes USING (scope) GROUP BY name"
-    )
-    return sorted(rows)
+    totals = "name, count(*), count(superseded_at), min(timestamp), max(timestamp)"
+    return sorted(db.rows(f"SELECT {totals} FROM memories JOIN scopes USING (scope) GROUP BY name"))
 
 
 def scope_names(db: Connection, prefix: str = "") -> list[str]:
@@ -65,11 +67,8 @@ def scope_names(db: Connection, prefix: str = "") -> list[str]:
     name, bounds = f"name COLLATE {db.byte_order}", [prefix, *_first_after(prefix)]
     within = " AND ".join([f"{name} >= ?", f"{name} < ?"][: len(bounds)])
     # PostgreSQL would make EXISTS a join, which may read the memories of other scopes.
-    rows = db.rows(
-        f"SELECT name FROM scopes WHERE {within} AND "
-        "(SELECT 1 FROM memories WHERE memories.scope = scopes.scope LIMIT 1) IS NOT NULL",
-        bounds,
-    )
+    is_held = "(SELECT 1 FROM memories WHERE memories.scope = scopes.scope LIMIT 1) IS NOT NULL"
+    rows = db.rows(f"SELECT name FROM scopes WHERE {within} AND {is_held}", bounds)
     return sorted(name for (name,) in rows)
 
 

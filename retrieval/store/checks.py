@@ -53,10 +53,8 @@ def of_scope(scope: ScopeReader) -> Iterator[str]:
     if count := _count(scope, "deletions", "NOT NULL"):
         yield f"{count} of its memories are listed as deleted; {REPAIR}."
     if count := sum(1 for _ in _damaged_items(scope)) + len(_damaged_paths(scope)):
-        yield (
-            f"{count} row(s) of its record of sources are damaged; {REPAIR}, "
-            "but a source may then store their items again."
-        )
+        remedy = f"{REPAIR}, but a source may then store their items again"
+        yield f"{count} row(s) of its record of sources are damaged; {remedy}."
 
 
 def mend(scope: ScopeWriter) -> None:
@@ -66,11 +64,9 @@ def mend(scope: ScopeWriter) -> None:
         scope.execute(f"DELETE {_rows_whose_memory(table, 'NULL')}")
     damaged = list(_damaged_items(scope))
     listed = [one for one in damaged if 0 <= one.serial < scope.next_serial]
-    held = {one.serial for one in scope.by_serial([one.serial for one in listed], damaged=True)}
-    mended = (
-        one._replace(state=State.CORRECTED if one.serial in held else State.DELETED)
-        for one in listed
-    )
+    held = scope.by_serial([one.serial for one in listed], damaged=True)
+    states = {one.serial: State.CORRECTED for one in held}
+    mended = (one._replace(state=states.get(one.serial, State.DELETED)) for one in listed)
     items.write(scope, mended, damaged)
     sql = "DELETE FROM files WHERE scope = ? AND source = ?"
     scope.execute(sql, [(source,) for source in _damaged_paths(scope)])

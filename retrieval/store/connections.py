@@ -5,7 +5,6 @@ psycopg's own pool does not survive a fork, and reports any failure to connect a
 
 import heapq
 import itertools
-import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -42,17 +41,10 @@ class ConnectionPool(Generic[C]):
     """
 
     def __init__(
-        self,
-        connect: Callable[[int], C],
-        label: str,
-        *,
-        limit: float = math.inf,
-        in_memory: bool = False,
+        self, connect: Callable[[int], C], label: str, limit: float, *, in_memory: bool = False
     ) -> None:
         self._connect = connect
-        self._loans = FairSemaphore(
-            f"{label} had no connection free for {LOCK_SECONDS} s.", 1 if in_memory else limit
-        )
+        self._loans = FairSemaphore(f"{label} had no connection free for {LOCK_SECONDS} s.", limit)
         self._only = connect(0) if in_memory else None
         self._idle: list[tuple[int, int, C]] = []
         self._numbers = itertools.count()

@@ -7,22 +7,12 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from retrieval.store.base import Connection
-from retrieval.store.catalog import EmbedderRecord
 from retrieval.store.codec import Embedded, encode_tokens, encode_vectors
 from retrieval.store.reader import ScopeReader
 from retrieval.store.schema import column_in
 
 Derived = Literal["vectors", "tokens"]
 DERIVED: tuple[Derived, ...] = ("vectors", "tokens")
-
-
-def pending(db: Connection) -> EmbedderRecord | None:
-    found = db.rows(
-        "SELECT generation, name, dimensions, probes FROM embedders "
-        "WHERE generation > (SELECT generation FROM embedders WHERE active = 1) "
-        "ORDER BY generation DESC"
-    )
-    return EmbedderRecord(*found[0]) if found else None
 
 
 def next_generation(db: Connection) -> int:
@@ -79,16 +69,14 @@ def fill(
     """Write what is lacking. A memory that changed or went since `read_at` is passed over."""
     for table in DERIVED:
         sql = f"SELECT serial FROM memories WHERE scope = ? AND revision <= ? AND {_lacks(table)}"
-        found = scope.db.select_in(
-            f"{sql} AND serial IN (...)", [scope.key, read_at, generation], embedded
-        )
+        sql += " AND serial IN (...)"
+        found = scope.db.select_in(sql, [scope.key, read_at, generation], embedded)
         insert(scope, generation, {at: embedded[at] for (at,) in found}, [table])
 
 
 def activate(db: Connection, generation: int) -> None:
-    db.execute(
-        "UPDATE embedders SET active = CASE generation WHEN ? THEN 1 ELSE 0 END", [generation]
-    )
+    sql = "UPDATE embedders SET active = CASE generation WHEN ? THEN 1 ELSE 0 END"
+    db.execute(sql, [generation])
 
 
 def drop_older(scope: ScopeReader, start: int, end: int) -> None:

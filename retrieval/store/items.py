@@ -112,9 +112,8 @@ def latest_turns(scope: ScopeReader, session: int, limit: int) -> list[Item]:
 def opening(scope: ScopeReader, session: int, limit: int) -> list[tuple[int, int]]:
     """The role and mark of the first turns in a session's course. It is quick to read."""
     sql = "SELECT role, mark FROM items WHERE scope = ? AND session = ? AND is_current = 1"
-    return (
-        scope.rows(f"{sql} ORDER BY place LIMIT ?", session, limit) if scope.db.format > 2 else []
-    )
+    sql += " ORDER BY place LIMIT ?"
+    return scope.rows(sql, session, limit) if scope.db.format > 2 else []
 
 
 def between(scope: ScopeReader, start: int, end: int) -> list[Item]:

@@ -75,9 +75,8 @@ def check_supersession(
         if closing is None and name in _ancestors(scope, links[name]):
             closing = name
     if closing is not None:
-        raise ValueError(
-            f"Memory {closing!r} cannot supersede {links[closing]!r}: that would make a cycle."
-        )
+        older = links[closing]
+        raise ValueError(f"Memory {closing!r} cannot supersede {older!r}: that would make a cycle.")
 
 
 def broken(scope: ScopeReader) -> Iterator[str]:

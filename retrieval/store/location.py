@@ -22,15 +22,11 @@ def open_database(store: str | os.PathLike[str] | None, *, read_only: bool = Fal
     if not text.strip():
         raise ValueError("store must not be blank. For an in-memory store, use None.")
     if text.strip().startswith(_SERVER_SCHEMES):
-        return _open_server(text.strip(), read_only)
+        require_extra("postgres", "A PostgreSQL store")
+        from retrieval.store.postgres.database import PostgresDatabase
+
+        return PostgresDatabase(text.strip(), read_only=read_only)
     if not is_path(text):
         # It is not repeated, because it may hold a password.
         raise ValueError("store must be a file's path, or a string that begins postgresql://.")
     return SqliteDatabase(Path(text).expanduser().resolve(), read_only=read_only)
-
-
-def _open_server(url: str, read_only: bool) -> Database:
-    require_extra("postgres", "A PostgreSQL store")
-    from retrieval.store.postgres.database import PostgresDatabase
-
-    return PostgresDatabase(url, read_only=read_only)

@@ -2,21 +2,20 @@
 
 import json
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from retrieval.core.memory import Stored
 from retrieval.errors import StoreError
 from retrieval.store import rows
 from retrieval.store.adoption import adopt
-from retrieval.store.base import Connection
+from retrieval.store.base import Connection, Database
 from retrieval.store.schema import FORMAT_VERSION, INDEXES, checksum_of, column_in
 from retrieval.store.scope_writer import ScopeWriter
 
 _AT_ONCE = 256
-_LACKING_IN_FORMAT_1 = {"tags": "NULL", "pinned": "0"} | dict.fromkeys(
-    ("passages", "session_key", "checksum"), "NULL"
-)
+_NEW_IN_FORMAT_2 = ("tags", "passages", "session_key", "checksum")
+_LACKING_IN_FORMAT_1 = dict.fromkeys(_NEW_IN_FORMAT_2, "NULL") | {"pinned": "0"}
 
 
 def move_rows(db: Connection, format: int, table: str, source: str) -> None:
@@ -41,28 +40,26 @@ def move_rows(db: Connection, format: int, table: str, source: str) -> None:
             pairs = zip(memories, page, strict=True)
             scope.insert(memories, {one.serial: row[rows.RETIRED_AT] for one, row in pairs})
         sql = "SELECT block, stamp, through FROM snapshots WHERE scope = ?"
-        db.executemany(
-            "UPDATE snapshots SET revision = ?, checksum = ? WHERE scope = ? AND block = ?",
-            [
-                (now := scope.revision, checksum_of(block, stamp, now, through), scope.key, block)
-                for block, stamp, through in scope.rows(sql)
-            ],
-        )
+        update = "UPDATE snapshots SET revision = ?, checksum = ? WHERE scope = ? AND block = ?"
+        for block, stamp, through in scope.rows(sql):
+            checksum = checksum_of(block, stamp, scope.revision, through)
+            db.executemany(update, [(scope.revision, checksum, scope.key, block)])
     for statement in INDEXES:
         db.execute(statement.format(byte_order=db.byte_order))
     for scope in _scopes(db, "memories"):
         adopt(scope)
 
 
-def carry_on(error: StoreError, format: int) -> None:
+def attempt(database: Database, bring_up_to_date: Callable[[], None]) -> None:
     """A store of format 2 that cannot be migrated, as on a full disk, is still of use."""
-    if format != 2:
-        raise error
-    logging.getLogger("memsift").warning(
-        "The store stays in format 2: it can be searched, and each write tries again to migrate "
-        "it. %s",
-        error,
-    )
+    try:
+        if database.format != FORMAT_VERSION:
+            bring_up_to_date()
+    except StoreError as error:
+        if database.format != 2:
+            raise
+        outlook = "it can be searched, and each write tries again to migrate it"
+        logging.getLogger("memsift").warning("The store stays in format 2: %s. %s", outlook, error)
 
 
 def _scopes(db: Connection, memories: str) -> Iterator[ScopeWriter]:

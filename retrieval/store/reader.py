@@ -176,9 +176,8 @@ class ScopeReader:
         held = self._derived("tokens", "passage, data", tokens)
         for serial, _, data in sorted(held, key=lambda row: row[1]):
             tokens[serial].append(decode_tokens(data))
-        for one, data in zip(
-            memories, self._vector_data([one.serial for one in memories]), strict=True
-        ):
+        serials = [one.serial for one in memories]
+        for one, data in zip(memories, self._vector_data(serials), strict=True):
             count, own = len(one.spans), tokens[one.serial]
             vectors = decode_vectors(data, count, self.dimensions or 0)
             if vectors is None or not are_unit(vectors):
@@ -272,12 +271,8 @@ class ScopeReader:
     def _warn(self, memory_id: object, problem: str) -> None:
         if (report := (self.instance, memory_id, problem)) not in self.db.reported:
             self.db.reported.add(report)
-            logger.warning(
-                "Memory %r of scope %r %s. Delete it or add it again, and run `memsift verify`.",
-                memory_id,
-                self.name,
-                problem,
-            )
+            advice = "Delete it or add it again, and run `memsift verify`."
+            logger.warning("Memory %r of scope %r %s. %s", memory_id, self.name, problem, advice)
 
 
 @cache

@@ -109,14 +109,10 @@ def _digests(stored: Stored, row: Sequence[Any]) -> list[bytes]:
         fields = _digest(_fields(stored))
     except UNREADABLE:
         fields = b""
-    return [
-        _digest(record.text),
-        _digest(record.metadata),
-        _digest(record.tags),
-        fields,
-        _digest(f"{stored.serial} {row[RETIRED_AT]}\0{record.supersedes or ''}"),
-        _digest(f"{stored.superseded_at} {row[_PINNED]} {[*row[RETIRED_AT + 1 : -1]]}"),
-    ]
+    text, metadata, tags = _digest(record.text), _digest(record.metadata), _digest(record.tags)
+    links = _digest(f"{stored.serial} {row[RETIRED_AT]}\0{record.supersedes or ''}")
+    bookkeeping = _digest(f"{stored.superseded_at} {row[_PINNED]} {[*row[RETIRED_AT + 1 : -1]]}")
+    return [text, metadata, tags, fields, links, bookkeeping]
 
 
 def _fields(stored: Stored) -> str:

@@ -61,10 +61,9 @@ def _heads(scope: ScopeReader, blocks: Iterable[int]) -> list[SavedBlock]:
 
 
 def _select(scope: ScopeReader, data: str) -> str:
-    checksum, source = column_in(scope.db.format, "snapshots.checksum"), scope.db.whole("snapshots")
-    return (
-        f"SELECT block, stamp, revision, through, {data}, {checksum} FROM {source} WHERE scope = ?"
-    )
+    checksum = column_in(scope.db.format, "snapshots.checksum")
+    columns = f"block, stamp, revision, through, {data}, {checksum}"
+    return f"SELECT {columns} FROM {scope.db.whole('snapshots')} WHERE scope = ?"
 
 
 def _checked(scope: ScopeReader, row: Sequence[Any]) -> SavedBlock:

@@ -29,6 +29,7 @@ _ERASED_AT_ONCE = 4096
 # Private columns are never updated, so a memory is changed by writing these rows again.
 _OWN_TABLES = ("memories", "derivations")
 _UNUSED: dict[str, Any] = {"superseded_at": None, "access_count": 0, "last_accessed": None}
+_NOTE_ACCESSES = "UPDATE scopes SET accesses = accesses + 1 WHERE scope = ?"
 
 
 class ScopeWriter(ScopeReader):
@@ -84,24 +85,18 @@ class ScopeWriter(ScopeReader):
         self._delete_rows(old.values(), _OWN_TABLES)
         self.insert(memories, retired)
         self.has_long_text |= any(draft.passage_ends for draft in drafts)
-        embedded = {
-            stored.serial: draft.embedded
-            for stored, draft in zip(memories, drafts, strict=True)
-            if draft.embedded
-        }
+        replaced = [(one, records[name]) for name, one in old.items()]
         # Of every generation: a re-embedding may have made some from the old wording.
-        outdated = (
-            one
-            for name, one in old.items()
-            if one.damage or one.record.wording != records[name].wording
-        )
+        outdated = (one for one, new in replaced if one.damage or one.record.wording != new.wording)
         self._delete_rows(outdated, [*DERIVED, "given"])
+        pairs = zip(memories, drafts, strict=True)
+        embedded = {stored.serial: draft.embedded for stored, draft in pairs if draft.embedded}
         generations.insert(self, self.generation, embedded)
 
         links.check_sources(self, records.values())
         links.check_supersession(self, records, old)
-        reworded = [name for name, one in old.items() if one.record.text != records[name].text]
-        touched = (one.serial for name, one in old.items() if one.record != records[name])
+        reworded = [new.id for one, new in replaced if one.record.text != new.text]
+        touched = (one.serial for one, new in replaced if one.record != new)
         items.raise_state(self, touched, items.State.TOUCHED)
         items.raise_state(self, (old[name].serial for name in reworded), items.State.CORRECTED)
         if stale := links.derived_from(self, {*reworded} - {*grown}, spared=records):
@@ -117,10 +112,8 @@ class ScopeWriter(ScopeReader):
         """Write rows under serials that have none. `retired` is as `ScopeReader.retired` gives."""
         new = (rows.row_of(one, retired.get(one.serial), self.revision) for one in memories)
         self.insert_rows("memories", rows.COLUMNS, new)
-        sources = (
-            (one.serial, key) for one in memories for key in self.keys_of(one.record.sources)
-        )
-        self.insert_rows("derivations", ["serial", "source"], sources)
+        keys = ((one.serial, key) for one in memories for key in self.keys_of(one.record.sources))
+        self.insert_rows("derivations", ["serial", "source"], keys)
 
     def restore(self, histories: Mapping[str, History]) -> None:
         """Counts only rise, so that an old export cannot undo what happened since."""
@@ -132,7 +125,7 @@ class ScopeWriter(ScopeReader):
                     "WHERE scope = ? AND serial = ?",
                     [max(count, stored.access_count), last, self.key, stored.serial],
                 )
-        _note_accesses(self)
+        self.execute(_NOTE_ACCESSES)
         times = ((name, one.superseded_at) for name, one in histories.items())
         self._restate((), [(name, since) for name, since in times if since is not None])
 
@@ -174,11 +167,9 @@ class ScopeWriter(ScopeReader):
 
     def _save_state(self) -> None:
         state = self.instance, self.revision, self.next_serial
-        self.db.executemany(
-            "UPDATE scopes SET instance = ?, revision = ?, next_serial = ?, checksum = ? "
-            "WHERE scope = ?",
-            [(*state, checksum_of(self.key, *state), self.key)],
-        )
+        changes = "instance = ?, revision = ?, next_serial = ?, checksum = ?"
+        row = *state, checksum_of(self.key, *state), self.key
+        self.db.executemany(f"UPDATE scopes SET {changes} WHERE scope = ?", [row])
 
     def _remove(self, doomed: dict[str, Stored]) -> None:
         """Chains stay whole, and what the doomed memories superseded stays hidden."""
@@ -186,7 +177,7 @@ class ScopeWriter(ScopeReader):
         survivors = [s for s in self.successors(doomed, damaged=True) if s.record.id not in doomed]
         self._delete_rows(doomed.values(), [*_OWN_TABLES, "given", *DERIVED])
         self._rewrite([_relinked(one, doomed) for one in survivors], always=True)
-        older = ((one.record.supersedes, _superseding_time(one)) for one in doomed.values())
+        older = ((one.record.supersedes, one.record.time) for one in doomed.values())
         self._restate((), [(name, since) for name, since in older if name])
         items.raise_state(self, (one.serial for one in doomed.values()), items.State.DELETED)
         gone = ((self.revision, stored.serial) for stored in doomed.values())
@@ -212,7 +203,8 @@ class ScopeWriter(ScopeReader):
     ) -> None:
         retired, times, changed = self._retired_among(memories), defaultdict(list), []
         for one in self.successors((one.record.id for one in memories), damaged=True):
-            times[one.record.supersedes].append(_superseding_time(one))
+            # An undated memory is visible as of any time, so what it replaces never is.
+            times[one.record.supersedes].append(one.record.time)
         for one in memories:
             at = _earliest(retired[one.serial], retiring.get(one.record.id))
             damage = tuple(part for part in one.damage if part != "bookkeeping")
@@ -230,18 +222,12 @@ class ScopeWriter(ScopeReader):
 
 def count_access(scope: ScopeReader, ids: Iterable[str], now: int) -> None:
     """No ranking reads these columns, so the scope's revision stays as it is."""
-    _note_accesses(scope)
+    scope.execute(_NOTE_ACCESSES)
     scope.db.executemany(
         "UPDATE memories SET access_count = access_count + 1, last_accessed = ? "
         f"WHERE scope = ? AND serial = (SELECT serial FROM {scope.db.whole('memories')} "
         "WHERE scope = ? AND id_key = ? AND id = ? LIMIT 1)",
         ((now, scope.key, scope.key, rows.name_key(name), name) for name in ids),
-    )
-
-
-def _note_accesses(scope: ScopeReader) -> None:
-    scope.db.executemany(
-        "UPDATE scopes SET accesses = accesses + 1 WHERE scope = ?", [(scope.key,)]
     )
 
 
@@ -263,8 +249,3 @@ def _relinked(successor: Stored, doomed: Mapping[str, Stored]) -> Stored:
 
 def _earliest(*times: int | None) -> int | None:
     return min((one for one in times if isinstance(one, int)), default=None)
-
-
-def _superseding_time(successor: Stored) -> int:
-    # An undated memory is visible as of any time, so what it replaces never is.
-    return successor.record.time

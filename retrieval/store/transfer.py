@@ -36,10 +36,10 @@ def copy_scope(source: ScopeReader, target: ScopeWriter) -> None:
         target.insert(page, retired)
         generations.insert(target, target.generation, embedded)
     if source.db.format < 3:
-        return adopt(target)
-    for table, rows in _read(source, _record(source)):
-        target.db.insert(table, TABLES[table].columns, rows)
-    return None
+        adopt(target)
+    else:
+        for table, rows in _read(source, _record(source)):
+            target.db.insert(table, TABLES[table].columns, rows)
 
 
 def hold_the_same(one: ScopeReader, other: ScopeReader) -> bool:
@@ -72,11 +72,9 @@ def _contents(
     for page in scope.pages(damaged=True):
         damaged, embedded = [one for one in page if one.damage], {}
         if scope.dimensions and not damaged:
-            for one, own in zip(page, scope.embedded(page), strict=True):
-                if isinstance(own, str):
-                    damaged.append(one)
-                else:
-                    embedded[one.serial] = own
+            found = list(zip(page, scope.embedded(page), strict=True))
+            damaged = [one for one, own in found if isinstance(own, str)]
+            embedded = {one.serial: own for one, own in found if not isinstance(own, str)}
         if damaged:
             raise StoreError(
                 f"The scope {scope.name!r} was not copied, because its memory "
@@ -90,6 +88,5 @@ def _read(scope: ScopeReader, parts: Iterable[T]) -> Iterator[T]:
         yield from parts
     except scope.db.Error as error:
         # The other store's transaction would take this for a failure of its own.
-        raise StoreError(
-            f"The scope {scope.name!r} cannot be read ({type(error).__name__})."
-        ) from None
+        kind = type(error).__name__
+        raise StoreError(f"The scope {scope.name!r} cannot be read ({kind}).") from None

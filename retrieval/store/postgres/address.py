@@ -37,14 +37,12 @@ class Address:
         user = f"{given['user']}@" if "user" in given else ""
         self.label = f"postgresql://{user}{','.join(places)}/{given.get('dbname', '')}"
         self.has_several_hosts = len(hosts) > 1
-        defaults = _DEFAULTS | {
-            "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", _CONNECT_SECONDS)
-        }
-        if self.has_several_hosts:
+        timeout = os.environ.get("PGCONNECT_TIMEOUT", _CONNECT_SECONDS)
+        defaults = _DEFAULTS | {"connect_timeout": timeout}
+        may_choose = self.has_several_hosts and "target_session_attrs" not in given
+        if may_choose:
             defaults["target_session_attrs"] = "read-write"
-        self.accepts_standby = (
-            read_only and self.has_several_hosts and "target_session_attrs" not in given
-        )
+        self.accepts_standby = read_only and may_choose
         """Whether to take any host that answers, if none of them takes writes."""
         self.options: dict[str, Any] = defaults | given | {"client_encoding": "UTF8"}
 

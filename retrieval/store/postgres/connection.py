@@ -219,9 +219,8 @@ class PostgresConnection:
     def insert(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         listed, target = list(rows), f"{table} ({', '.join(columns)})"
         if len(listed) < _WORTH_COPYING:
-            self.executemany(
-                f"INSERT INTO {target} VALUES ({','.join('?' * len(columns))})", listed
-            )
+            marks = ",".join("?" * len(columns))
+            self.executemany(f"INSERT INTO {target} VALUES ({marks})", listed)
             return
         self._ahead.clear()
         if self._queued:
@@ -233,9 +232,8 @@ class PostgresConnection:
     def _probe(self, wanted: str, sql: str, parameters: Sequence[Any]) -> list[Any]:
         # One probe of the index for each value. Given ANY, or without the OFFSET, the planner
         # scans the whole scope whenever it takes the scope for a small one.
-        return self.rows(
-            f"SELECT found.* FROM {wanted}, LATERAL ({sql} OFFSET 0) AS found", parameters
-        )
+        probes = f"SELECT found.* FROM {wanted}, LATERAL ({sql} OFFSET 0) AS found"
+        return self.rows(probes, parameters)
 
     def _add(self, *statements: str) -> int:
         """Returns the place of the last among the answers of the next `_send`."""

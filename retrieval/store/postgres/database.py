@@ -48,7 +48,12 @@ class PostgresDatabase:
         self._outage: tuple[float, float] | None = None
         """When the first and the last attempt failed, if none has succeeded since."""
         try:
-            self._open(read_only)
+            with self.reading() as db:
+                self.format = tables.version(db, self.label)
+            if not read_only:
+                migration.attempt(self, self._bring_up_to_date)
+            elif self.format == 0:
+                raise NoStoreError(f"There is no store in {self.label}.")
         except BaseException:
             self.close()
             raise
@@ -94,17 +99,6 @@ class PostgresDatabase:
 
     def close(self) -> None:
         self._pool.close()
-
-    def _open(self, read_only: bool) -> None:
-        with self.reading() as db:
-            self.format = tables.version(db, self.label)
-        if self.format == 0 and read_only:
-            raise NoStoreError(f"There is no store in {self.label}.")
-        if self.format != FORMAT_VERSION and not read_only:
-            try:
-                self._bring_up_to_date()
-            except StoreError as error:
-                migration.carry_on(error, self.format)
 
     @retried
     def _bring_up_to_date(self) -> None:

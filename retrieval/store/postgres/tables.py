@@ -89,12 +89,9 @@ def _create_table(db: Connection, name: str) -> None:
     table = TABLES[name]
     spread = " PARTITION BY HASH (scope)" if table.is_scoped else ""
     db.execute(f"CREATE TABLE {name} {table.definition.replace('BLOB', 'BYTEA')}{spread}")
-    if table.is_scoped:
-        for part in range(PARTITIONS):
-            db.execute(
-                f"CREATE TABLE {name}_{part} PARTITION OF {name} "
-                f"FOR VALUES WITH (MODULUS {PARTITIONS}, REMAINDER {part})"
-            )
+    for part in range(PARTITIONS) if table.is_scoped else ():
+        share = f"FOR VALUES WITH (MODULUS {PARTITIONS}, REMAINDER {part})"
+        db.execute(f"CREATE TABLE {name}_{part} PARTITION OF {name} {share}")
 
 
 def _drop_statistics(db: Connection, name: str) -> None:

@@ -1,22 +1,35 @@
-"""A SQLite connection with the few calls that differ between databases."""
+"""A SQLite connection: the calls that differ between databases, and what its errors mean."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from operator import methodcaller
+from pathlib import Path
 from typing import Any
 
-from retrieval.store.base import LOCK_SECONDS
+from retrieval.errors import StoreError
+from retrieval.store.base import LOCK_SECONDS, LOCKED
 from retrieval.store.schema import FORMAT_VERSION, TABLES
 from retrieval.store.sqlite import slots
-from retrieval.store.sqlite.failures import kind_of
 
 # Before 3.32, SQLite takes at most 999 parameters.
 _VALUES_PER_STATEMENT = 480
 _BRIEF_MS = 100
 # One thread at a time is the usual case, and only its connection gets a large page cache.
 _FIRST_CACHE_KB, _OTHER_CACHE_KB = 8000, 256
+
+NOT_A_STORE = "is not a memsift store, or its header is damaged"
+_ADVICE = {
+    "SQLITE_BUSY": LOCKED,
+    "SQLITE_CANTOPEN": "cannot be opened; check its permissions and its folder's",
+    "SQLITE_CORRUPT": "is damaged; restore it from a backup",
+    "SQLITE_FULL": "cannot grow: the disk is full. The write was undone",
+    "SQLITE_IOERR": "could not be read or written; check the disk and its free space",
+    "SQLITE_NOTADB": NOT_A_STORE,
+    "SQLITE_READONLY": "is read-only; to search it, open it with read_only=True",
+}
 
 
 class SqliteConnection(sqlite3.Connection):
@@ -130,6 +143,26 @@ def connect(uri: str, *, is_first: bool = False, is_bare: bool = False) -> Sqlit
         db.close()
         raise
     return db
+
+
+@contextmanager
+def explained(label: str) -> Iterator[None]:
+    """Turn SQLite's errors into messages that say what to do."""
+    try:
+        yield
+    except sqlite3.Error as error:
+        advice = _ADVICE.get(kind := kind_of(error), "failed")
+        if kind in ("SQLITE_READONLY", "SQLITE_CANTOPEN") and os.access(label, os.W_OK):
+            beside = filter(Path.exists, (Path(f"{label}-wal"), Path(f"{label}-shm")))
+            if foreign := " and ".join(one.name for one in beside if not os.access(one, os.W_OK)):
+                advice = f"is locked by {foreign}, which this account may not write. "
+                advice += "Close the store everywhere, and give those files to its owner"
+        raise StoreError(f"{label} {advice} ({error}).") from error
+
+
+def kind_of(error: sqlite3.Error) -> str:
+    """The name of its primary result code, such as SQLITE_BUSY."""
+    return "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
 
 
 def _chunks(values: Sequence[Any]) -> Iterator[Sequence[Any]]:

@@ -15,8 +15,7 @@ from retrieval.store.locks import FairSemaphore
 from retrieval.store.schema import FORMAT_VERSION, TABLES, check_version
 from retrieval.store.sqlite import logfile, opening, slots, tables
 from retrieval.store.sqlite.checkpoints import Checkpoints
-from retrieval.store.sqlite.connection import SqliteConnection, connect
-from retrieval.store.sqlite.failures import explained
+from retrieval.store.sqlite.connection import SqliteConnection, connect, explained
 
 logger = logging.getLogger("memsift")
 
@@ -33,8 +32,7 @@ class SqliteDatabase:
                 f"{'.'.join(map(str, _OLDEST_SQLITE))} or later."
             )
         self.label = str(path) if path else "The in-memory store"
-        self._path = path
-        self._read_only = read_only
+        self._path, self._read_only = path, read_only
         self.format = 0
         self._reported: set[object] = set()
         if path:
@@ -48,8 +46,8 @@ class SqliteDatabase:
         self._writers = FairSemaphore(f"{self.label} {LOCKED}.", limit=1)
         self._checkpoints = path and Checkpoints(path, self._writers, self._locked)
         # Each connection to a file of format 1 would have a copy of its own.
-        limit = 1 if self.format == 1 else math.inf
-        self._pool = ConnectionPool(self._connect, self.label, limit=limit, in_memory=path is None)
+        limit = 1 if self.format == 1 or path is None else math.inf
+        self._pool = ConnectionPool(self._connect, self.label, limit, in_memory=path is None)
         try:
             if not read_only:
                 self._open()
@@ -107,11 +105,7 @@ class SqliteDatabase:
             for name, table in TABLES.items():
                 if table.private:
                     slots.drop_vacant(db, name)
-        with (
-            self._writers.held(lock_deadline()),
-            self._as_stored() as db,
-            db.spilling_to_disk(),
-        ):
+        with self._writers.held(lock_deadline()), self._as_stored() as db, db.spilling_to_disk():
             db.execute("VACUUM")
         self.scrub()
 
@@ -181,11 +175,7 @@ class SqliteDatabase:
             with self._as_stored() as db:
                 logfile.unseal(db)
                 db.lock("PRAGMA journal_mode = WAL", lock_deadline())
-        if self.format != FORMAT_VERSION:
-            try:
-                self._bring_up_to_date()
-            except StoreError as error:
-                migration.carry_on(error, self.format)
+        migration.attempt(self, self._bring_up_to_date)
 
     def _bring_up_to_date(self) -> None:
         deadline = lock_deadline()
@@ -214,12 +204,6 @@ class SqliteDatabase:
             if self._path and db.total_changes != changes:
                 logfile.count_commit(db, is_first_in_log=not has_log)
             db.execute("COMMIT")
-
-
-def seal(path: Path) -> None:
-    """Make a store one file, which opens from read-only media too. Nobody may have it open."""
-    with explained(str(path)), closing(connect(logfile.uri(path.resolve(), "rw"))) as db:
-        logfile.seal(db)
 
 
 def _is_same_file(one: Path, other: Path) -> bool:

@@ -13,8 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from retrieval.errors import StoreError
-from retrieval.store.sqlite.connection import SqliteConnection, connect
-from retrieval.store.sqlite.failures import kind_of
+from retrieval.store.sqlite.connection import SqliteConnection, connect, explained, kind_of
 
 _LOG_HEADER, _FRAME_HEADER, _INDEX_HEADER = 32, 24, 48
 _SEALED = 0
@@ -41,10 +40,12 @@ def note_in_file(db: SqliteConnection, commit: int) -> None:
     db.execute("UPDATE commits SET in_file = ?", [commit])
 
 
-def seal(db: SqliteConnection) -> None:
-    db.execute("PRAGMA journal_mode = DELETE")
-    if _commits(db):
-        db.execute("UPDATE commits SET store = ?", [_SEALED])
+def seal(path: Path) -> None:
+    """Make a store one file, which opens from read-only media too. Nobody may have it open."""
+    with explained(str(path)), closing(connect(uri(path.resolve(), "rw"))) as db:
+        db.execute("PRAGMA journal_mode = DELETE")
+        if _commits(db):
+            db.execute("UPDATE commits SET store = ?", [_SEALED])
 
 
 def unseal(db: SqliteConnection) -> None:
@@ -171,9 +172,8 @@ def _recorded_frames(path: Path, own_salt: bytes) -> int:
         pread, status = os.pread, index.stat()
         if (identity := (status.st_dev, status.st_ino)) not in _never_closed:
             _never_closed[identity] = os.open(index, os.O_RDONLY)
-        first, second = (
-            pread(_never_closed[identity], _INDEX_HEADER, at) for at in (0, _INDEX_HEADER)
-        )
+        descriptor = _never_closed[identity]
+        first, second = (pread(descriptor, _INDEX_HEADER, at) for at in (0, _INDEX_HEADER))
         if first == second and first[32:40] == own_salt:
             return int(struct.unpack_from("=I", first, 16)[0])
     return 0

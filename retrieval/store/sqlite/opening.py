@@ -9,8 +9,7 @@ from retrieval.store.base import NoStoreError
 from retrieval.store.retries import Interrupted
 from retrieval.store.schema import FORMAT_VERSION
 from retrieval.store.sqlite import logfile, tables
-from retrieval.store.sqlite.connection import SqliteConnection, connect
-from retrieval.store.sqlite.failures import NOT_A_STORE
+from retrieval.store.sqlite.connection import NOT_A_STORE, SqliteConnection, connect
 
 
 def prepare(path: Path, *, read_only: bool) -> None:

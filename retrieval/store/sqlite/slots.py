@@ -87,13 +87,10 @@ def _store(db: sqlite3.Connection, name: str, values: list[list[Any]]) -> list[t
     private = TABLES[name].private
     page_size = db.execute("PRAGMA page_size").fetchall()[0][0]
     fits = [_fit(sum(map(_size, own)), len(private), page_size) for own in values]
-    vacant = {
-        room: _vacant(db, name, room, wanted)
-        for room, wanted in Counter(room for _, room in fits).items()
-    }
-    fresh = count(
-        db.execute(f"SELECT coalesce(max(slot), 0) + 1 FROM {name}_slots").fetchall()[0][0]
-    )
+    wanted = Counter(room for _, room in fits)
+    vacant = {room: _vacant(db, name, room, limit) for room, limit in wanted.items()}
+    [(first,)] = db.execute(f"SELECT coalesce(max(slot), 0) + 1 FROM {name}_slots").fetchall()
+    fresh = count(first)
     places, reused, appended = [], [], []
     for own, (filler, room) in zip(values, fits, strict=True):
         if slot := next(vacant[room], 0):
@@ -102,16 +99,10 @@ def _store(db: sqlite3.Connection, name: str, values: list[list[Any]]) -> list[t
             appended.append((filler, *own, slot := next(fresh)))
         places.append((slot, room))
     if reused:
-        db.executemany(
-            f"UPDATE {name}_slots SET filler = zeroblob(?), {' = ?, '.join(private)} = ? "
-            "WHERE slot = ?",
-            reused,
-        )
-    db.executemany(
-        f"INSERT INTO {name}_slots (filler, {', '.join(private)}, slot) "
-        f"VALUES (zeroblob(?), {'?, ' * len(private)}?)",
-        appended,
-    )
+        sql = f"UPDATE {name}_slots SET filler = zeroblob(?), {' = ?, '.join(private)} = ?"
+        db.executemany(f"{sql} WHERE slot = ?", reused)
+    sql = f"INSERT INTO {name}_slots (filler, {', '.join(private)}, slot)"
+    db.executemany(f"{sql} VALUES (zeroblob(?), {'?, ' * len(private)}?)", appended)
     return places
 
 
