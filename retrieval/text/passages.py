@@ -42,8 +42,7 @@ def split_passages(text: str) -> list[Span]:
 
 def _best_break(head: str, target: int) -> int:
     for pattern in _BREAKS:
-        ends = [found.end() for found in pattern.finditer(head, target * 2 // 3)]
-        if ends:
+        if ends := [found.end() for found in pattern.finditer(head, target * 2 // 3)]:
             return min(ends, key=lambda end: abs(end - target))
     return target
 

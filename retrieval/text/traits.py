@@ -73,11 +73,8 @@ class Traits(NamedTuple):
 
 def read_traits(text: str) -> Traits:
     present = set(_WORD.findall(fold(text[:READ_CHARACTERS])))
-    return Traits(
-        first_person=not present.isdisjoint(_FIRST_PERSON),
-        asks=asks(text),
-        has_time=not present.isdisjoint(_TIME_WORDS),
-    )
+    first_person = not present.isdisjoint(_FIRST_PERSON)
+    return Traits(first_person, asks(text), has_time=not present.isdisjoint(_TIME_WORDS))
 
 
 def asks(text: str) -> bool:

@@ -5,10 +5,8 @@ from datetime import datetime
 from retrieval.text.dates import chinese, english
 from retrieval.text.dates.periods import Mention
 
-_LANGUAGES = (english.read, chinese.read)
-
 
 def find_times(text: str, now: datetime) -> list[Mention]:
     """The periods that `text` names, in its order. `now` and the periods are naive local times."""
-    found = [mention for read in _LANGUAGES for mention in read(text, now)]
+    found = english.read(text, now) + chinese.read(text, now)
     return sorted(found, key=lambda mention: mention.at)

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from retrieval.system.lazy import lazy_pattern
 from retrieval.text.dates import periods
-from retrieval.text.dates.periods import DAY, Mention, Period, Reading
+from retrieval.text.dates.periods import WEEK, Mention, Period, Reading
 
 _SIMPLIFIED = str.maketrans(
     "週個號後過這兩禮鐘時幾來間０１２３４５６７８９", "周个号后过这两礼钟时几来间0123456789"
@@ -14,11 +14,8 @@ _DIGIT_OF = {name: value for value, name in enumerate("零一二三四五六七�
 _YEAR_STEP = {"前": -2, "去": -1, "今": 0, "明": 1, "后": 2}
 _DAY_STEP = {"大前": -3, "前": -2, "昨": -1, "今": 0, "明": 1, "后": 2}
 _STEP_OF = {"上上": -2, "上": -1, "这": 0, "本": 0, "下": 1, "下下": 2}
-_UNIT_OF = {
-    **dict.fromkeys(["周", "星期", "礼拜"], "week"),
-    **{"分钟": "minute", "小时": "hour", "天": "day", "周末": "weekend"},
-    **{"月": "month", "季度": "quarter", "年": "year"},
-}
+_UNIT_OF = {"分钟": "minute", "小时": "hour", "天": "day", "月": "month", "季度": "quarter"}
+_UNIT_OF |= {"年": "year", "周": "week", "星期": "week", "礼拜": "week", "周末": "weekend"}
 _SHARE_OF = {
     **dict.fromkeys(["初", "上旬"], (0, 1 / 3)),
     "中旬": (1 / 3, 2 / 3),
@@ -37,6 +34,7 @@ _YEAR = (
 _IN_YEAR = rf"(?:{_YEAR}的?\s?)?"
 _MONTH = rf"(?<![0-9])(?P<month>{_NUMBER})\s?月份?"
 _STEP = "(?P<step>上上|下下|[上这本下])一?个?"
+_DAYS = rf"(?P<day>{_NUMBER})\s?[日号](?:[到至~-](?P<until>{_NUMBER})[日号])?"
 _AMOUNT = rf"(?P<count>{_NUMBER}|几|半)\s?个?(?P<unit>分钟|小时|天|周|星期|礼拜|(?<=个)月|年)"
 _WEEK = "(?:周|星期|礼拜)"
 _PART = lazy_pattern(
@@ -70,9 +68,8 @@ def _amount(match: re.Match[str]) -> tuple[str, float, float]:
 
 def _date(match: re.Match[str], now: datetime) -> Period:
     year, month = _year(match, now), _number(match["month"])
-    days = [
-        periods.on_day(now, year, month, _number(day)) for day in match.group("day", "until") if day
-    ]
+    said = filter(None, match.group("day", "until"))
+    days = [periods.on_day(now, year, month, _number(day)) for day in said]
     return periods.between(days[0], days[-1])
 
 
@@ -109,7 +106,7 @@ def _recent(match: re.Match[str], now: datetime) -> Period:
 def _weekday(match: re.Match[str], now: datetime) -> Period:
     number = min("一二三四五六日天".index(match["day"]), 6)
     if match["step"]:
-        return periods.weekday(now + 7 * _STEP_OF[match["step"]] * DAY, number, 0)
+        return periods.weekday(now + _STEP_OF[match["step"]] * WEEK, number, 0)
     return periods.weekday(now, number, None)._replace(relative=False)
 
 
@@ -122,10 +119,7 @@ def _near_day(match: re.Match[str], now: datetime) -> Period:
 
 
 _PATTERNS: tuple[tuple[str, Reading], ...] = (
-    (
-        rf"{_IN_YEAR}{_MONTH}\s?(?P<day>{_NUMBER})\s?[日号](?:[到至~-](?P<until>{_NUMBER})[日号])?",
-        _date,
-    ),
+    (rf"{_IN_YEAR}{_MONTH}\s?{_DAYS}", _date),
     (rf"(?:最近|过去|近|前|这)的?{_AMOUNT}", _recent),
     (rf"(?<![0-9]){_AMOUNT}[之以]?前", _ago),
     (rf"(?<![上下这]){_IN_YEAR}{_MONTH}", _months),
@@ -164,6 +158,6 @@ def _part_of(text: str, mention: Mention) -> Mention:
 def _side_of(text: str, mention: Mention, now: datetime) -> Mention:
     if not (match := _SIDE.match(text, mention.to)):
         return mention
-    if match.lastgroup:
-        return Mention(mention.at, match.end(), periods.beside(mention.period, match.lastgroup))
-    return Mention(mention.at, match.end(), periods.since(mention.period, now))
+    period, side = mention.period, match.lastgroup
+    period = period._replace(open_side=side) if side else periods.since(period, now)
+    return Mention(mention.at, match.end(), period)

@@ -7,29 +7,22 @@ from datetime import datetime
 
 from retrieval.system.lazy import lazy_pattern
 from retrieval.text.dates import periods
-from retrieval.text.dates.periods import DAY, Mention, Period, Reading
+from retrieval.text.dates.periods import DAY, HOUR, WEEK, Mention, Period, Reading
 
 _MONTHS = "january february march april may june july august september october november december"
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
+_UNITS = "minute hour day weekend week fortnight month quarter year"
 _NUMBERS = (
     "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
     "sixteen seventeen eighteen nineteen twenty"
 )
-_MONTH_OF = {
-    spelling: number
-    for number, name in enumerate(_MONTHS.split(), 1)
-    for spelling in (name, name[:3])
-} | {"sept": 9}
+_MONTH_OF = {name: number for number, name in enumerate(_MONTHS.split(), 1)}
+_MONTH_OF |= {name[:3]: number for name, number in _MONTH_OF.items()} | {"sept": 9}
 _WEEKDAY_OF = {name: number for number, name in enumerate(_WEEKDAYS.split())}
 _SEASON_OF = {"spring": 0, "summer": 1, "autumn": 2, "fall": 2, "winter": 3}
-_COUNT_OF = {name: (number, number) for number, name in enumerate(_NUMBERS.split(), 1)} | {
-    "thirty": (30, 30),
-    "a": (1, 1),
-    "an": (1, 1),
-    "couple": (2, 3),
-    "few": (2, 5),
-    "several": (3, 7),
-}
+_COUNT_OF = {name: (number, number) for number, name in enumerate(_NUMBERS.split(), 1)}
+_COUNT_OF |= {"thirty": (30, 30), "a": (1, 1), "an": (1, 1)}
+_COUNT_OF |= {"couple": (2, 3), "few": (2, 5), "several": (3, 7)}
 _ORDINAL_OF = {"first": 1, "second": 2, "third": 3, "fourth": 4, "last": -1, "final": -1}
 _STEP_OF = {"last": -1, "previous": -1, "past": -1, "this": 0, "next": 1, "coming": 1}
 _HOURS_OF = {"morning": (4, 12), "afternoon": (12, 18), "evening": (17, 24), "night": (18, 29)}
@@ -44,13 +37,14 @@ _SHARE_OF = {
 _AMBIGUOUS = {"march", "april", "may", "june", "august", "spring", "fall"}
 
 _MONTH = rf"(?P<month>{'|'.join(_MONTH_OF)})\b\.?"
+_WEEKDAY = rf"(?P<weekday>{'|'.join(_WEEKDAY_OF)})"
 _DAY = r"(?P<day>[0-3]?[0-9])(?:st|nd|rd|th)?"
 _UNTIL_DAY = r"(?:\s*(?:-|–|to|through|and)\s*(?P<until>[0-3]?[0-9])(?:st|nd|rd|th)?)?"
 _YEAR = r"(?P<year>(?:19|20)[0-9]{2})"
 _OF_YEAR = rf"(?:(?:,\s*|\s+(?:of\s+|in\s+)?)(?:{_YEAR}|(?P<which>last|this|next) year)\b)?"
 _STEP = r"(?:(?:this )?(?P<step>last|previous|past|this|next|coming)\s+)"
 _COUNT = rf"(?:a )?(?P<count>[0-9]{{1,4}}|{'|'.join(_COUNT_OF)})(?: of)?"
-_UNIT = r"(?P<unit>minute|hour|day|weekend|week|fortnight|month|quarter|year)s?"
+_UNIT = rf"(?P<unit>{_UNITS.replace(' ', '|')})s?"
 _ANNOUNCED = lazy_pattern(
     r"\b(?:in|during|since|before|after|until|till|through|throughout|between|around|early|mid|"
     r"late|(?:as|end|start|beginning|middle|half|week|weekend|month) of)[ -](?:the )?$"
@@ -61,9 +55,15 @@ _PART = lazy_pattern(
     r" (?:week|weekend))(?: of| in)?(?: the)?[ -]$"
 )
 _SIDE = lazy_pattern(
-    rf"\b(?:(?:{_COUNT} )?(?:{_UNIT}|(?P<weekday>{'|'.join(_WEEKDAY_OF)})) )?"
+    rf"\b(?:(?:{_COUNT} )?(?:{_UNIT}|{_WEEKDAY}) )?"
     r"(?P<side>before|prior to|until|till|as of|by|after|since|week of) (?:the )?$"
 )
+_RANGE_END = rf"({_MONTHS.replace(' ', '|')}|(?:19|20)[0-9]{{2}})"
+_BARE_RANGE = lazy_pattern(
+    rf"\b(?:from|between|in) {_RANGE_END}\s*(?:-|–|to|through|until|and|or)\s*{_RANGE_END}\b"
+)
+_VERSION_WORD = lazy_pattern(r"\b(?:version|release|build|tag|v)\s?$|[=@<>~^]\s?$")
+_MAY_AS_VERB = lazy_pattern(r"[0-9]+ may (?:be|have|not|need|also|still|never|take|fail|help)\b")
 _LOOK_BACK = 40
 
 
@@ -86,12 +86,6 @@ def _is_announced(match: re.Match[str]) -> bool:
     return any(match[0] in ends for ends in _BARE_RANGE.findall(near))
 
 
-_RANGE_END = rf"({_MONTHS.replace(' ', '|')}|(?:19|20)[0-9]{{2}})"
-_BARE_RANGE = lazy_pattern(
-    rf"\b(?:from|between|in) {_RANGE_END}\s*(?:-|–|to|through|until|and|or)\s*{_RANGE_END}\b"
-)
-
-
 def _iso_date(match: re.Match[str], now: datetime) -> Period | None:
     year, month = int(match["year"]), int(match["month"])
     if match["mark"] == "." and _is_version(match):
@@ -104,12 +98,8 @@ def _iso_date(match: re.Match[str], now: datetime) -> Period | None:
 def _is_version(match: re.Match[str]) -> bool:
     """2026.1.10 is a release. With dots, only a leading zero or "on" makes a date."""
     before = match.string[max(0, match.start() - _LOOK_BACK) : match.start()]
-    if _VERSION_WORD.search(before):
-        return True
-    return ".0" not in match[0] and not before.endswith((" on ", "dated ")) and before != "on "
-
-
-_VERSION_WORD = lazy_pattern(r"\b(?:version|release|build|tag|v)\s?$|[=@<>~^]\s?$")
+    is_date = ".0" in match[0] or before.endswith((" on ", "dated ")) or before == "on "
+    return not is_date or bool(_VERSION_WORD.search(before))
 
 
 def _digit_date(match: re.Match[str], now: datetime) -> list[Period]:
@@ -127,9 +117,6 @@ def _named_date(match: re.Match[str], now: datetime) -> Period | None:
     if match["until"] and int(match["until"]) > int(match["day"]):
         return periods.between(first, periods.on_day(now, year, month, int(match["until"])))
     return first
-
-
-_MAY_AS_VERB = lazy_pattern(r"[0-9]+ may (?:be|have|not|need|also|still|never|take|fail|help)\b")
 
 
 def _month_or_season(match: re.Match[str], now: datetime) -> Period | list[Period] | None:
@@ -162,29 +149,28 @@ def _bare_year(match: re.Match[str], now: datetime) -> Period | None:
 def _near_day(match: re.Match[str], now: datetime) -> Period:
     step = {"yesterday": -1, "last": -1, "tomorrow": 1}.get(match["day"], 0)
     day = periods.calendar_unit(now, "day", 2 * step if match["skip"] else step)
-    part = "night" if match["day"] == "tonight" else match["part"]
-    return periods.hours_of(day, *_HOURS_OF[part]) if part else day
+    if not (part := "night" if match["day"] == "tonight" else match["part"]):
+        return day
+    first, last = _HOURS_OF[part]
+    return day._replace(start=day.start + first * HOUR, end=day.start + last * HOUR)
 
 
-def _ago(match: re.Match[str], now: datetime) -> Period:
+def _away(match: re.Match[str], now: datetime) -> Period:
     least, most = _count(match["count"])
-    return periods.away(now, match["unit"], -most, -least)
+    ends = (least, most) if match["ahead"] else (-most, -least)
+    return periods.away(now, match["unit"], *ends)
 
 
-def _ahead(match: re.Match[str], now: datetime) -> Period:
-    return periods.away(now, match["unit"], *_count(match["count"]))
+def _before_last(match: re.Match[str], now: datetime) -> Period:
+    return periods.away(now, match["unit"], -2, -2)
 
 
 def _recent(match: re.Match[str], now: datetime) -> Period | None:
     step, unit = _STEP_OF[match["step"]], match["unit"]
     plural = match[0].endswith("s")
     rolling = match["step"] == "past" or (match["the"] and match["step"] == "last")
-    if (
-        match["count"]
-        or plural
-        or unit in ("minute", "hour", "fortnight")
-        or (rolling and unit != "weekend")
-    ):
+    is_length = match["count"] or plural or unit in ("minute", "hour", "fortnight")
+    if is_length or (rolling and unit != "weekend"):
         if step == 0 or (unit == "minute" and not match["count"]):  # "at the last minute"
             return None
         count = _count(match["count"] or ("few" if plural else "a"))[1]
@@ -196,7 +182,7 @@ def _recent(match: re.Match[str], now: datetime) -> Period | None:
 def _weekday(match: re.Match[str], now: datetime) -> Period:
     number = _WEEKDAY_OF[match["weekday"]]
     if week := match["week"] or match["before"]:
-        day = periods.weekday(now + 7 * _STEP_OF[week] * DAY, number, 0)
+        day = periods.weekday(now + _STEP_OF[week] * WEEK, number, 0)
     else:
         day = periods.weekday(now, number, _STEP_OF.get(match["step"]))
     # A bare weekday is also a plain word to match: "deploys go out on Thursday".
@@ -214,79 +200,66 @@ def _weekend(_: re.Match[str], now: datetime) -> Period:
     return latest._replace(weekless=True)
 
 
-def _rule(
-    triggers: str, pattern: str, reading: Reading
-) -> tuple[set[str], re.Pattern[str], Reading]:
-    return set(triggers.split()), lazy_pattern(rf"\b(?:{pattern})\b"), reading
-
-
 _ANY_MONTH = " ".join(_MONTH_OF)
-_UNITS = " ".join(
-    f"{u} {u}s" for u in "minute hour day weekend week fortnight month quarter year".split()
-)
+_ANY_UNIT = " ".join(f"{unit} {unit}s" for unit in _UNITS.split())
 _NOT_A_CODE = r"(?<![-/.#$])"
 # A rule runs only on a text with one of its trigger words ("0" stands for any year).
-_RULES = (
-    _rule(
+_PATTERNS: tuple[tuple[str, str, Reading], ...] = (
+    (
         "0",
         rf"{_NOT_A_CODE}{_YEAR}(?P<mark>[-/.])(?P<month>[01]?[0-9])"
         r"(?:(?P=mark)(?P<day>[0-3]?[0-9])(?:t[0-9:]+z?)?|(?<!\.[0-9]{2}))",
         _iso_date,
     ),
-    _rule(
+    (
         "0",
         rf"{_NOT_A_CODE}(?P<first>[0-3]?[0-9])(?P<mark>[-/.])(?P<second>[0-3]?[0-9])(?P=mark){_YEAR}",
         _digit_date,
     ),
-    _rule(_ANY_MONTH, rf"{_MONTH}\s*(?:the )?{_DAY}{_UNTIL_DAY}(?![:0-9]){_OF_YEAR}", _named_date),
-    _rule(_ANY_MONTH, rf"{_DAY}{_UNTIL_DAY}[ -]?(?:of )?{_MONTH}{_OF_YEAR}", _named_date),
-    _rule(
+    (_ANY_MONTH, rf"{_MONTH}\s*(?:the )?{_DAY}{_UNTIL_DAY}(?![:0-9]){_OF_YEAR}", _named_date),
+    (_ANY_MONTH, rf"{_DAY}{_UNTIL_DAY}[ -]?(?:of )?{_MONTH}{_OF_YEAR}", _named_date),
+    (
         f"{_ANY_MONTH} {' '.join(_SEASON_OF)}",
         rf"{_STEP}?(?P<name>{'|'.join([*_MONTH_OF, *_SEASON_OF])})\b{_OF_YEAR}",
         _month_or_season,
     ),
-    _rule(
+    (
         "q quarter",
         rf"(?:q(?P<digit>[1-4])|(?P<nth>first|second|third|fourth) quarter){_OF_YEAR}",
         _quarter,
     ),
-    _rule("0", rf"{_YEAR}(?![-/.][0-9]{{1,3}}\b)", _bare_year),
-    _rule(
+    ("0", rf"{_YEAR}(?![-/.][0-9]{{1,3}}\b)", _bare_year),
+    (
         "yesterday today tonight tomorrow morning afternoon evening night",
         r"(?P<skip>day before (?=y)|day after (?=tom))?"
         r"(?P<day>yesterday|today|tonight|tomorrow|this(?= (?:morning|afternoon|evening))|"
         rf"last(?= night))(?: (?P<part>{'|'.join(_HOURS_OF)}))?",
         _near_day,
     ),
-    _rule(
+    (
         _WEEKDAYS,
         rf"(?:(?P<before>last|this|next) week(?:'s| on|,)? )?{_STEP}?"
-        rf"(?P<weekday>{'|'.join(_WEEKDAY_OF)})(?: (?:of )?(?P<week>last|this|next) week)?",
+        rf"{_WEEKDAY}(?: (?:of )?(?P<week>last|this|next) week)?",
         _weekday,
     ),
-    _rule(
-        "ago back",
-        rf"{_COUNT} (?P<weekday>{'|'.join(_WEEKDAY_OF)})s (?:ago|back)",
-        _weekdays_ago,
-    ),
-    _rule("ago back", rf"{_COUNT} {_UNIT} (?:ago|back)", _ago),
-    _rule("now", rf"{_COUNT} {_UNIT} from now", _ahead),
-    _rule(
-        "before",
-        rf"{_UNIT} before last",
-        lambda match, now: periods.away(now, match["unit"], -2, -2),
-    ),
-    _rule(_UNITS, rf"(?P<the>the )?{_STEP}(?:{_COUNT} )?{_UNIT}(?! of\b| before\b)", _recent),
-    _rule("weekend", r"(?:over|during|at) the weekend(?! of\b| before\b| after\b)", _weekend),
-    _rule(
+    ("ago back", rf"{_COUNT} {_WEEKDAY}s (?:ago|back)", _weekdays_ago),
+    ("ago back now", rf"{_COUNT} {_UNIT} (?:ago|back|(?P<ahead>from now))", _away),
+    ("before", rf"{_UNIT} before last", _before_last),
+    (_ANY_UNIT, rf"(?P<the>the )?{_STEP}(?:{_COUNT} )?{_UNIT}(?! of\b| before\b)", _recent),
+    ("weekend", r"(?:over|during|at) the weekend(?! of\b| before\b| after\b)", _weekend),
+    (
         "st nd rd th",
         # Before a noun it counts something else, as in "on the 14th floor".
         r"on the (?P<day>[12]?[1-9]|[123]0|31)(?:st|nd|rd|th)"
         r"(?=\s*(?:[.,;:!?)]|$)| (?:i|we|you|he|she|they|at|about|and|or|with|for|when|to)\b)",
         lambda match, now: periods.day_of_month(now, int(match["day"]), -1),
     ),
-    _rule("other", "the other day", lambda _, now: periods.away(now, "day", -6, -1)),
+    ("other", "the other day", lambda _, now: periods.away(now, "day", -6, -1)),
 )
+_RULES = [
+    (set(triggers.split()), lazy_pattern(rf"\b(?:{pattern})\b"), reading)
+    for triggers, pattern, reading in _PATTERNS
+]
 _WORD = lazy_pattern("[a-z]+")
 _HAS_YEAR = lazy_pattern("(?:19|20)[0-9][0-9]")
 _TRIGGERS = frozenset().union(*(triggers for triggers, _, _ in _RULES))
@@ -300,9 +273,7 @@ def read(text: str, now: datetime) -> list[Mention]:
         present |= {"0"}
     if not present:
         return []
-    rules = [
-        (pattern, how) for triggers, pattern, how in _RULES if not present.isdisjoint(triggers)
-    ]
+    rules = [(pattern, how) for words, pattern, how in _RULES if not present.isdisjoint(words)]
     mentions = periods.match_rules(rules, text, now)
     # "Friday, 3 May" names one day.
     mentions = [
@@ -355,7 +326,7 @@ def _side_of(match: re.Match[str], period: Period, now: datetime) -> Period:
         week = periods.calendar_unit(period.start, "week", 0)
         return period._replace(start=week.start, end=max(week.end, period.end))
     if side in ("until", "till", "as of", "by"):
-        return periods.beside(period._replace(start=period.end), "before")
+        return period._replace(start=period.end, open_side="before")
     sign, edge = (1, period.end - DAY) if side == "after" else (-1, period.start)
     if match["weekday"]:
         near = periods.weekday(edge, _WEEKDAY_OF[match["weekday"]], sign)
@@ -366,5 +337,5 @@ def _side_of(match: re.Match[str], period: Period, now: datetime) -> Period:
         else:
             near = periods.trailing(edge, match["unit"], -sign)
     else:
-        return periods.beside(period, "after" if sign > 0 else "before")
+        return period._replace(open_side="after" if sign > 0 else "before")
     return period._replace(start=near.start, end=near.end)

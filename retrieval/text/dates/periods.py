@@ -6,15 +6,9 @@ from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-DAY = timedelta(days=1)
+HOUR, DAY, WEEK = timedelta(hours=1), timedelta(days=1), timedelta(weeks=1)
 _MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
-_LENGTH_OF = {
-    "minute": DAY / 1440,
-    "hour": DAY / 24,
-    "day": DAY,
-    "week": 7 * DAY,
-    "fortnight": 14 * DAY,
-}
+_LENGTH_OF = {"minute": HOUR / 60, "hour": HOUR, "day": DAY, "week": WEEK, "fortnight": 2 * WEEK}
 
 
 class Period(NamedTuple):
@@ -38,7 +32,7 @@ class Period(NamedTuple):
         if self.end > now or self.open_side:
             return self
         if self.weekless:
-            return self._replace(start=self.start + 7 * DAY, end=self.end + 7 * DAY)
+            return self._replace(start=self.start + WEEK, end=self.end + WEEK)
         if self.monthless:
             return day_of_month(now, self.start.day, 1)
         return self.in_year(self.start.year + 1) if self.yearless else self
@@ -73,12 +67,9 @@ def match_rules(
                 periods = reading(match, now) or []
             except (ValueError, OverflowError):  # 31 February, or 9999 years ago
                 continue
-            found += [Mention(at, to, one) for one in _listed(periods)]
+            listed = periods if isinstance(periods, list) else [periods]
+            found += [Mention(at, to, one) for one in listed]
     return sorted(found, key=lambda mention: mention.at)
-
-
-def _listed(periods: Period | list[Period]) -> list[Period]:
-    return periods if isinstance(periods, list) else [periods]
 
 
 def join_ranges(
@@ -104,14 +95,10 @@ def between(first: Period, last: Period) -> Period:
         first = first.in_year(last.start.year)
         if first.start >= last.end:
             first = first.in_year(last.start.year - 1)
-    elif first.start >= last.end and first.start - last.end < 7 * DAY:  # "Monday to Friday"
-        first = first._replace(start=first.start - 7 * DAY, end=first.end - 7 * DAY)
-    return Period(
-        min(first.start, last.start),
-        max(first.end, last.end),
-        first.yearless and last.yearless,
-        first.relative and last.relative,
-    )
+    elif first.start >= last.end and first.start - last.end < WEEK:  # "Monday to Friday"
+        first = first._replace(start=first.start - WEEK, end=first.end - WEEK)
+    start, end = min(first.start, last.start), max(first.end, last.end)
+    return Period(start, end, first.yearless and last.yearless, first.relative and last.relative)
 
 
 def midnight(moment: datetime) -> datetime:
@@ -192,9 +179,7 @@ def weekday(now: datetime, day: int, step: int | None) -> Period:
 
 def away(now: datetime, unit: str, least: float, most: float) -> Period:
     """About that many units from now (negative is ago). People round, more so for long units."""
-    if unit == "weekend":
-        return between(*(calendar_unit(now, unit, int(step)) for step in (least, most)))
-    if unit == "day":
+    if unit in ("day", "weekend"):
         return between(*(calendar_unit(now, unit, round(step)) for step in (least, most)))
     slack = {"minute": max(5.0, abs(least) / 2), "hour": 1.0, "fortnight": 0.25}.get(unit, 0.5)
     start, end = shift(now, unit, least - slack), shift(now, unit, most + slack)
@@ -211,29 +196,20 @@ def trailing(now: datetime, unit: str, count: float) -> Period:
     return Period(midnight(start), midnight(end) + DAY, relative=True)
 
 
-def hours_of(day: Period, first: int, last: int) -> Period:
-    return day._replace(start=day.start + first * DAY / 24, end=day.start + last * DAY / 24)
-
-
 def share_of(period: Period, first: float, last: float) -> Period:
     """A part of a period, in whole days: (0, 1/3) is its beginning."""
     days = (period.end - period.start).days
     if days < 2:
         return period
-    start, end = round(days * first), round(days * last)
-    return period._replace(
-        start=period.start + min(start, end - 1) * DAY, end=period.start + end * DAY
-    )
+    end = round(days * last)
+    start = min(round(days * first), end - 1)
+    return period._replace(start=period.start + start * DAY, end=period.start + end * DAY)
 
 
 def week_of(period: Period, number: int) -> Period:
     """Its first, second... seven days, or its last for -1."""
-    start = period.end - 7 * DAY if number < 0 else period.start + 7 * (number - 1) * DAY
-    return period._replace(start=start, end=start + 7 * DAY)
-
-
-def beside(period: Period, side: str) -> Period:
-    return period._replace(open_side=side)
+    start = period.end - WEEK if number < 0 else period.start + (number - 1) * WEEK
+    return period._replace(start=start, end=start + WEEK)
 
 
 def since(period: Period, now: datetime) -> Period:
