@@ -3,14 +3,14 @@
 import logging
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rerank.checkpoint import CheckpointError, read_verified, shipped_folder
-from retrieval.embed.base import DEFAULT_MODEL, STOCK_MODEL, Embedder, Model
+from retrieval.embed.base import DEFAULT_MODEL, STOCK_MODEL, Model
 from retrieval.embed.hub import FETCH_STOCK, TOKENIZER_FILE, WEIGHTS_FILE, fetch_stock_model
 from retrieval.embed.layout import Layout, read_layout
 from retrieval.embed.model_files import ModelFiles, find_files
-from retrieval.embed.names import HOSTED_PREFIX, OBJECT_PREFIX, Usage, split_name
+from retrieval.embed.names import HOSTED_PREFIX, split_name
 from retrieval.errors import EmbedderError
 from retrieval.system.libraries import first_line, require_extra
 
@@ -72,12 +72,12 @@ def _load_stock(name: str, threads: int) -> Model:
 def _load_local(name: str, threads: int) -> Model:
     from retrieval.embed.onnx_model import OnnxModel, UnsupportedGraph
 
-    files, stated = _find(name)
+    files = _find(name)
     if files.onnx is None:
         return load_on_torch(name, files)
     folder = files.fetch(files.onnx)
     try:
-        layout = read_layout(folder, files.source, stated)
+        layout = read_layout(folder, files.source, split_name(name)[1])
         model = OnnxModel.from_folder(name, folder, files.onnx, layout, threads)
     except Exception as error:
         if isinstance(error, UnsupportedGraph) and files.has_safetensors:
@@ -90,12 +90,10 @@ def _load_local(name: str, threads: int) -> Model:
 
 def load_on_torch(name: str, files: ModelFiles | None = None) -> "TransformerEmbedder":
     """Even if the model has ONNX weights too, as training needs."""
-    files = files or _find(name)[0]
+    files = files or _find(name)
     if not files.has_safetensors:
-        raise EmbedderError(
-            f"Cannot load the embedder {name}: it has no safetensors weights"
-            + ("." if files.onnx else ", and no model.onnx with a tokenizer.json.")
-        )
+        nor = "" if files.onnx else ", and no model.onnx with a tokenizer.json"
+        raise EmbedderError(f"Cannot load the embedder {name}: it has no safetensors weights{nor}.")
     require_extra("rerank", f"The embedder {name} runs only on torch, so it", EmbedderError)
     from retrieval.embed.transformer import TransformerEmbedder
 
@@ -110,7 +108,7 @@ def load_on_torch(name: str, files: ModelFiles | None = None) -> "TransformerEmb
     return model
 
 
-def _find(name: str) -> tuple[ModelFiles, Usage]:
+def _find(name: str) -> ModelFiles:
     source, stated = split_name(name)
     files = find_files(source)
     if _AGENTRANK_FILE in files.names and not stated.pooling:
@@ -120,29 +118,14 @@ def _find(name: str) -> tuple[ModelFiles, Usage]:
             "embed_query. A store that was made with this name holds the bare encoder's vectors, "
             f"and opens with the embedder {source}?pooling=mean"
         )
-    return files, stated
+    return files
 
 
 def _warn_of_guess(source: str) -> None:
     logging.getLogger("memsift").warning(
-        "%s does not state its pooling, so the mean of its tokens is used. To confirm or change "
-        "that, add ?pooling=mean or ?pooling=cls to the embedder's name.",
-        source,
+        f"{source} does not state its pooling, so the mean of its tokens is used. To confirm or "
+        "change that, add ?pooling=mean or ?pooling=cls to the embedder's name."
     )
-
-
-class OwnEmbedder(Model):
-    """A caller's object. It is trusted with every script, but not with threads."""
-
-    def __init__(self, embedder: Embedder) -> None:
-        self.name = OBJECT_PREFIX + type(embedder).__name__
-        self._embedder = embedder
-
-    def embed_documents(self, texts: list[str], /) -> Any:
-        return self._embedder.embed_documents(texts)
-
-    def embed_query(self, text: str, /) -> Any:
-        return self._embedder.embed_query(text)
 
 
 def default_threads() -> int:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from retrieval.embed.backends import OwnEmbedder, load_embedder
+from retrieval.embed.backends import load_embedder
 from retrieval.embed.base import PROBES, Embedder, Model, Vectors, are_alike, unrelated_cosine
-from retrieval.embed.names import canonical_name
+from retrieval.embed.names import OBJECT_PREFIX, canonical_name
 from retrieval.embed.tokens import Tokens
 from retrieval.errors import EmbedderError, RetrievalError
 from retrieval.system.forks import ForkSafeLock
@@ -19,6 +19,20 @@ from retrieval.system.libraries import first_line
 _CACHED_QUERIES = 2048
 _CACHED_TOKENS = 256
 _LONGEST_CACHED = 2500
+
+
+class _OwnEmbedder(Model):
+    """A caller's object. It is trusted with every script, but not with threads."""
+
+    def __init__(self, embedder: Embedder) -> None:
+        self.name = OBJECT_PREFIX + type(embedder).__name__
+        self._embedder = embedder
+
+    def embed_documents(self, texts: list[str], /) -> Any:
+        return self._embedder.embed_documents(texts)
+
+    def embed_query(self, text: str, /) -> Any:
+        return self._embedder.embed_query(text)
 
 
 class Encoder:
@@ -32,7 +46,7 @@ class Encoder:
         if isinstance(embedder, str | os.PathLike):
             self.name = canonical_name(embedder)
         elif isinstance(embedder, Embedder):
-            self._model = embedder if isinstance(embedder, Model) else OwnEmbedder(embedder)
+            self._model = embedder if isinstance(embedder, Model) else _OwnEmbedder(embedder)
             self.name = self._model.name
         else:
             raise TypeError(
@@ -56,9 +70,8 @@ class Encoder:
     def model(self) -> Model:
         if self._model is None:
             with self._loading:
-                self._model = self._model or load_embedder(
-                    self.name, self._threads, self.dimensions
-                )
+                if self._model is None:
+                    self._model = load_embedder(self.name, self._threads, self.dimensions)
         return self._model
 
     def cut_to(self, dimensions: int | None) -> "Encoder":

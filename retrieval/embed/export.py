@@ -28,20 +28,17 @@ def write_model(embedder: TransformerEmbedder, folder: Path) -> None:
     embedder.tokenizer.save_pretrained(folder)
     pooling = {flag: mode in (layout.pooling or ["mean"]) for flag, mode in POOLING_FLAGS.items()}
     width = {"word_embedding_dimension": embedder.model.config.hidden_size}
-    _write(
-        folder / "1_Pooling/config.json", width | pooling | {"include_prompt": layout.pools_prefix}
-    )
+    pooling["include_prompt"] = layout.pools_prefix
+    _write(folder / "1_Pooling/config.json", width | pooling)
     modules = [("", "Transformer"), ("1_Pooling", "Pooling")]
     for dense in layout.dense:
         modules.append((f"{len(modules)}_Dense", "Dense"))
         shutil.copytree(dense.folder, folder / modules[-1][0])
-    _write(
-        folder / "modules.json",
-        [
-            {"idx": number, "name": str(number), "path": path, "type": _MODULE + kind}
-            for number, (path, kind) in enumerate(modules)
-        ],
-    )
+    listed = [
+        {"idx": number, "name": str(number), "path": path, "type": _MODULE + kind}
+        for number, (path, kind) in enumerate(modules)
+    ]
+    _write(folder / "modules.json", listed)
     encoder = {"max_seq_length": layout.max_tokens, "do_lower_case": layout.lowers_case}
     _write(folder / "sentence_bert_config.json", encoder)
     prompts = {"query": layout.query_prefix, "document": layout.document_prefix}
@@ -53,22 +50,19 @@ def write_onnx(embedder: TransformerEmbedder, folder: Path) -> None:
     (path := folder / _WEIGHTS).parent.mkdir(exist_ok=True)
     try:
         # The example has padding, so that the masking is a part of the graph.
-        trace(
-            embedder, embedder.tokenizer(list(PROBES[:2]), padding=True, return_tensors="pt"), path
-        )
+        example = embedder.tokenizer(list(PROBES[:2]), padding=True, return_tensors="pt")
+        trace(embedder, example, path)
         stated = Usage(embedder.layout.query_prefix, embedder.layout.document_prefix)
-        exported = OnnxModel.from_folder(
-            embedder.name, folder, _WEIGHTS, read_layout(folder, "", stated), 1
-        )
+        layout = read_layout(folder, "", stated)
+        exported = OnnxModel.from_folder(embedder.name, folder, _WEIGHTS, layout, 1)
         texts = ["ok", *PROBES, " ".join(PROBES)]
         expected = embedder.embed_documents(texts)
         if not np.allclose(exported.embed_documents(texts), expected, atol=1e-3):
             raise ValueError("the graph gives other vectors than the model")
     except Exception as error:
         shutil.rmtree(path.parent)
-        raise EmbedderError(
-            f"{embedder.name} cannot be written as ONNX: {first_line(error)}"
-        ) from error
+        message = f"{embedder.name} cannot be written as ONNX: {first_line(error)}"
+        raise EmbedderError(message) from error
 
 
 class _States(torch.nn.Module):  # type: ignore[misc]
@@ -83,18 +77,16 @@ class _States(torch.nn.Module):  # type: ignore[misc]
 def trace(embedder: TransformerEmbedder, example: Any, path: Path) -> None:
     """Write a graph that takes the inputs of this tokenised example."""
     inputs = list(example.to(embedder.device))
-    with warnings.catch_warnings():
-        # The tracer warns of every branch. Comparing the vectors afterwards settles it.
-        warnings.simplefilter("ignore")
+    axes = {name: {0: "texts", 1: "tokens"} for name in [*inputs, "last_hidden_state"]}
+    # The tracer warns of every branch. Comparing the vectors afterwards settles it.
+    with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
             _States(embedder.model, inputs).eval(),
             tuple(example.values()),
             str(path),
             input_names=inputs,
             output_names=["last_hidden_state"],
-            dynamic_axes={
-                name: {0: "texts", 1: "tokens"} for name in [*inputs, "last_hidden_state"]
-            },
+            dynamic_axes=axes,
             opset_version=17,
             dynamo=False,
         )

@@ -37,16 +37,13 @@ def fetch_stock_model(*, again: bool = False) -> Path:
     if again or not is_downloaded():
         from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 
+        cache = folder.parents[2]
         try:
             # One attempt that fails at once; the download itself retries for a long time.
             get_hf_file_metadata(hf_hub_url(STOCK_MODEL, TOKENIZER_FILE, revision=REVISION))
             for name in (TOKENIZER_FILE, WEIGHTS_FILE):
                 hf_hub_download(
-                    STOCK_MODEL,
-                    name,
-                    revision=REVISION,
-                    cache_dir=folder.parents[2],
-                    force_download=again,
+                    STOCK_MODEL, name, revision=REVISION, cache_dir=cache, force_download=again
                 )
         except Exception as error:
             raise EmbedderError(

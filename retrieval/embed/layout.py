@@ -69,8 +69,7 @@ def _pool(mode: str, states: Any, skipped: int, library: Any) -> Any:
 def read_layout(folder: Path, source: str, stated: Usage) -> Layout:
     """What the name states comes first, then the folder's files, then the model's family."""
     pooling, dense = _modules(folder)
-    family = family_usage(source)
-    usage = stated.over(_prompts(folder)).over(family)
+    usage = stated.over(_prompts(folder)).over(family_usage(source))
     named = pooling.get("pooling_mode")
     modes = [named] if isinstance(named, str) else named
     modes = modes or [mode for flag, mode in POOLING_FLAGS.items() if pooling.get(flag)]

@@ -87,11 +87,8 @@ def find_files(source: str) -> ModelFiles:
         if cached is None:
             raise _not_fetched(source, error) from error
         logging.getLogger("memsift").warning(
-            "The hub cannot be asked whether %s is whole, so it is used as it is cached. "
-            "Run `%s --embedder %s` once while online.",
-            source,
-            FETCH_COMMAND,
-            source,
+            f"The hub cannot be asked whether {source} is whole, so it is used as it is cached. "
+            f"Run `{FETCH_COMMAND} --embedder {source}` once while online."
         )
         return ModelFiles(source, _present(cached), cached)
     if cached:

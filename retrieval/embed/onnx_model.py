@@ -65,8 +65,8 @@ class OnnxModel(LocalModel):
 
     @cached_property
     def reads_latin_only(self) -> bool:  # type: ignore[override]
-        sample = [[token] for token in range(0, self._tokenizer.get_vocab_size(), 40)]
-        return is_latin_vocabulary([self._tokenizer.decode(one) for one in sample])
+        sample = range(0, self._tokenizer.get_vocab_size(), 40)
+        return is_latin_vocabulary([self._tokenizer.decode([token]) for token in sample])
 
     def run(self, texts: list[str], prefix: str, then: Callable[[str, Output], T]) -> list[T]:
         skipped = 0
@@ -107,9 +107,7 @@ def _layer(dense: Dense) -> Callable[[Vectors], Vectors]:
 
     if dense.activation not in _ACTIVATIONS:
         raise UnsupportedGraph(f"the activation {dense.activation} runs only on torch")
-    weights, activate = (
-        load_file(dense.folder / "model.safetensors"),
-        _ACTIVATIONS[dense.activation],
-    )
+    weights = load_file(dense.folder / "model.safetensors")
+    activate = _ACTIVATIONS[dense.activation]
     matrix, bias = weights["linear.weight"], weights.get("linear.bias", 0)
     return lambda vector: activate(matrix @ vector + bias)

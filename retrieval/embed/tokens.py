@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from retrieval.core.arrays import Array
+from retrieval.core.arrays import Array, best_positions
 from retrieval.text.english import STOP_WORDS
 from retrieval.text.sentences import split_sentences
 from retrieval.text.terms import terms
@@ -36,8 +36,8 @@ class Tokens(NamedTuple):
 
 def query_tokens(text: str, offsets: Offsets, vectors: Array) -> Tokens | None:
     strengths = np.vecdot(vectors, vectors)
-    kept = [at for at in _strongest_first(strengths) if offsets[at][1]][:_QUERY_TOKENS]
-    if not kept:
+    strongest = best_positions(strengths, len(vectors)).tolist()
+    if not (kept := [at for at in strongest if offsets[at][1]][:_QUERY_TOKENS]):
         return None
     words = list(_WORD.finditer(text, 0, max(end for _, end in offsets)))
     ends, found = [word.end() for word in words], []
@@ -54,7 +54,7 @@ def passage_bits(text: str, offsets: Offsets, vectors: Array) -> bytes:
     If there are several sentences, the signs of each one's mean follow, and then their count.
     """
     kept: dict[tuple[str, bool], int] = {}
-    for at in _strongest_first(np.vecdot(vectors, vectors)):
+    for at in best_positions(np.vecdot(vectors, vectors), len(vectors)).tolist():
         start, end = offsets[at]
         piece, is_inside = text[start:end].lower(), text[start - 1 : start].isalnum()
         is_slight = piece in STOP_WORDS or (len(piece) == 1 and "a" <= piece <= "z")
@@ -80,8 +80,3 @@ def sentence_tokens(text: str, offsets: Offsets) -> list[slice]:
         return []
     starts = [start for start, _ in offsets[:-1]]
     return [slice(bisect_left(starts, start, 1), bisect_left(starts, end)) for start, end in spans]
-
-
-def _strongest_first(strengths: Array) -> list[int]:
-    order: list[int] = (-strengths).argsort(kind="stable").tolist()
-    return order

@@ -50,9 +50,8 @@ class TransformerEmbedder(LocalModel):
             with torch.inference_mode():
                 outputs = self._outputs([texts[at] for at in batch], prefix)
             for at, (vector, offsets, states) in zip(batch, outputs, strict=True):
-                results[at] = then(
-                    texts[at], Output(vector.numpy().copy(), offsets, states.numpy())
-                )
+                output = Output(vector.numpy().copy(), offsets, states.numpy())
+                results[at] = then(texts[at], output)
         return [results[at] for at in range(len(texts))]
 
     def forward(self, texts: list[str], prefix: str) -> list[tuple[Any, Any, Any]]:
@@ -61,9 +60,8 @@ class TransformerEmbedder(LocalModel):
         order, outputs = sorted(range(len(texts)), key=sizes.__getitem__), dict[int, Any]()
         for _, group in groupby(order, lambda at: round(math.log(sizes[at], 1.2))):
             batch = list(group)
-            outputs.update(
-                zip(batch, self._outputs([texts[at] for at in batch], prefix), strict=True)
-            )
+            found = self._outputs([texts[at] for at in batch], prefix)
+            outputs.update(zip(batch, found, strict=True))
         return [outputs[at] for at in range(len(texts))]
 
     def _outputs(self, texts: list[str], prefix: str) -> list[tuple[Any, Any, Any]]:
