@@ -179,9 +179,8 @@ class Retriever(Handle):
         """Correct a memory in place. An omitted field is unchanged, and None clears one."""
         name, changes = self._in(scope), check_fields(fields, self.timezone)
         inherits = "supersedes" in changes and "pinned" not in changes
-        stored = Writer(self._store).update(
-            name, check_name(id, "id"), changes, inherits_pin=inherits
-        )
+        id = check_name(id, "id")
+        stored = Writer(self._store).update(name, id, changes, inherits_pin=inherits)
         return stored.to_memory(name)
 
     def record_access(self, ids: str | Iterable[str], *, scope: str | None = None) -> None:
@@ -223,13 +222,9 @@ class Retriever(Handle):
 
         A turn that a search with these options could not see is None. Unknown ids are left out.
         """
-        view, name = (
-            self._request(1, check_view(options, "neighbours")),
-            self._in(cast(str, options.get("scope"))),
-        )
-        return read.neighbours(
-            self._store, name, check_ids(ids, "ids"), view.where, view.now, view.as_of
-        )
+        view = self._request(1, check_view(options, "neighbours"))
+        name, chosen = self._in(cast(str, options.get("scope"))), check_ids(ids, "ids")
+        return read.neighbours(self._store, name, chosen, view.where, view.now, view.as_of)
 
     def count(self, where: Where = None, *, scope: str | None = None) -> int:
         """How many memories `memories(where)` would list."""
@@ -392,17 +387,15 @@ class Retriever(Handle):
     def _brief(
         self, turn: str, occasion: Occasion, session: str, scopes: Sequence[str], budget: int
     ) -> str:
-        request = self._request(
-            MOST_HITS, {"scope": scopes, "where": {"session": {"$ne": session}}}
-        )
+        others = {"session": {"$ne": session}}
+        request = self._request(MOST_HITS, {"scope": scopes, "where": others})
         return brief(self._store, turn, occasion, session, request, budget, self._mask_secrets)
 
     def _observation(
         self, messages: Sequence[Any], session: str, scope: str | None, fields: TurnFields
     ) -> Observation:
-        return Observation(
-            self._store, self._in(scope), messages, session, fields, self._mask_secrets
-        )
+        name = self._in(scope)
+        return Observation(self._store, name, messages, session, fields, self._mask_secrets)
 
     def _request(self, k: int, options: SearchOptions) -> Request:
         scopes = choose_scopes(options.get("scope"), self._scope)

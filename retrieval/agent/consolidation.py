@@ -17,9 +17,8 @@ _QUOTED = 5
 
 def unsummarised_clusters(retriever: MemoryApi, scope: str) -> list[list[Memory]]:
     """A summary with a hidden source is deleted first, because it would keep the old fact alive."""
-    summaries = [
-        one for one in retriever.memories({"metadata.type": _KIND}, scope=scope) if one.derived_from
-    ]
+    marked = retriever.memories({"metadata.type": _KIND}, scope=scope)
+    summaries = [one for one in marked if one.derived_from]
     sources = [name for one in summaries for name in one.derived_from]
     shown = {one.id for one in retriever.visible(sources, scope=scope)}
     stale = {str(one.id) for one in summaries if not shown.issuperset(one.derived_from)}
@@ -34,9 +33,8 @@ def extract(cluster: Sequence[Memory]) -> str:
     """The openings of a few members that differ, in their own words."""
     quoted: list[str] = []
     for memory in cluster:
-        opening = with_speaker(
-            memory.text[: split_passages(memory.text)[0][1]].strip(), memory.speaker
-        )
+        _, end = split_passages(memory.text)[0]
+        opening = with_speaker(memory.text[:end].strip(), memory.speaker)
         if len(quoted) < _QUOTED and statement(opening) not in map(statement, quoted):
             quoted.append(opening)
     return "\n".join(quoted)

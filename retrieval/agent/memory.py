@@ -191,17 +191,15 @@ class AgentMemory:
 
         The sources stay. Without a `summariser`, which may be async, a summary quotes them.
         """
-        made = []
-        for cluster in await asyncio.to_thread(unsummarised_clusters, self._retriever, self._scope):
+        api, scope, made = self._retriever, self._scope, []
+        for cluster in await asyncio.to_thread(unsummarised_clusters, api, scope):
             # A summary is shown exactly, so it must not quote what a prompt would leave out.
-            shown = await asyncio.to_thread(all_cleaned, cluster, self._retriever.mask_secrets)
+            shown = await asyncio.to_thread(all_cleaned, cluster, api.mask_secrets)
             if not shown:
                 continue
             written = await asyncio.to_thread(summariser or extract, shown)
             text = await written if inspect.isawaitable(written) else written
-            made.append(
-                await asyncio.to_thread(save_summary, self._retriever, self._scope, cluster, text)
-            )
+            made.append(await asyncio.to_thread(save_summary, api, scope, cluster, text))
         return [summary for summary in made if summary]
 
     def _in_its_scopes(self, options: SearchOptions) -> SearchOptions:

@@ -18,12 +18,10 @@ def purge(api: MemoryApi, scope: str, turns_older_than: timedelta | None, dry_ru
         is_turn = {"speaker": {"$ne": None}, "session": {"$ne": None}, "pinned": False}
         due.append(is_turn | {"timestamp": {"$lt": now - turns_older_than}})
     where = {"$or": due}
-    listing = pages(
-        partial(api.memories, where, scope=scope), partial(api.count, where, scope=scope)
-    )
+    read, count = partial(api.memories, where, scope=scope), partial(api.count, where, scope=scope)
     ids = [
         one.id
-        for page in listing
+        for page in pages(read, count)
         for one in page
         if not one.derived_from or (one.expires_at and one.expires_at <= now)
     ]

@@ -79,9 +79,7 @@ class MemsiftVectorStore(VectorStore):
                 blank.append(name)
                 continue
             metadata = _as_json((metadatas and metadatas[at]) or {})
-            fields = {
-                field: metadata[key] for field, key in self._fields.items() if key in metadata
-            }
+            fields = {own: metadata[key] for own, key in self._fields.items() if key in metadata}
             items.append({"text": listed[at], "id": name, "metadata": metadata, **fields})
         self._retriever.add_many(items, scope=self._scope)
         if ids and blank:
@@ -106,9 +104,8 @@ class MemsiftVectorStore(VectorStore):
         self, query: str, k: int = 4, *, filter: Mapping[str, Any] | None = None, **kwargs: Any
     ) -> list[tuple[Document, float]]:
         """In the order of the ranking, each with its relevance from 0 to 1."""
-        clauses = [
-            one for one in (kwargs.pop("where", None), filter and _on_metadata(filter)) if one
-        ]
+        given = kwargs.pop("where", None), filter and _on_metadata(filter)
+        clauses = [one for one in given if one]
         where = {"$and": clauses} if clauses else None
         # It sizes another store's pool of candidates. Ours is filtered before it is chosen.
         kwargs.pop("fetch_k", None)
@@ -144,6 +141,5 @@ def _on_metadata(clause: Any) -> dict[str, Any]:
     if not isinstance(clause, Mapping):
         raise TypeError(f"filter must be a mapping of metadata keys, not {type(clause).__name__}.")
     joined = {key: list(map(_on_metadata, clause[key])) for key in ("$and", "$or") if key in clause}
-    return joined | {
-        f"metadata.{key}": _as_json(test) for key, test in clause.items() if key not in joined
-    }
+    tests = {f"metadata.{key}": _as_json(test) for key, test in clause.items() if key not in joined}
+    return joined | tests

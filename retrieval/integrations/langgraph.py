@@ -85,21 +85,12 @@ class MemsiftStore(BaseStore):
     def _memory(self, op: PutOp) -> dict[str, Any]:
         scope, value, now = self._scope(op.namespace), dict(op.value or {}), datetime.now(UTC)
         paths = self._fields if op.index is None else op.index or []
-        texts = (
-            _texts(value)
-            if paths is None
-            else (t for path in paths for t in get_text_at_path(value, path))
-        )
-        text, old = "\n".join(texts).strip(), self._retriever.get(op.key, scope=scope)
+        searched = value if paths is None else [get_text_at_path(value, path) for path in paths]
+        text, old = "\n".join(_texts(searched)).strip(), self._retriever.get(op.key, scope=scope)
         created = (old and old.metadata.get("created_at")) or now.isoformat()
         metadata = {"value": value, "created_at": created, "indexed": bool(text)}
-        return {
-            "scope": scope,
-            "id": op.key,
-            "text": text or _NO_TEXT,
-            "timestamp": now,
-            "metadata": metadata,
-        }
+        text = text or _NO_TEXT
+        return {"scope": scope, "id": op.key, "text": text, "timestamp": now, "metadata": metadata}
 
     def _read(self, op: Op) -> Result:
         if isinstance(op, GetOp):
@@ -107,44 +98,33 @@ class MemsiftStore(BaseStore):
             return Item(**_fields(op.namespace, memory)) if memory else None
         if isinstance(op, SearchOp):
             found = self._search(op)[op.offset : op.offset + op.limit]
-            return [
-                SearchItem(**_fields(namespace, memory), score=score)
-                for namespace, memory, score in found
-            ]
+            return [SearchItem(**_fields(at, memory), score=score) for at, memory, score in found]
         if isinstance(op, ListNamespacesOp):
             conditions = op.match_conditions or ()
             path = next((one.path for one in conditions if one.match_type == "prefix"), ())
             under = self._namespaces(tuple(takewhile(lambda label: label != "*", path)))
             fitting = (one for one in under if all(_fits(one, c) for c in conditions))
-            return sorted({one[: op.max_depth] for one in fitting})[
-                op.offset : op.offset + op.limit
-            ]
+            cut = sorted({one[: op.max_depth] for one in fitting})
+            return cut[op.offset : op.offset + op.limit]
         raise TypeError(f"{type(op).__name__} is not an operation of a LangGraph store.")
 
     def _search(self, op: SearchOp) -> list[_Scored]:
         """Each namespace is ranked alone. Relevance compares across them, so they merge by it."""
-        prefix, wanted = tuple(op.namespace_prefix), max(op.offset + op.limit, 1)
+        api, wanted = self._retriever, max(op.offset + op.limit, 1)
         rankings: list[list[_Scored]] = []
         unranked: list[_Scored] = []
-        for namespace in self._namespaces(prefix):
+        for namespace in self._namespaces(tuple(op.namespace_prefix)):
             scope, where = self._scope(namespace), dict[str, Any]()
             if op.filter:
-                stored = self._retriever.memories(scope=scope)
-                passing = [one.id for one in stored if _passes(_value(one), op.filter)]
-                where["id"] = {"$in": passing}
+                stored = api.memories(scope=scope)
+                where["id"] = {"$in": [one.id for one in stored if _passes(_value(one), op.filter)]}
             if op.query:
-                hits = self._retriever.search(
-                    op.query,
-                    wanted,
-                    scope=scope,
-                    where=where | {"metadata.indexed": {"$ne": False}},
-                )
+                indexed = where | {"metadata.indexed": {"$ne": False}}
+                hits = api.search(op.query, wanted, scope=scope, where=indexed)
                 rankings.append([(namespace, hit.memory, hit.relevance) for hit in hits])
                 where["metadata.indexed"] = False
-            unranked += [
-                (namespace, one, None)
-                for one in self._retriever.memories(where, wanted, scope=scope, newest_first=True)
-            ]
+            newest = api.memories(where, wanted, scope=scope, newest_first=True)
+            unranked += [(namespace, one, None) for one in newest]
         unranked.sort(key=lambda one: _fields(*one[:2])["updated_at"], reverse=True)
         return [*merge(*rankings, key=lambda one: -(one[2] or 0)), *unranked]
 
@@ -156,14 +136,8 @@ def _value(memory: Memory) -> Any:
 
 def _fields(namespace: _Namespace, memory: Memory) -> dict[str, Any]:
     updated = memory.timestamp or datetime.fromtimestamp(0, UTC)
-    created = memory.metadata.get("created_at", updated)
-    return {
-        "namespace": namespace,
-        "key": memory.id,
-        "value": _value(memory),
-        "created_at": created,
-        "updated_at": updated,
-    }
+    times = {"created_at": memory.metadata.get("created_at", updated), "updated_at": updated}
+    return {"namespace": namespace, "key": memory.id, "value": _value(memory), **times}
 
 
 def _texts(value: Any) -> Iterator[str]:
@@ -177,22 +151,19 @@ def _texts(value: Any) -> Iterator[str]:
 def _fits(namespace: _Namespace, condition: MatchCondition) -> bool:
     step = -1 if condition.match_type == "suffix" else 1
     pairs = zip(condition.path[::step], namespace[::step], strict=False)
-    return len(namespace) >= len(condition.path) and all(
-        wanted in ("*", label) for wanted, label in pairs
-    )
+    is_deep_enough = len(namespace) >= len(condition.path)
+    return is_deep_enough and all(wanted in ("*", label) for wanted, label in pairs)
 
 
 def _passes(value: Any, test: Any) -> bool:
     if isinstance(test, Mapping) and any(key.startswith("$") for key in test):
         return all(_compares(value, name, bound) for name, bound in test.items())
     if isinstance(test, Mapping):
-        return isinstance(value, dict) and all(
-            _passes(_at(value, key), one) for key, one in test.items()
-        )
+        each = (_passes(_at(value, key), one) for key, one in test.items())
+        return isinstance(value, dict) and all(each)
     if isinstance(test, list | tuple):
-        return (
-            isinstance(value, list) and len(value) == len(test) and all(map(_passes, value, test))
-        )
+        is_as_long = isinstance(value, list) and len(value) == len(test)
+        return is_as_long and all(map(_passes, value, test))
     return bool(value == test)
 
 
