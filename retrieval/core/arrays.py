@@ -1,12 +1,13 @@
 """Array helpers that the indexes share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
+Columns = Mapping[str, Array]
 
 
 def appended(array: Array, values: ArrayLike, count: int, room: int = 0) -> Array:

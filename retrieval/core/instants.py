@@ -36,10 +36,6 @@ def from_datetime(moment: datetime) -> int:
     return (moment - _EPOCH) // _MICROSECOND
 
 
-def start_of_day(day: date, zone: tzinfo) -> int:
-    return from_datetime(datetime(day.year, day.month, day.day, tzinfo=zone))
-
-
 def parse_instant(value: object, zone: tzinfo, name: str) -> int:
     """Read a datetime, date, ISO 8601 text or epoch number. Naive values are in `zone`."""
     return parse_period(value, zone, name)[0]
@@ -52,14 +48,13 @@ def parse_period(value: object, zone: tzinfo, name: str) -> tuple[int, int]:
         if isinstance(read, datetime):
             first = last = from_datetime(read if read.tzinfo else read.replace(tzinfo=zone))
         elif isinstance(read, date):
-            first, last = start_of_day(read, zone), start_of_day(read + timedelta(1), zone) - 1
+            midnight = datetime(read.year, read.month, read.day, tzinfo=zone)
+            first, last = from_datetime(midnight), from_datetime(midnight + timedelta(1)) - 1
         elif isinstance(read, numbers.Real) and not isinstance(read, bool):
             first = last = _from_epoch(float(read))
         else:
-            raise TypeError(
-                f"{name} must be a datetime, a date, ISO 8601 text or an epoch number, "
-                f"not {type(value).__name__}."
-            )
+            kinds = "a datetime, a date, ISO 8601 text or an epoch number"
+            raise TypeError(f"{name} must be {kinds}, not {type(value).__name__}.")
     except OverflowError:
         first = last = NEVER
     if not _EARLIEST <= first < _LATEST:

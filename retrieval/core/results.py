@@ -121,16 +121,9 @@ class Findings(NamedTuple):
 Neighbours = tuple[Memory | None, Memory | None]
 """The turns before and after a memory in its session."""
 
+Hidden = Literal["superseded", "expired", "after_as_of"]
 Outcome = Literal[
-    "returned",
-    "swapped_out",
-    "ranked_low",
-    "not_relevant",
-    "missed_pool",
-    "filtered",
-    "superseded",
-    "expired",
-    "after_as_of",
+    "returned", "swapped_out", "ranked_low", "not_relevant", "missed_pool", "filtered", Hidden
 ]
 
 
@@ -154,20 +147,15 @@ class Explanation:
     def __str__(self) -> str:
         shares = sorted(self.signals.items(), key=lambda item: -abs(item[1]))
         lines = [f"  {value:+6.2f}  {name}" for name, value in shares if value]
-        return "\n".join(
-            [self.reason, f"score {self.score:.2f}, relevance {self.relevance:.2f}", *lines]
-        )
+        totals = f"score {self.score:.2f}, relevance {self.relevance:.2f}"
+        return "\n".join([self.reason, totals, *lines])
 
 
 def for_json(value: object) -> object:
     """The `default` of json.dumps, so that the command and the server write one shape."""
     if isinstance(value, Results):
-        return {
-            "hits": list(value),
-            "pool": value.pool,
-            "rerank": value.rerank,
-            "degraded": value.degraded,
-        }
+        report = {"pool": value.pool, "rerank": value.rerank, "degraded": value.degraded}
+        return {"hits": list(value), **report}
     if is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in fields(value)}
     if isinstance(value, datetime):

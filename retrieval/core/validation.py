@@ -32,9 +32,8 @@ def check_text(value: object, name: str, limit: int) -> str:
         try:
             value.encode()
         except UnicodeEncodeError as error:
-            raise ValueError(
-                f"{name} has a lone surrogate at position {error.start}; it is not valid Unicode."
-            ) from None
+            fault = f"a lone surrogate at position {error.start}"
+            raise ValueError(f"{name} has {fault}; it is not valid Unicode.") from None
     return value
 
 
@@ -47,23 +46,22 @@ def check_name(value: object, name: str, limit: int = MAX_NAME_CHARACTERS) -> st
 
 def check_ids(ids: object, name: str) -> list[str]:
     """One id or several, without repeats. A string is one id, never its letters."""
-    if isinstance(ids, str):
-        ids = [ids]
-    if not isinstance(ids, Iterable) or isinstance(ids, bytes | Mapping):
-        raise TypeError(f"{name} must be an id or a list of ids, not {type(ids).__name__}.")
-    return list(dict.fromkeys(check_name(one, f"an id in {name}") for one in ids))
+    return _check_names(ids, f"{name} must be an id or a list of ids", f"an id in {name}")
 
 
 def check_tags(tags: object) -> list[str]:
     """One tag or several, without repeats. A set has no order of its own, so it is sorted."""
-    if isinstance(tags, str):
-        tags = [tags]
-    if not isinstance(tags, Iterable) or isinstance(tags, bytes | Mapping):
-        raise TypeError(f"tags must be a string or a list of strings, not {type(tags).__name__}.")
-    checked = list(dict.fromkeys(check_name(one, "a tag") for one in tags))
+    checked = _check_names(tags, "tags must be a string or a list of strings", "a tag")
     if len(checked) > MAX_TAGS:
         raise ValueError(f"tags has {len(checked):,} tags; the limit is {MAX_TAGS:,}.")
     return sorted(checked) if isinstance(tags, set | frozenset) else checked
+
+
+def _check_names(given: object, complaint: str, each: str) -> list[str]:
+    names = [given] if isinstance(given, str) else given
+    if not isinstance(names, Iterable) or isinstance(names, bytes | Mapping):
+        raise TypeError(f"{complaint}, not {type(names).__name__}.")
+    return list(dict.fromkeys(check_name(one, each) for one in names))
 
 
 def check_count(value: object, name: str, least: int) -> int:
@@ -104,12 +102,11 @@ def check_json(value: object, name: str, depth: int = 0) -> Any:
             raise ValueError(f"{name} is {value}, which JSON cannot hold.")
         return float(value)
     if isinstance(value, Mapping):
-        return {
-            check_text(key, f"a key of {name}", MAX_NAME_CHARACTERS): check_json(
-                inner, f"{name}.{key}", depth + 1
-            )
-            for key, inner in value.items()
-        }
+        plain = {}
+        for key, inner in value.items():
+            check_text(key, f"a key of {name}", MAX_NAME_CHARACTERS)
+            plain[key] = check_json(inner, f"{name}.{key}", depth + 1)
+        return plain
     if isinstance(value, list | tuple):
         return [check_json(inner, f"{name}[{at}]", depth + 1) for at, inner in enumerate(value)]
     raise TypeError(f"{name} is a {type(value).__name__}, which JSON cannot hold.")
@@ -145,10 +142,8 @@ def _check_field(name: str, value: Any, zone: tzinfo) -> Any:
     if name in _READ_ONLY:
         raise TypeError(f"{name} is read-only.")
     if name not in Record._fields:
-        raise TypeError(
-            f"{name!r} is not a field of a memory (your own go into metadata). "
-            + suggest(name, Record._fields)
-        )
+        hint = suggest(name, Record._fields)
+        raise TypeError(f"{name!r} is not a field of a memory (your own go into metadata). {hint}")
     if name == "text":
         return check_name(value, name, MAX_TEXT_CHARACTERS)
     if value is None:

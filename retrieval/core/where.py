@@ -2,9 +2,8 @@
 
 import numbers
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
 from datetime import tzinfo
-from typing import Any
+from typing import Any, NamedTuple
 
 from retrieval.core.instants import parse_period
 from retrieval.core.memory import MEMORY_TYPES
@@ -21,16 +20,17 @@ MAX_FILTER_VALUES = 100_000
 MAX_SUBSTRINGS = 32
 """In one filter. Each takes a pass over all the texts of a scope."""
 
+TEXT_HAS = "text.has "
+"""Followed by a case-folded substring, it names a field that says whether the text has it."""
 TIME_FIELDS = ("timestamp", "expires_at")
 _TEXT_FIELDS = ("id", "text", "speaker", "session", "type", "supersedes")
 _FIELDS = (*_TEXT_FIELDS, *TIME_FIELDS, "importance", "tags", "pinned", "metadata.<key>")
-_ORDERINGS = ("$gt", "$gte", "$lt", "$lte")
+_ORDERINGS = {"$gt": "gt", "$gte": "ge", "$lt": "lt", "$lte": "le"}
 _ON_LISTS = ("$contains", "$all")
 _OPERATORS = ("$eq", "$ne", "$in", "$nin", *_ON_LISTS, *_ORDERINGS)
 
 
-@dataclass(frozen=True)
-class OneOf:
+class OneOf(NamedTuple):
     """The field is one of `values`, or none of them. Time values are (first, last) periods."""
 
     field: str
@@ -40,8 +40,7 @@ class OneOf:
     """A list also counts if one of its elements is among the values."""
 
 
-@dataclass(frozen=True)
-class Ordered:
+class Ordered(NamedTuple):
     """The field compares with `bound` as `operator` (gt, ge, lt or le) says."""
 
     field: str
@@ -49,22 +48,14 @@ class Ordered:
     bound: str | float
 
 
-@dataclass(frozen=True)
-class Contains:
-    """The text has this substring, once both are case-folded."""
-
-    substring: str
-
-
-@dataclass(frozen=True)
-class Joined:
+class Joined(NamedTuple):
     """All of the parts hold, or at least one."""
 
     parts: tuple["Condition", ...]
     needs_all: bool
 
 
-Condition = OneOf | Ordered | Contains | Joined
+Condition = OneOf | Ordered | Joined
 
 
 def comparable(value: Any) -> Hashable:
@@ -117,7 +108,9 @@ class _Parser:
                 clauses = (self.clause(inner, depth + 1) for inner in self._list(test, field))
                 parts.append(Joined(tuple(clauses), needs_all=field == "$and"))
                 continue
-            _check_field(field)
+            is_metadata = isinstance(field, str) and field.startswith("metadata.")
+            if field not in _FIELDS and not is_metadata:
+                raise ValueError(f"where has no field {field!r}. {suggest(field, _FIELDS)}")
             tests = test if isinstance(test, Mapping) else {"$eq": test}
             if not tests:
                 raise ValueError(f"where gives no operator for {field}.")
@@ -131,7 +124,8 @@ class _Parser:
             self._substrings += 1
             if self._substrings > MAX_SUBSTRINGS:
                 raise ValueError(f"where has more than {MAX_SUBSTRINGS} substrings of text.")
-            return Contains(check_name(value, "$contains on text", MAX_TEXT_CHARACTERS).casefold())
+            substring = check_name(value, "$contains on text", MAX_TEXT_CHARACTERS).casefold()
+            return OneOf(TEXT_HAS + substring, (True,), negated=False)
         if operator in _ON_LISTS:
             if field != "tags" and not field.startswith("metadata."):
                 uses = "text, " * (operator == "$contains") + "tags and lists in metadata"
@@ -150,7 +144,7 @@ class _Parser:
             bound = bound[1] if operator in ("$gt", "$lte") else bound[0]
         if isinstance(bound, bool) or not isinstance(bound, str | int | float):
             raise TypeError(f"{operator} on {field} needs a number or a string, not {value!r}.")
-        return Ordered(field, {"$gte": "ge", "$lte": "le"}.get(operator, operator[1:]), bound)
+        return Ordered(field, _ORDERINGS[operator], bound)
 
     def _among(self, field: str, values: list[Any], negated: bool) -> OneOf:
         checked = tuple(self._value(field, one) for one in values)
@@ -198,8 +192,3 @@ def _whole_tags(value: object) -> list[str] | None:
             'tags is compared as a whole list. For one tag, write {"tags": {"$contains": ...}}.'
         )
     return check_tags(value or ()) or None
-
-
-def _check_field(field: object) -> None:
-    if field not in _FIELDS and not (isinstance(field, str) and field.startswith("metadata.")):
-        raise ValueError(f"where has no field {field!r}. {suggest(field, _FIELDS)}")

@@ -2,42 +2,38 @@
 
 import json
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from retrieval.core.arrays import Array
+from retrieval.core.arrays import Array, Columns
 from retrieval.core.instants import BEGINNING, NEVER
 from retrieval.core.memory import Record
-from retrieval.core.where import MAX_SUBSTRINGS, TIME_FIELDS, Condition, Contains, Joined, OneOf
+from retrieval.core.where import MAX_SUBSTRINGS, TEXT_HAS, TIME_FIELDS, Condition, Joined, OneOf
 from retrieval.index.coded import CodedColumn
 from retrieval.store.reader import ScopeReader
+
+_Coded = dict[str, CodedColumn]
 
 _DEFAULT_ROOM = 256 << 20
 _TEXT_HASH = "text.hash"
 _TEXT_HASHES = 1 << 14
-_TEXT_HAS = "text.has "
-"""Followed by a substring, it names the column that says which texts have it."""
 
 
 class Filters:
     """A field's column is read from the store when a filter first names it. The snapshot's
     successors then keep it current. Beyond `room` bytes, the least recently used are dropped."""
 
-    def __init__(
-        self, rows: Mapping[str, Array], resident: dict[str, CodedColumn], room: int = _DEFAULT_ROOM
-    ) -> None:
+    def __init__(self, rows: Columns, resident: _Coded, room: int = _DEFAULT_ROOM) -> None:
         self._rows, self._resident = rows, resident
-        self._loaded: dict[str, CodedColumn] = {}
+        self._loaded: _Coded = {}
         """The last used come last. It is replaced and never changed, as threads share it."""
         self.room, self.nbytes = room, 0
 
-    def extended(
-        self, rows: Mapping[str, Array], resident: dict[str, CodedColumn], added: Sequence[Record]
-    ) -> "Filters":
+    def extended(self, rows: Columns, resident: _Coded, added: Sequence[Record]) -> "Filters":
         """For the next snapshot."""
         # All the metadata columns share one parse of each record.
         new, parse, loaded = Filters(rows, resident, self.room), lru_cache(None)(json.loads), {}
@@ -55,8 +51,6 @@ class Filters:
             for part in condition.parts:
                 combine(mask, self.matching(part, scope), out=mask)
             return mask
-        if isinstance(condition, Contains):
-            return self._column(_TEXT_HAS + condition.substring, scope).one_of([True])
         if condition.field in TIME_FIELDS:
             times = self._rows[condition.field]
             if isinstance(condition, OneOf):
@@ -75,14 +69,13 @@ class Filters:
             return self._resident[field]
         if (column := self._loaded.get(field)) is None:
             column = CodedColumn().extended(_read(field, scope, self._rows["serial"].tolist()))
-        self._keep(
-            {name: one for name, one in self._loaded.items() if name != field} | {field: column}
-        )
+        others = {name: one for name, one in self._loaded.items() if name != field}
+        self._keep(others | {field: column})
         return column
 
-    def _keep(self, loaded: dict[str, CodedColumn]) -> None:
+    def _keep(self, loaded: _Coded) -> None:
         # Every write extends every column, and few substrings are ever asked for again.
-        for field in [one for one in loaded if one.startswith(_TEXT_HAS)][:-MAX_SUBSTRINGS]:
+        for field in [one for one in loaded if one.startswith(TEXT_HAS)][:-MAX_SUBSTRINGS]:
             del loaded[field]
         nbytes = sum(column.nbytes for column in loaded.values())
         while nbytes > self.room and len(loaded) > 1:
@@ -111,7 +104,7 @@ def matching_ids(condition: Condition, scope: ScopeReader) -> list[str]:
 
 
 def _read(field: str, scope: ScopeReader, serials: Sequence[int]) -> Iterable[Any]:
-    if field.startswith(_TEXT_HAS):
+    if field.startswith(TEXT_HAS):
         # The texts are read a page at a time, because together they may not fit in memory.
         sound = (o for page in scope.pages(damaged=True) for o in page if "text" not in o.damage)
         having = {one.serial for one in sound if _value(field, one.record.text)}
@@ -126,8 +119,8 @@ def _value(field: str, stored: Any, parse: Any = json.loads) -> Any:
         return None
     if field == _TEXT_HASH:
         return xxh3_64_intdigest(" ".join(stored.casefold().split()).encode()) % _TEXT_HASHES
-    if field.startswith(_TEXT_HAS):
-        return field.removeprefix(_TEXT_HAS) in stored.casefold()
+    if field.startswith(TEXT_HAS):
+        return field.removeprefix(TEXT_HAS) in stored.casefold()
     if field == "tags":
         return parse(stored)
     _, is_metadata, key = field.partition(".")

@@ -4,9 +4,8 @@ A row's content never changes, so all the snapshots of a scope share these.
 """
 
 import sys
-from collections.abc import Mapping
 
-from retrieval.core.arrays import Array
+from retrieval.core.arrays import Array, Columns
 from retrieval.core.memory import Stored
 from retrieval.store.reader import ScopeReader
 
@@ -27,12 +26,10 @@ class KeptTokens:
         self._room, self.nbytes = room, 0
         self._kept: dict[int, bytes] = {}
 
-    def fits(self, columns: Mapping[str, Array]) -> bool:
+    def fits(self, columns: Columns) -> bool:
         return max(_USUAL_TOKEN_BYTES * len(columns["owner"]), self.nbytes) < self._room
 
-    def of(
-        self, scope: ScopeReader, columns: Mapping[str, Array], passages: Array
-    ) -> list[bytes | None]:
+    def of(self, scope: ScopeReader, columns: Columns, passages: Array) -> list[bytes | None]:
         """None where the store has none."""
         found = list(map(self._kept.get, passages.tolist()))
         if None not in found:
@@ -58,9 +55,7 @@ class KeptMemories:
         self._kept: tuple[int | None, dict[int, Stored]] = None, {}
         """The scope's count of accesses when they were read, and the memories by row."""
 
-    def of(
-        self, scope: ScopeReader, columns: Mapping[str, Array], rows: Array
-    ) -> list[Stored | None]:
+    def of(self, scope: ScopeReader, columns: Columns, rows: Array) -> list[Stored | None]:
         """None stands for a memory that is too damaged to read."""
         accesses, kept = self._kept
         # An access is counted without a new revision, so the scope has a counter of those too.

@@ -28,15 +28,14 @@ _READ_AT_ONCE = 3
 _CODE = f"{ANALYSIS_VERSION} {STEMMER_VERSION} {unicodedata.unidata_version} {sys.byteorder}"
 
 
-def load_segments(scope: ScopeReader, zone: tzinfo) -> Iterator[list[Segment]]:
-    """The whole scope, a few blocks at a time. What is not soundly saved is analysed again.
+def load_segments(scope: ScopeReader, zone: tzinfo) -> Iterator[Segment]:
+    """The whole scope, read a few blocks at a time. What is not soundly saved is analysed again.
 
     If all were read at once, the allocator would keep their memory long after they were dropped.
     """
     blocks = blocks_of(range(scope.next_serial))
     for at in range(0, len(blocks), _READ_AT_ONCE):
-        if segments := list(_load_blocks(scope, zone, blocks[at : at + _READ_AT_ONCE])):
-            yield segments
+        yield from _load_blocks(scope, zone, blocks[at : at + _READ_AT_ONCE])
 
 
 def _load_blocks(scope: ScopeReader, zone: tzinfo, blocks: range) -> Iterator[Segment]:
@@ -100,12 +99,10 @@ def _save_block(
     with database.reading() as db:
         scope = ScopeReader(db, name)
         start, end = _serials(scope, block)
-        revisions = scope.revisions(start, end)
-        if not revisions:
+        if not (revisions := scope.revisions(start, end)):
             return
         old = old or next(iter(saved_blocks.read(scope, range(block, block + 1))), None)
-        segment = _renew(scope, zone, revisions, old)
-        if segment is None:
+        if (segment := _renew(scope, zone, revisions, old)) is None:
             return
     new = SavedBlock(block, _stamp(scope, zone), scope.revision, end, segment.to_bytes())
     with database.writing([name]) as db:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from datetime import tzinfo
-from itertools import accumulate, compress
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,10 +50,6 @@ class Segment(NamedTuple):
         words = list_words(set().union(*passages))
         return Segment(np.array(rows, _ROW), ids, [*speakers], [*sessions], Run.of(passages), words)
 
-    @property
-    def passage_count(self) -> int:
-        return int(self.rows["passages"].sum())
-
     def select(self, kept: Array) -> "Segment":
         """Only the rows in the mask `kept`. Nothing of the others is left."""
         rows, passages = self.rows[kept], kept.repeat(self.rows["passages"])
@@ -81,7 +77,7 @@ class Segment(NamedTuple):
             "\0".join(filter(None, (self.ids, other.ids))),
             self.speakers + other.speakers,
             self.sessions + other.sessions,
-            Run.joined([self.run, other.run], [0, self.passage_count]),
+            Run.joined([self.run, other.run], [0, int(self.rows["passages"].sum())]),
             list_words({*self.words.split(), *other.words.split()}),
             None if signs is None else np.concatenate(signs),
         )
@@ -95,10 +91,8 @@ class Segment(NamedTuple):
         arrays = [rows, *self.run, np.empty(0) if self.signs is None else self.signs]
         names = [self.ids, self.speakers, self.sessions, self.words]
         header = json.dumps([[array.size for array in arrays], *names]).encode()
-        parts = [len(header).to_bytes(_ALIGNMENT), header]
-        parts += [
-            np.asarray(a, kind).tobytes() for a, kind in zip(arrays, _SAVED_TYPES, strict=True)
-        ]
+        typed = (np.asarray(one, kind) for one, kind in zip(arrays, _SAVED_TYPES, strict=True))
+        parts = [len(header).to_bytes(_ALIGNMENT), header, *(one.tobytes() for one in typed)]
         body = b"".join(part.ljust(_aligned(len(part)), b"\0") for part in parts)
         return xxh3_64_digest(body) + body
 
@@ -113,12 +107,11 @@ class Segment(NamedTuple):
             return None
         length = int.from_bytes(data[8:16])
         sizes, ids, speakers, sessions, words = json.loads(data[16 : 16 + length])
-        saved = list(zip(_SAVED_TYPES, sizes, strict=True))
-        lengths = (_aligned(np.dtype(kind).itemsize * size) for kind, size in saved)
-        starts = accumulate(lengths, initial=16 + _aligned(length))
-        rows, *others = (
-            np.frombuffer(data, *one, at) for one, at in zip(saved, starts, strict=False)
-        )
+        arrays, start = [], 16 + _aligned(length)
+        for kind, size in zip(_SAVED_TYPES, sizes, strict=True):
+            arrays.append(np.frombuffer(data, kind, size, start))
+            start += _aligned(arrays[-1].nbytes)
+        rows, *others = arrays
         # An index holds on to these, and a view would keep all of `data` in memory.
         *run, signs = (array.copy() for array in others)
         bits = signs.reshape(rows["passages"].sum(), -1) if len(signs) else None

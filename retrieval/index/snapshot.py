@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from copy import copy
 from datetime import tzinfo
-from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -72,7 +71,7 @@ class Snapshot:
         self._first_expiry = self._first_supersession = NEVER
 
         signs: list[Array] = []
-        for segment in chain.from_iterable(load_segments(scope, zone)):
+        for segment in load_segments(scope, zone):
             self._append(segment, min(scope.next_serial + 1024, _MOST_RESERVED))
             signs.append(segment.rows if segment.signs is None else segment.signs)
         self._settle(np.arange(self.size), np.arange(0))

@@ -5,20 +5,18 @@ Both kinds take the snapshot's `columns`, and number their vectors as its passag
 """
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from copy import copy
 from functools import lru_cache
 
 import numpy as np
 
-from retrieval.core.arrays import Array, appended, distinct, ranges
+from retrieval.core.arrays import Array, Columns, appended, distinct, ranges
 from retrieval.embed.base import Vectors
 from retrieval.errors import StoreError
 from retrieval.index.dense import SignCoder, SignIndex, products, widen
 from retrieval.store import catalog
 from retrieval.store.reader import ScopeReader
-
-Columns = Mapping[str, Array]
 
 _READ_AHEAD = 1024
 _SAMPLE = 512
