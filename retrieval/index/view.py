@@ -1,12 +1,11 @@
 """The snapshots of a search's scopes, seen as one, with a transaction at the same revisions."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TypeVar, cast
 
 import numpy as np
 
-from retrieval.core.arrays import Array, joined, ranges
+from retrieval.core.arrays import Array, Columns, joined, ranges
 from retrieval.core.memory import Stored
 from retrieval.core.where import Condition
 from retrieval.index.snapshot import Snapshot
@@ -31,20 +30,13 @@ class View:
         self.size = self.starts.pop()
         self.is_split = self.passage_starts.pop() > self.size
         """Whether any memory has several passages. If none has, passages are numbered as rows."""
-        self.columns: Mapping[str, Array] = (
-            snapshots[0].columns
-            if len(snapshots) == 1
-            else _Joined(snapshots, self.starts, self.passage_starts)
-        )
+        self.columns: Columns = snapshots[0].columns
+        if len(snapshots) > 1:
+            self.columns = _Joined(snapshots, self.starts, self.passage_starts)
 
     def __iter__(self) -> Iterator[tuple[Snapshot, ScopeReader, int]]:
         """Each scope, with the number of its first row."""
         return zip(self.snapshots, self.scopes, self.starts, strict=True)
-
-    def part(self, row: int) -> tuple["View", int]:
-        """The view of the row's scope alone, and the row's number there."""
-        at = bisect_right(self.starts, row) - 1
-        return View([self.snapshots[at]], [self.scopes[at]]), row - self.starts[at]
 
     def visible(self, now: int, as_of: int | None) -> Array | None:
         """A mask of the rows that a search may see, or None if that is all of them."""

@@ -42,9 +42,8 @@ def read_conversation(query: object) -> Conversation:
     if isinstance(query, str):
         return Conversation(check_text(query, "query", MAX_QUERY_CHARACTERS))
     if not _is_list(query):
-        raise TypeError(
-            f"query must be a string or a list of messages, not {type(query).__name__}."
-        )
+        kind = type(query).__name__
+        raise TypeError(f"query must be a string or a list of messages, not {kind}.")
     turn, *earlier = [one.text for one in recent_messages(query)] or [""]
     return Conversation(turn, tuple(earlier))
 
@@ -105,16 +104,15 @@ def read_message(message: object, position: int) -> Message | None:
         )
     # LangChain calls a streamed reply "AIMessageChunk".
     if (name := name.lower().removesuffix("messagechunk")) not in _ROLES:
-        raise ValueError(
-            f"Message {position} has the unknown role {name[:40]!r}. {suggest(name, _ROLES)}"
-        )
+        hint = suggest(name, _ROLES)
+        raise ValueError(f"Message {position} has the unknown role {name[:40]!r}. {hint}")
     if (role := _ROLES[name]) is None or content is None:
         return None
     if content is _ABSENT:
         if field_of(message, "tool_calls") or field_of(message, "function_call"):
             return None
         raise ValueError(f"Message {position} has no content.")
-    if not (isinstance(content, str) or _is_list(content)):
+    if not _is_content(content):
         raise TypeError(
             f"Message {position} must have a string or a list of parts as its content, "
             f"not {type(content).__name__}."
@@ -129,7 +127,7 @@ def _role_and_content(message: object) -> tuple[Any, Any]:
     # The Agents SDK wraps the items of a run.
     message = field_of(message, "raw_item") or message
     role, content = field_of(message, "role"), field_of(message, "content", _ABSENT)
-    if not role and (author := field_of(message, "author")) and _is_event(content):
+    if not role and (author := field_of(message, "author")) and not _is_content(content):
         # In ADK, the author of a reply is an agent's name, and a partial reply is sent again whole.
         said = None if field_of(message, "partial") else field_of(content, "parts")
         return "user" if author == "user" else "assistant", said
@@ -143,8 +141,8 @@ def _role_and_content(message: object) -> tuple[Any, Any]:
     return "tool" if is_other or kind.endswith(("_call", "_call_output")) else kind, content
 
 
-def _is_event(content: object) -> bool:
-    return not (isinstance(content, str) or _is_list(content))
+def _is_content(value: object) -> bool:
+    return isinstance(value, str) or _is_list(value)
 
 
 def _text_of(part: Any) -> str:

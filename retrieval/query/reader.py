@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from retrieval.core.instants import BEGINNING, NEVER, from_datetime, to_datetime
 from retrieval.query.cues import NEWEST_FIRST, find_cues, has_topic, is_elliptical
-from retrieval.query.long_turns import LONG_TURN, find_point
 from retrieval.query.messages import Conversation
+from retrieval.system.lazy import lazy_pattern
 from retrieval.text.dates import find_times
 from retrieval.text.dates.periods import DAY, Mention, trailing
 from retrieval.text.speakers import Named, Speakers, find_names
@@ -20,6 +20,12 @@ _MESSAGES_WITH_TERMS = 2
 _MAX_PERIODS = 8
 _OTHER_YEARS = range(-8, 2)
 _UPCOMING_MONTHS = 3
+_LONG_TURN = 1000
+"""In characters. The vector of a longer text says little about any one sentence of it."""
+_LONGEST_POINT = 400
+_SENTENCE = lazy_pattern(r"\S(?:[^.!?。！？\n]|[.!?](?!\s))*[.!?。！？]*")
+_QUESTION_MARKS = ("?", "？")
+_SEARCHED = 3
 
 _Spans = list[tuple[int, int]]
 
@@ -61,31 +67,19 @@ class Query(NamedTuple):
         """Its last sentence is in the past tense."""
         return tense_around(self.turn, len(self.turn), len(self.turn)) == "past"
 
-    @property
-    def may_want_old(self) -> bool:
-        """A question about a named person is as often about what they did as about how they are."""
-        is_of_person = bool(self.speakers) and self.cues.isdisjoint(("present", "latest"))
-        return is_of_person or self.looks_back
-
-    @property
-    def asks_of_then(self) -> bool:
-        """It asks about a time, or for the first of something, and not how things stand."""
-        is_dated = bool(self.periods or self.sides) and "in_passing" not in self.cues
-        return is_dated or "first" in self.cues
-
 
 def literal_query(text: str) -> Query:
     """For the modes that read nothing into a query."""
-    return Query(find_point(text) if len(text) > LONG_TURN else text, _distinct_terms(text), text)
+    return Query(_point(text) if len(text) > _LONG_TURN else text, _distinct_terms(text), text)
 
 
 def read_query(
     conversation: Conversation, known: Sequence[Speakers], now: int, zone: tzinfo
 ) -> Query:
     text, earlier = conversation
-    if len(text) > LONG_TURN:
+    if len(text) > _LONG_TURN:
         # The rest of a long turn helps in the way that an earlier message does.
-        text, earlier = find_point(text), (text, *earlier)
+        text, earlier = _point(text), (text, *earlier)
     names, local = find_names(text, known), to_datetime(now, zone).replace(tzinfo=None)
     times = find_times(text, local)[:_MAX_PERIODS]
     # A speaker may be called June. "June 5" is still a date, and "after June left" is not.
@@ -124,6 +118,18 @@ def read_query(
         [_as_own_words(one, find_names(one, known)) for one in earlier],
         _distinct_terms("\n".join(earlier[:_MESSAGES_WITH_TERMS])) if earlier else (),
     )
+
+
+def _point(text: str) -> str:
+    """The point of a long turn, such as a question after a pasted log.
+
+    People say what they want at the start or at the end. So it is any question among the first and
+    the last few sentences. If there is none, it is the first sentence and the last.
+    """
+    opening = _SENTENCE.findall(text[:_LONGEST_POINT])[:_SEARCHED]
+    closing = _SENTENCE.findall(text.rstrip()[-_LONGEST_POINT:])[-_SEARCHED:]
+    asked = [one for one in (*opening, *closing) if one.endswith(_QUESTION_MARKS)]
+    return " ".join(asked or (*opening[:1], *closing[-1:])) or text.strip()[:_LONGEST_POINT]
 
 
 def _distinct_terms(text: str) -> list[str]:

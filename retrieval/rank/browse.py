@@ -4,11 +4,9 @@ No labelled data covers these, so the order is a rule and not a fit: the speaker
 then the period, then what the query asks for (first, latest or important), then substance.
 """
 
-from collections.abc import Mapping
-
 import numpy as np
 
-from retrieval.core.arrays import Array
+from retrieval.core.arrays import Array, Columns, both
 from retrieval.core.instants import BEGINNING, DAY
 from retrieval.query.cues import NEWEST_FIRST
 from retrieval.query.reader import Query
@@ -19,11 +17,7 @@ _NEAR = 7 * DAY
 
 
 def browse(
-    query: Query,
-    columns: Mapping[str, Array],
-    by_speaker: Array | None,
-    eligible: Array | None,
-    now: int,
+    query: Query, columns: Columns, by_speaker: Array | None, eligible: Array | None, now: int
 ) -> tuple[dict[str, Array], Array | None]:
     """Each signal's share of every row's score, and a mask of the rows that may be listed.
 
@@ -40,8 +34,8 @@ def browse(
     if query.periods or query.sides:
         inside, spoken_of = in_named_time(query, columns, eligible)
         shares["in_period"] = 4.0 * inside
-        if _any(inside | spoken_of, wanted):
-            wanted = inside | spoken_of if wanted is None else (inside | spoken_of) & wanted
+        if (in_time := both(eligible, inside | spoken_of)).any():
+            wanted = in_time
         elif query.periods:
             gaps = np.min([np.abs(times - (start + end) // 2) for start, end in query.periods], 0)
             shares["near_period"] = 4.0 / (1 + gaps / _NEAR)
@@ -53,29 +47,23 @@ def browse(
     return shares, wanted
 
 
-def in_named_time(
-    query: Query, columns: Mapping[str, Array], eligible: Array | None
-) -> tuple[Array, Array]:
+def in_named_time(query: Query, columns: Columns, eligible: Array | None) -> tuple[Array, Array]:
     """Masks of the rows dated in the time that the query names, and of those that speak of it."""
     times = columns["timestamp"]
     for periods in (query.periods, query.other_years or query.periods):
         inside = within(times, periods) if periods else times != BEGINNING
         spoken_of = speaks_of(columns["about_start"], columns["about_end"], periods)
-        if not query.other_years or _any(inside | spoken_of, eligible):
+        if not query.other_years or both(eligible, inside | spoken_of).any():
             break
     for side in query.sides:
         inside &= within(times, [side])
     return inside, spoken_of
 
 
-def _any(mask: Array, among: Array | None) -> bool:
-    return bool((mask if among is None else mask & among).any())
-
-
 def _by_time(times: Array, among: Array | None, now: int, earliest: bool) -> Array:
     """From 1 to 2 along the span of the dated rows, and 0 for the undated."""
     dated, times = times != BEGINNING, np.minimum(times, now)
-    known = times[dated if among is None else dated & among]
+    known = times[both(among, dated)]
     if not len(known):
         return np.zeros(len(times))
     position = ((times - known.min()) / max(np.ptp(known), 1)).clip(0, 1)

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from retrieval.core.arrays import Array, best_positions
-from retrieval.rank.features import Contents, Signals
-from retrieval.rank.relevance import Clues, chance
+from retrieval.query.reader import Query
+from retrieval.rank.features import Contents
+from retrieval.rank.heads import head
+from retrieval.rank.relevance import Clues, chance, logistic
 
 SOURCES = 8
 """For so many of the best matches, a replacement is looked for among the other candidates."""
@@ -47,9 +49,25 @@ def change_chances(contents: Contents, old: Array, weights: Mapping[str, float])
     return chances
 
 
+def pastness(query: Query, vector: Array | None) -> float | None:
+    """From 0 to 1, how far it wants an old version. None if changes have no bearing on it.
+
+    `vector` is the query's, if it is the default embedder's.
+    """
+    is_dated = (query.periods or query.sides) and "in_passing" not in query.cues
+    # Whoever looks up a code wants that code, and not a later one like it.
+    is_code = query.is_lookup and any(map(str.isdigit, query.turn))
+    if is_dated or is_code or "first" in query.cues:
+        return None
+    # A question about a named person is as often about what they did as about how they are.
+    is_of_person = query.speakers and query.cues.isdisjoint(("present", "latest"))
+    past = 0.5 if is_of_person or query.looks_back else 0.0
+    return past if vector is None else max(past, float(logistic(head("past", vector))))
+
+
 def signals(
     contents: Contents, scores: Array, past: float, weights: Mapping[str, float]
-) -> Signals:
+) -> dict[str, Array]:
     """A match on an old version lifts the new one, as far as the query is not about the `past`."""
     old = best_positions(scores, SOURCES)
     chances = change_chances(contents, old, weights)
@@ -61,5 +79,4 @@ def signals(
     # Where all memories are alike, all seem replaced. They must not sink below those not judged.
     replaced[old] = likeliest[:, 0] - likeliest.mean()
     lifts = np.maximum.reduce(pulls * (scores[old, None] - scores).clip(0, _MOST_LIFT))
-    yield "replaces", lifts * (1 - past)
-    yield "replaced", replaced * (1 - 2 * past)
+    return {"replaces": lifts * (1 - past), "replaced": replaced * (1 - 2 * past)}

@@ -41,11 +41,11 @@ def rank_classically(nearest: Iterable[Hit], blend: ClassicBlend, now: datetime)
     """From the hits of a dense search. Ties keep their order."""
 
     def scored(hit: Hit) -> Hit:
+        freshness = recency(hit.memory.timestamp, now, blend.time_constant_hours)
         signals = {
             "similarity": blend.similarity * hit.score,
             "importance": blend.importance * importance_of(hit.memory),
-            "recency": blend.recency
-            * recency(hit.memory.timestamp, now, blend.time_constant_hours),
+            "recency": blend.recency * freshness,
         }
         return replace(hit, score=sum(signals.values()), signals=signals)
 

@@ -1,9 +1,9 @@
 """What the indexes know about a search's candidates, as arrays. The signals read nothing else."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from retrieval.core.arrays import Array
+from retrieval.core.arrays import Array, Columns
 from retrieval.query.reader import Query
 
 Signals = Iterator[tuple[str, Array]]
@@ -12,7 +12,7 @@ Signals = Iterator[tuple[str, Array]]
 class Contents(NamedTuple):
     """What the vectors of some memories say of them, whatever the query."""
 
-    columns: Mapping[str, Array]
+    columns: Columns
     vectors: Array
     exchanges: Array
     """A unit vector of each with the other half of its exchange, less the scope's mean."""
@@ -53,9 +53,8 @@ class Features(NamedTuple):
 
     query: Query
     now: int
-    columns: Mapping[str, Array]
+    columns: Columns
     """Facts about each memory, by the names in index/analysis.py."""
-    dated: Array
     in_session: Array
     """It has a turn before or after it."""
     replies: Array

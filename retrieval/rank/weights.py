@@ -73,10 +73,8 @@ class Weights(NamedTuple):
 
     def over(self, other: "Weights") -> "Weights":
         """These, and the other's for any that these leave out."""
-        merged: dict[str, Any] = {
-            name: {**getattr(other, name), **getattr(self, name)} for name in SECTIONS
-        }
-        return self._replace(**merged)
+        merged = {name: {**getattr(other, name), **getattr(self, name)} for name in SECTIONS}
+        return Weights(**merged, embedder=self.embedder)
 
     def to_json(self, fitted_on: str) -> str:
         sections = {

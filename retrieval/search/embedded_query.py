@@ -76,31 +76,24 @@ def _embed(store: OpenStore, query: Query, request: Request, started: float) -> 
     record, encoder = store.embedder.get(store.database, for_search=True)
     if encoder is None and request.mode == "dense":
         raise ValueError(NO_EMBEDDER)
-    is_readable = encoder is not None and _can_read(store, encoder, query.embedded)
+    is_readable = encoder is not None and _can_read(encoder, query.embedded)
+    if encoder and not is_readable:
+        store.warn_once(
+            f"{encoder.name} reads only the Latin script, so queries in other scripts are ranked "
+            f"by keywords. To search them by meaning too, use the embedder {MULTILINGUAL_MODEL}."
+        )
     if not (encoder and query.has_topic and (is_readable or request.mode == "dense")):
         return EmbeddedQuery(query, generation=record.generation)
     vector = encoder.query(query.embedded)
     tokens = encoder.query_tokens(query.embedded) if request.mode == "memory" else None
     unrelated, earlier_vector, continuity = encoder.unrelated_cosine, None, 0.0
-    if earlier := [
-        encoder.query(text)
-        for text in query.earlier
-        if is_mostly_latin(text) or not encoder.model.reads_latin_only
-    ]:
+    if earlier := [encoder.query(text) for text in query.earlier if _can_read(encoder, text)]:
         earlier_vector = unit(_FADING ** np.arange(len(earlier)) @ np.array(earlier))
         nearest = max(float(one @ vector) for one in earlier[:2])
         continuity = (nearest - unrelated) / (1 - unrelated)
-    seconds = time.perf_counter() - started
-    return EmbeddedQuery(
-        query, vector, tokens, earlier_vector, continuity, record.generation, seconds
-    )
+    generation, seconds = record.generation, time.perf_counter() - started
+    return EmbeddedQuery(query, vector, tokens, earlier_vector, continuity, generation, seconds)
 
 
-def _can_read(store: OpenStore, encoder: Encoder, text: str) -> bool:
-    if is_mostly_latin(text) or not encoder.model.reads_latin_only:
-        return True
-    store.warn_once(
-        f"{encoder.name} reads only the Latin script, so queries in other scripts are ranked by "
-        f"keywords. To search them by meaning too, use the embedder {MULTILINGUAL_MODEL}."
-    )
-    return False
+def _can_read(encoder: Encoder, text: str) -> bool:
+    return is_mostly_latin(text) or not encoder.model.reads_latin_only

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from retrieval.core.arrays import Array, best_positions
-from retrieval.core.instants import BEGINNING
 from retrieval.embed.tokens import Tokens, split_bits
 from retrieval.rank.browse import in_named_time
 from retrieval.rank.features import Closeness, Contents, Features
@@ -73,7 +72,6 @@ def read_features(matches: Matches, rows: Array) -> Features:
         query=query,
         now=matches.request.now,
         columns=columns,
-        dated=columns["timestamp"] != BEGINNING,
         in_session=before != after,
         replies=view.columns["asks"].take(before) | (speakers[0] != speakers[1]) & ~with_assistant,
         by_named_speaker=None if matches.by_named is None else matches.by_named.take(rows),

@@ -9,9 +9,7 @@ from retrieval.query.cues import NEWEST_FIRST
 from retrieval.rank import changes, signals
 from retrieval.rank.browse import browse
 from retrieval.rank.fusion import Scored, fuse, reciprocal_ranks
-from retrieval.rank.heads import head
 from retrieval.rank.periods import speaks_of, within
-from retrieval.rank.relevance import logistic
 from retrieval.rank.signals.match import token_signal
 from retrieval.rank.weights import Weights
 from retrieval.search.features import read_features, read_token_scores
@@ -108,16 +106,11 @@ def _weigh(matches: Matches, rows: Array, weights: Weights) -> Scored:
         leading = best_positions(scored.scores, POOL)
         found = read_token_scores(matches, tokens, rows, leading, closeness.tokens)
         scored.correct("tokens", token_signal(found))
-    # Whoever looks up a code wants that code, and not a later one like it.
-    if (query := matches.query).asks_of_then or (
-        query.is_lookup and any(map(str.isdigit, query.turn))
-    ):
+    vector = matches.embedded.vector if matches.has_default_model else None
+    if (past := changes.pastness(matches.query, vector)) is None:
         return scored
-    past, vector = 0.5 * query.may_want_old, matches.embedded.vector
-    if matches.has_default_model and vector is not None:
-        past = max(past, float(logistic(head("past", vector))))
     lifts = changes.signals(closeness.contents, scored.scores, past, weights.changes)
-    return scored.with_signals(dict(lifts), weights.signals)
+    return scored.with_signals(lifts, weights.signals)
 
 
 def _score_plainly(matches: Matches, depth: int, also: Array) -> Scored:

@@ -32,21 +32,19 @@ class Matches:
         self.by_named = view.spoken_by(query.speakers) if query.speakers else None
         """A mask of the rows by a speaker whom the query names. None if it names none."""
         self.keywords = Keywords(view, query.terms if query.has_topic else [])
-        self.earlier_keywords = (
-            Keywords(view, query.earlier_terms, corrects=False) if query.earlier_terms else None
-        )
+        earlier = query.earlier_terms
+        self.earlier_keywords = Keywords(view, earlier, corrects=False) if earlier else None
         self.meaning = self._meaning(embedded.vector)
         self.earlier_meaning = self._meaning(embedded.earlier_vector)
-        self.has_default_model = bool(self.meaning) and any(
-            one.has_default_model for one in view.snapshots
-        )
+        is_default = any(one.has_default_model for one in view.snapshots)
+        self.has_default_model = is_default and self.meaning is not None
         """The query has a vector of the default embedder, which has its own weights and heads."""
 
     @staticmethod
     def like(view: View, row: int, query: Query, request: Request) -> "Matches":
         """With a stored memory's own vector, so nothing is embedded. That memory is left out."""
         vector = None
-        if view.part(row)[0].snapshots[0].vectors and request.mode != "lexical":
+        if any(one.vectors for one in view.snapshots) and request.mode != "lexical":
             vector = unit(view.vectors(view.passages_of(np.array([row]))[0]).sum(axis=0))
         elif request.mode == "dense":
             raise ValueError(NO_EMBEDDER)

@@ -10,10 +10,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from itertools import count
 from typing import TypeVar
-
-import numpy as np
 
 from rerank import RerankReport, RerankSettings
 from rerank.inputs import Asked
@@ -27,7 +24,7 @@ from retrieval.index.view import View
 from retrieval.query.messages import Conversation, QueryLike, read_conversation
 from retrieval.query.reader import READ_CHARACTERS, literal_query
 from retrieval.search.embedded_query import EmbeddedQuery, embed, read
-from retrieval.search.explanation import Trace, explain_outcome, trace
+from retrieval.search.explanation import Explainer, trace
 from retrieval.search.first_stage import rank
 from retrieval.search.matches import Matches
 from retrieval.search.pool import Pool, select
@@ -76,11 +73,11 @@ def with_matches(
         return work(Matches(view, embedded, request))
 
     known = [one for name in request.scopes if (one := store.indexes.peek(name))]
-    speakers, readings = [one.speakers for one in known], count(1)
+    speakers, reading = [one.speakers for one in known], 0
     # An empty scope needs no model, so none is loaded before the scopes have been seen.
     is_needed = any(one.live for one in known)
     while True:
-        reading = next(readings)
+        reading += 1
         embedded = embed(store, read(asked, speakers, request), request) if is_needed else None
         try:
             return store.indexes.read(request.scopes, match)
@@ -142,15 +139,14 @@ def matches_like(view: View, memory_id: str, request: Request) -> tuple[int, Mat
 def explain(store: OpenStore, asked: Conversation, memory_id: str, request: Request) -> Explanation:
     """The same search, which also notes what happened to one memory."""
 
-    def work(matches: Matches) -> tuple[Pool, Trace]:
+    def work(matches: Matches) -> tuple[Pool, Explainer]:
         row, stored = _find(matches.view, memory_id)
         weights = store.weights_in_use(matches.has_default_model)
         ranking = rank(matches, weights)
-        traced = trace(matches, ranking, np.array([row]), stored, weights)
-        return select(matches, ranking, weights), traced
+        return select(matches, ranking, weights), trace(matches, ranking, row, stored, weights)
 
-    pool, traced = with_matches(store, asked, request, work)
-    return explain_outcome(traced, finish(store, pool, request, 0), request)
+    pool, explainer = with_matches(store, asked, request, work)
+    return explainer(finish(store, pool, request, 0))
 
 
 @retried

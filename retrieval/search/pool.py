@@ -7,7 +7,7 @@ import numpy as np
 
 from rerank.inputs import Candidate
 from retrieval.core.arrays import Array
-from retrieval.core.memory import Stored, with_fields
+from retrieval.core.memory import with_fields
 from retrieval.core.results import POOL, Hit
 from retrieval.rank.fusion import Scored
 from retrieval.rank.weights import Weights
@@ -52,31 +52,21 @@ def select(matches: Matches, ranking: Scored, weights: Weights) -> Pool:
     relevance = read_relevance(matches, top.rows, weights) if judged is None else judged[taken]
     passages, scopes = matches.best_texts(top.rows, memories), view.scope_names(top.rows)
     parts = zip(memories, top.scores.tolist(), relevance.tolist(), passages, strict=True)
-    hits = [
-        with_fields(
-            Hit,
-            {
-                "id": stored.record.id,
-                "text": stored.record.text,
-                "score": score,
-                "relevance": relevant,
-                "rerank_score": None,
-                "passage": passage,
-                "_source": (stored, scopes[at], top, at),
-            },
-        )
-        for at, (stored, score, relevant, passage) in enumerate(parts)
-    ]
-    candidates = _candidates(matches, top.rows, hits, memories) if request.rerank else []
+    hits, candidates = [], []
+    for at, (stored, score, relevant, passage) in enumerate(parts):
+        values = {
+            "id": stored.record.id,
+            "text": stored.record.text,
+            "score": score,
+            "relevance": relevant,
+            "rerank_score": None,
+            "passage": passage,
+            "_source": (stored, scopes[at], top, at),
+        }
+        hits.append(with_fields(Hit, values))
+    if request.rerank:
+        turns = view.neighbours(top.rows, matches.visible)
+        for hit, (own, *_), (before, _) in zip(hits, memories, turns, strict=True):
+            around = own.speaker, before.record.text if before else None, own.timestamp
+            candidates.append(Candidate(hit.id, hit.text, hit.score, hit.passage, *around))
     return Pool(view.ids(ranking.rows.take(in_pool)), hits, top.rows, candidates, matches.embedded)
-
-
-def _candidates(
-    matches: Matches, rows: Array, hits: list[Hit], memories: list[Stored]
-) -> list[Candidate]:
-    turns = matches.view.neighbours(rows, matches.visible)
-    previous = [before and before.record.text for before, _ in turns]
-    return [
-        Candidate(hit.id, hit.text, hit.score, hit.passage, one.speaker, text, one.timestamp)
-        for hit, (one, *_), text in zip(hits, memories, previous, strict=True)
-    ]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rerank import RerankSettings
 from rerank.settings import SWITCH, VARIABLES, is_switched_on, read_settings
-from retrieval.api import MODES, Mode, SearchOptions
+from retrieval.api import MODES, Mode, SearchOptions, check_options
 from retrieval.core.instants import current_instant, find_zone, parse_instant, parse_period
 from retrieval.core.validation import check_count, check_fraction, suggest
 from retrieval.core.where import Condition, parse_where
@@ -37,31 +37,16 @@ def read_request(
     rerank: RerankSettings | None,
 ) -> Request:
     """`scopes` and `rerank` are already settled. `zone` applies unless the options name one."""
-    if unknown := options.keys() - SearchOptions.__optional_keys__:
-        name = min(unknown)
-        raise TypeError(
-            f"search has no option {name!r}. {suggest(name, SearchOptions.__annotations__)}"
-        )
-    if (count := check_count(k, "k", 1)) > MAX_K:
-        raise ValueError(
-            f"k is {count:,}; the limit is {MAX_K:,}. To list memories, use memories()."
-        )
+    check_options(options, SearchOptions, "search")
+    if (k := check_count(k, "k", 1)) > MAX_K:
+        raise ValueError(f"k is {k:,}; the limit is {MAX_K:,}. To list memories, use memories().")
     if (mode := options.get("mode", "memory")) not in MODES:
         raise ValueError(f"mode {mode!r} is unknown. {suggest(mode, MODES)}")
     zone, now, as_of = read_clock(options, zone)
-    least = options.get("min_relevance")
-    return Request(
-        scopes,
-        count,
-        parse_where(options.get("where"), zone),
-        now,
-        as_of,
-        zone,
-        None if least is None else check_fraction(least, "min_relevance"),
-        mode,
-        bool(options.get("exact")),
-        rerank,
-    )
+    where, exact = parse_where(options.get("where"), zone), bool(options.get("exact"))
+    if (least := options.get("min_relevance")) is not None:
+        least = check_fraction(least, "min_relevance")
+    return Request(scopes, k, where, now, as_of, zone, least, mode, exact, rerank)
 
 
 def read_clock(options: SearchOptions, zone: tzinfo) -> tuple[tzinfo, int, int | None]:
@@ -95,10 +80,6 @@ class RerankChoice:
         if choice is True:
             self._settings = self._settings or read_settings(self._environ)
             return self._settings
-        if choice is False:
-            return None
-        if not isinstance(choice, RerankSettings):
-            raise TypeError(
-                f"rerank must be True, False, None or a RerankSettings, not {choice!r}."
-            )
-        return choice
+        if choice is False or isinstance(choice, RerankSettings):
+            return choice or None
+        raise TypeError(f"rerank must be True, False, None or a RerankSettings, not {choice!r}.")

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from retrieval.core.arrays import Array
-from retrieval.core.instants import DAY
+from retrieval.core.instants import BEGINNING, DAY
 from retrieval.rank.features import Features, Signals
 from retrieval.rank.periods import speaks_of, within
 
@@ -68,9 +68,10 @@ def _period(features: Features, times: Array) -> Array:
 def _order(features: Features, times: Array) -> Array:
     """The share of the good matches that each candidate comes after."""
     leaders, match = features.leaders, features.match[2]
-    trust = np.exp(match.take(leaders) - match[leaders[0]]) * features.dated.take(leaders)
+    dated = features.columns["timestamp"] != BEGINNING
+    trust = np.exp(match.take(leaders) - match[leaders[0]]) * dated.take(leaders)
     after = np.sign(times - times.take(leaders)[:, None])
-    share: Array = (trust @ after) * features.dated / max(trust.sum(), 1e-9)
+    share: Array = (trust @ after) * dated / max(trust.sum(), 1e-9)
     return share
 
 
@@ -94,6 +95,6 @@ def _outdated(features: Features, times: Array) -> Array:
         alike = (np.abs(lengths - lengths[:, None]) <= 1) & (terms != 0)[:, None]
     # It matters most where the query asks for just that fact.
     asked_for = 0.15 + 0.85 * np.minimum(features.coverage.take(terms) / 0.8, 1) ** 2
-    outdated = np.zeros(len(features.dated))
+    outdated = np.zeros(len(features.match[2]))
     outdated[leaders] = np.minimum(np.maximum.reduce(alike * later, 1), 1) * asked_for
     return outdated
