@@ -2,13 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from retrieval.formats.summary import ImportSummary
 from retrieval.system.lazy import lazy_names
 
 if TYPE_CHECKING:
     from retrieval.formats.exporter import export_file
     from retrieval.formats.importer import import_file
+    from retrieval.formats.spool import ImportSummary
 else:
-    __getattr__ = lazy_names(__name__, {"export_file": "exporter", "import_file": "importer"})
+    _HOMES = {"ImportSummary": "spool", "export_file": "exporter", "import_file": "importer"}
+    __getattr__ = lazy_names(__name__, _HOMES)
 
 __all__ = ["ImportSummary", "export_file", "import_file"]

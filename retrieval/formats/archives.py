@@ -7,13 +7,12 @@ import tempfile
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, nullcontext
-from functools import partial
+from contextlib import ExitStack, nullcontext, suppress
+from functools import cache, partial
 from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any
 
 from retrieval.formats import input_files
-from retrieval.formats.gitignore import GitIgnore
 from retrieval.formats.input_files import DAMAGE, NOTE_SUFFIXES, InputFile
 from retrieval.formats.parsed import Skipped, UnreadableError
 
@@ -28,9 +27,14 @@ _THREAD_PART = re.compile(r"message_([0-9]{1,9})\.json")
 # zipfile cannot unpack these in steps of a known size.
 _AT_ONCE, _MOST_AT_ONCE = (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA), 200_000_000
 _UNPACK = "Unpack it, and import the folder."
-_ZIP_FAULTS = (*DAMAGE, NotImplementedError, ValueError, OSError, MemoryError)
+_ZIP_FAULTS = (*DAMAGE, ValueError, OSError, MemoryError)
+# pathspec matches all that lies below a match too, where git judges each level by itself. They
+# would differ after "!docs" or "docs/**", so patterns and paths end in a mark that no name has.
+_FILE, _FOLDER, _EITHER = "\0f", "\0d", "\0?"
 
 _Files = Iterator[InputFile | Skipped]
+_Rules = list[tuple[Path, Any]]
+"""The patterns of .gitignore files, each with its folder."""
 
 
 class _TooLargeError(UnreadableError):
@@ -41,8 +45,7 @@ class _Allowance:
     """Counts what a zip and all the zips in it unpack to."""
 
     def __init__(self, name: object) -> None:
-        self._name = name
-        self._used = 0
+        self._name, self._used = name, 0
 
     def take(self, size: int) -> None:
         self._used += size
@@ -60,9 +63,8 @@ def find_files(path: Path) -> _Files:
         yield from (one for one in found if isinstance(one, Skipped))
         yield from _members([one for one in found if isinstance(one, InputFile)], "", None, 0)
     elif not path.is_file():
-        raise ValueError(
-            f"{path} {'is not a file or folder' if path.exists() else 'does not exist'}."
-        )
+        fault = "is not a file or folder" if path.exists() else "does not exist"
+        raise ValueError(f"{path} {fault}.")
     elif _is_zip(path):
         with _open(path, str(path), allowance := _Allowance(path)) as archive:
             yield from _members(_in_zip(archive, path.stem), "", allowance, 1)
@@ -122,21 +124,57 @@ def _is_zip(path: Path) -> bool:
 
 def _in_folder(root: Path) -> _Files:
     root, files_in = root.resolve(), input_files.disk_listing()
-    ignore = GitIgnore(root)
+
+    @cache
+    def rules(folder: Path) -> _Rules:
+        """The nearest .gitignore comes first, since it overrules those above it."""
+        return _gitignore(folder) + ([] if folder == root else rules(folder.parent))
+
     for folder, inner, names in os.walk(root):
         shown = PurePosixPath(root.name, *Path(folder).relative_to(root).parts)
         inner[:] = sorted(name for name in inner if not _is_hidden(name))
         for name in [*inner]:
-            if ignore.matches(Path(folder, name), is_folder=True):
+            if _is_ignored(rules(Path(folder)), Path(folder, name), _FOLDER):
                 inner.remove(name)
                 yield Skipped(str(shown / name), "a folder that a .gitignore lists")
         for name in sorted(names, key=_order):
             if _is_hidden(name) or not (path := Path(folder, name)).is_file():
                 continue
-            if ignore.matches(path, is_folder=False):
+            if _is_ignored(rules(path.parent), path, _FILE):
                 yield Skipped(str(shown / name), "a file that a .gitignore lists")
             else:
                 yield InputFile(str(shown / name), partial(path.open, "rb"), True, path, files_in)
+
+
+def _is_ignored(rules: _Rules, path: Path, mark: str) -> bool:
+    """The caller must not ask about what lies in a folder that is ignored."""
+    for folder, patterns in rules:
+        verdict = patterns.check_file(path.relative_to(folder).as_posix() + mark).include
+        if verdict is not None:
+            return bool(verdict)
+    return False
+
+
+def _gitignore(folder: Path) -> _Rules:
+    if not (file := folder / ".gitignore").is_file():
+        return []
+    from pathspec import PathSpec
+
+    patterns: list[Any] = []
+    for line in file.read_text("utf-8-sig", "surrogateescape").split("\n"):
+        # Git passes over a pattern that it cannot read.
+        with suppress(ValueError, re.error):
+            patterns += PathSpec.from_lines("gitignore", [_marked(line)]).patterns
+    return [(folder, PathSpec(patterns, backend="simple"))]
+
+
+def _marked(pattern: str) -> str:
+    pattern = re.sub(r"(?<!\\) +$", "", pattern)
+    if pattern.endswith("\\"):
+        # It matches nothing in git, and here it would escape the mark.
+        return ""
+    mark = _FOLDER if pattern.endswith("/") else _EITHER
+    return re.sub(r"/\*\*$", "/**/*", pattern.removesuffix("/")) + mark
 
 
 def _in_zip(archive: zipfile.ZipFile, stem: str) -> list[InputFile]:
@@ -153,13 +191,9 @@ def _in_zip(archive: zipfile.ZipFile, stem: str) -> list[InputFile]:
     has_root = len({path.parts[0] for path in stated}) == 1 and len(stated[0].parts) > 1
     folders: dict[PurePath, dict[str, InputFile]] = defaultdict(dict)
     for path, name in zip(shown, stated, strict=True):
-        folders[path.parent][path.name] = InputFile(
-            str(name) if has_root else f"{stem}/{name}",
-            partial(archive.open, paths[path]),
-            True,
-            path,
-            folders.__getitem__,
-        )
+        own = str(name) if has_root else f"{stem}/{name}"
+        opener = partial(archive.open, paths[path])
+        folders[path.parent][path.name] = InputFile(own, opener, True, path, folders.__getitem__)
     return [folders[path.parent][path.name] for path in shown]
 
 

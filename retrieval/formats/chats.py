@@ -2,49 +2,41 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from retrieval.core.memory import Identity
-from retrieval.formats.parsed import UNREAD, AmbiguousError, Found, Object, Remark, Skipped
+from retrieval.formats.parsed import UNREAD, AmbiguousError, Found, Remark, Skipped
+from retrieval.formats.reader import fingerprint
 from retrieval.formats.times import TimeReader
-from retrieval.formats.values import as_list, as_object, fingerprint, first_text, paragraphs
+from retrieval.formats.values import as_list, as_object, first_text
 
 NOTICE = "a notice"
 NOT_SPOKEN = "a system or tool message"
 NO_TEXT = "a message without text"
 NO_MESSAGES = "a conversation without messages"
-RETRACTED = "a message that was edited or regenerated"
-SILENT_ROLES = ("system", "developer", "tool", "function")
 
-_ROLES = {"human": "user", "ai": "assistant", "gpt": "assistant"}
 _TEXT_BLOCKS = (None, "text", "input_text", "output_text", "audio_transcription")
 _REMEMBERED = 1000
 
 
+@dataclass
 class Chat:
     """Turns the messages of one conversation, in their order, into memories."""
 
-    def __init__(
-        self,
-        times: TimeReader,
-        session: str,
-        title: str = "",
-        *,
-        unnamed: str = "",
-        parent: str = "",
-    ) -> None:
-        """`unnamed` is where the chat begins, if `session` is only made of its opening words."""
-        self.session = session
-        self._unnamed, self._parent = unnamed, parent
-        self._times = times
-        self._title = title
-        self._time: Any = None
-        self._repeats: Counter[str] = Counter()
+    times: TimeReader
+    session: str
+    title: str = ""
+    unnamed: str = ""
+    """Where the chat begins, if `session` is only made of its opening words."""
+    parent: str = ""
+    _time: Any = None
+    _repeats: Counter[str] = field(default_factory=Counter)
 
     def set_time(self, value: Any, place: str) -> list[Remark]:
         """A message without a time takes the one before, so that it keeps its place."""
         try:
-            time = self._times.read(value or None, place) or self._time
+            time = self.times.read(value or None, place) or self._time
         except AmbiguousError:
             raise
         except ValueError as error:
@@ -82,10 +74,10 @@ class Chat:
             "speaker": speaker if speaker.strip() else None,
             "session": self.session,
             "timestamp": self._time,
-            "metadata": {n: v for n, v in {"title": self._title, **metadata}.items() if v},
+            "metadata": {n: v for n, v in {"title": self.title, **metadata}.items() if v},
         }
-        identity = identity if (id or key) and not self._unnamed else "words"
-        return Found(place, fields, remarks, identity, True, self._unnamed, self._parent)
+        identity = identity if (id or key) and not self.unnamed else "words"
+        return Found(place, fields, remarks, identity, True, self.unnamed, self.parent)
 
     def numbered(self, *parts: object) -> str:
         """A key made of `parts`. A repeat gets a number, since a second "yes" is a new message."""
@@ -93,21 +85,8 @@ class Chat:
         return key if self._repeats[key] == 1 else f"{key}-{self._repeats[key]}"
 
 
-def speaker_of(role: str) -> str:
-    """The two sides of a chat with an assistant are always "user" and "assistant"."""
-    return _ROLES.get(role.lower(), role)
-
-
 def text_blocks(content: object) -> list[str]:
     """The texts in a string or a list of blocks. Reasoning, pictures and tool calls have none."""
     parts = [content] if isinstance(content, str) else as_list(content)
     blocks = [{"text": part} if isinstance(part, str) else as_object(part) for part in parts]
     return [first_text(one, "text") for one in blocks if one.get("type") in _TEXT_BLOCKS]
-
-
-def message_text(message: Object) -> str:
-    """Some layouts have the text twice, in blocks and whole."""
-    content = message.get("content")
-    if isinstance(content, dict):
-        content = content.get("parts") or content.get("text")
-    return paragraphs(*text_blocks(content)) or first_text(message, "text")

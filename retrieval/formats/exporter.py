@@ -5,10 +5,9 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -71,10 +70,17 @@ def spooled(retriever: Retriever, scope: str | None, format: Format) -> tuple[IO
 def _export(retriever: Retriever, file: IO[str], scope: str | None, format: Format) -> int:
     with store_of(retriever).database.reading() as db:
         names = catalog.scope_names(db) if scope is None else [check_name(scope, "scope")]
-        rows = (row for name in names for row in _rows(ScopeReader(db, name)))
-        write, count = _csv_writer(file) if format == "csv" else partial(_write_line, file), 0
-        for row in rows:
-            write(row)
+        # All are quoted, or a spreadsheet that splits at semicolons could find a formula mid-cell.
+        table, count = csv.writer(file, quoting=csv.QUOTE_ALL), 0
+        if format == "csv":
+            # Without the mark, Excel reads UTF-8 as a legacy code page.
+            file.write("\ufeff")
+            table.writerow(_COLUMNS)
+        for row in (row for name in names for row in _rows(ScopeReader(db, name))):
+            if format == "csv":
+                table.writerow(_cell(row[name]) if name in row else "" for name in _COLUMNS)
+            else:
+                file.write(json.dumps(row, ensure_ascii=False).translate(_ESCAPES) + "\n")
             count += 1
         return count
 
@@ -96,19 +102,6 @@ def _rows(scope: ScopeReader) -> Iterator[dict[str, Any]]:
                 for name in (*_COLUMNS, OWN_RECORD)
                 if (value := values.get(name)) or (name == "importance" and value is not None)
             }
-
-
-def _write_line(file: IO[str], row: dict[str, Any]) -> None:
-    file.write(json.dumps(row, ensure_ascii=False).translate(_ESCAPES) + "\n")
-
-
-def _csv_writer(file: IO[str]) -> Callable[[dict[str, Any]], object]:
-    # Without the mark, Excel reads UTF-8 as a legacy code page.
-    file.write("\ufeff")
-    # All are quoted, or a spreadsheet that splits at semicolons could find a formula mid-cell.
-    writer = csv.DictWriter(file, _COLUMNS, quoting=csv.QUOTE_ALL)
-    writer.writeheader()
-    return lambda row: writer.writerow({name: _cell(row[name]) for name in _COLUMNS if name in row})
 
 
 def _cell(value: object) -> str:

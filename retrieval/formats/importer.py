@@ -11,14 +11,13 @@ from typing import Any, Literal
 
 from tqdm import tqdm
 
-from retrieval.core.validation import check_flag, check_name
+from retrieval.core.validation import check_flag, check_name, suggest
 from retrieval.engine.open_store import OpenStore
 from retrieval.errors import UnknownMemoryError
-from retrieval.formats.columns import check_choice
+from retrieval.formats.columns import plain
 from retrieval.formats.parsed import Options, UnreadableError
 from retrieval.formats.records import ALIASES, LABELS
-from retrieval.formats.spool import Spool
-from retrieval.formats.summary import ImportSummary, note
+from retrieval.formats.spool import ImportSummary, Spool
 from retrieval.retriever import Retriever, store_of
 from retrieval.store.reader import ScopeReader
 from retrieval.store.retries import retried
@@ -81,14 +80,14 @@ def import_file(
         except UnreadableError as error:
             failure = error
         summary = spool.summary
-        intake = Intake(store, _checked(store, spool, choices), dry_run=dry_run, limits=limits)
+        intake = Intake(store, _checked(store, spool, choices), limits, dry_run=dry_run)
         bar.reset(sum(summary.scopes.values()))
         intake.advance = bar.update
         # A fork comes after the session whose turns it repeats.
         for one in sorted(spool.files, key=lambda one: one.is_fork):
             intake.take(one.path, partial(spool.pages, one), needs_matching=one.needs_matching)
         intake.flush()
-    _link(intake, summary)
+    _link(intake, spool)
     summary.added, summary.replaced, summary.unchanged = (
         intake.counts[name] for name in ("added", "replaced", "unchanged")
     )
@@ -112,7 +111,14 @@ def _has_gone(folder: Path, path: str) -> bool:
 
 
 def _options(columns: Mapping[str, str], date_order: Any, encoding: str | None) -> Options:
-    check_choice(columns, ALIASES | dict.fromkeys(LABELS, ()))
+    fields = (*ALIASES, *LABELS)
+    for field, name in columns.items():
+        if field not in fields:
+            raise ValueError(f"A column cannot be mapped to {field!r}. {suggest(field, fields)}")
+        if not isinstance(name, str):
+            raise TypeError(f"The column of {field} must be given by its name, not as {name!r}.")
+    if len(set(map(plain, columns.values()))) < len(columns):
+        raise ValueError("One column cannot be mapped to two fields.")
     if date_order not in (None, "dmy", "mdy"):
         raise ValueError(f"date_order must be 'dmy' or 'mdy', not {date_order!r}.")
     try:
@@ -145,14 +151,13 @@ def _checked(store: OpenStore, spool: Spool, choices: Choices) -> Choices:
     return choices._replace(is_known_folder=is_known)
 
 
-def _link(intake: Intake, summary: ImportSummary) -> None:
+def _link(intake: Intake, spool: Spool) -> None:
     """Links go in last where they point further down the file."""
     for scope, name, place, links in intake.waiting:
         for field, value in links.items():
             try:
                 if intake.writer:
-                    intake.writer.update(scope, name, {field: value}, inherits_pin=False)
+                    intake.writer.update(scope, name, {field: value})
             except ValueError as error:
                 kind = "an unknown memory" if isinstance(error, UnknownMemoryError) else "itself"
-                reason = f"a link that leads to {kind} (its memory is in)"
-                note(summary, place, reason, str(error))
+                spool.skip(place, f"a link that leads to {kind} (its memory is in)", str(error))

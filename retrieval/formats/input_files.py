@@ -23,14 +23,8 @@ MAX_LINE_CHARACTERS = 2 * MAX_TEXT_CHARACTERS
 
 HEAD_CHARACTERS = 1 << 16
 NOTE_SUFFIXES = (".md", ".markdown")
-DAMAGE = (
-    zipfile.BadZipFile,
-    gzip.BadGzipFile,
-    EOFError,
-    zlib.error,
-    lzma.LZMAError,
-    pyzstd.ZstdError,
-)
+_BAD_STREAM = (gzip.BadGzipFile, EOFError, zlib.error, lzma.LZMAError, pyzstd.ZstdError)
+DAMAGE = (zipfile.BadZipFile, NotImplementedError, *_BAD_STREAM)
 _BINARY = (b"%PDF", b"\x89PNG", b"\xff\xd8\xff", b"SQLite format")
 
 
@@ -66,12 +60,11 @@ class InputFile(NamedTuple):
                 f"{self.name} is not {encoding or 'UTF-8'} ({getattr(error, 'reason', error)}). "
                 "Save it as UTF-8, or give its encoding, as in --encoding cp1252."
             ) from None
-        except (*DAMAGE, NotImplementedError) as error:
+        except DAMAGE as error:
             raise UnreadableError(f"{self.name} cannot be unpacked: {error}.") from None
         except OSError as error:
-            raise UnreadableError(
-                f"{self.name} cannot be read: {error.strerror or error}."
-            ) from None
+            cause = error.strerror or error
+            raise UnreadableError(f"{self.name} cannot be read: {cause}.") from None
 
     def head(self, encoding: str | None = None) -> str:
         with self.text(encoding) as text:

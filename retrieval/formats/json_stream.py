@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 from retrieval.formats.input_files import HEAD_CHARACTERS, InputFile, read_lines, too_long
 from retrieval.formats.parsed import ONE_PAGE, Found, Items, Object, Skipped, UnreadableError
-from retrieval.formats.wrappers import LISTS, has_own_text, is_one_page, wrapped_list
+from retrieval.formats.values import LISTS, has_text, is_one_page, wrapped_list
 
 CHAT_SECTIONS = ("chats", "left_chats")
 """A Telegram account has its chats in the "list" of each of these."""
@@ -117,9 +117,7 @@ def _cause(error: Exception) -> str:
 
 class _Stream:
     def __init__(self, text: TextIO, name: str, is_divisible: Callable[[Object], bool]) -> None:
-        self._text = text
-        self._name = name
-        self._is_divisible = is_divisible
+        self._text, self._name, self._is_divisible = text, name, is_divisible
         self._buffer = text.read(_CHUNK)
         self._at = 0
         self._lines_before = 0
@@ -159,7 +157,7 @@ class _Stream:
             else:
                 fields[key] = self._value()
         # What else a wrapper holds, such as mem0's "relations", is no memory.
-        if not was_wrapper or has_own_text(fields):
+        if not was_wrapper or has_text(fields):
             yield place, fields
         elif is_one_page(fields):
             yield place, Skipped(place, ONE_PAGE)
@@ -172,13 +170,12 @@ class _Stream:
         held: list[Any] = []
         fields[key], kind, given = held, "", 0
 
-        def decide() -> str:
-            if wrapped_list(fields) is held:
-                return "wrapper"
-            return "chat" if key == "messages" and self._is_divisible(fields) else "whole"
-
         def hand_on() -> Iterator[tuple[str, Any]]:
-            nonlocal given
+            nonlocal kind, given
+            if not kind and wrapped_list(fields) is held:
+                kind = "wrapper"
+            elif not kind:
+                kind = "chat" if key == "messages" and self._is_divisible(fields) else "whole"
             if kind == "wrapper":
                 yield from ((f"{self._name}, item {given + n}", v) for n, v in enumerate(held, 1))
             elif kind == "chat" and held:
@@ -191,12 +188,10 @@ class _Stream:
         try:
             for _ in self._entries("]"):
                 if held and self._held() > _PART_CHARACTERS:
-                    kind = kind or decide()
                     yield from hand_on()
                 held.append(self._value())
         except UnreadableError:
             # What came before the damage is still of use.
-            kind = kind or decide()
             yield from hand_on()
             raise
         if kind == "wrapper":

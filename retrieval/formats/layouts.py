@@ -8,58 +8,34 @@ from retrieval.formats import tables
 from retrieval.formats.columns import Aliases, match_columns
 from retrieval.formats.input_files import HEAD_CHARACTERS, NOTE_SUFFIXES, InputFile
 from retrieval.formats.json_stream import NOT_JSON, looks_like_json, read_json
-from retrieval.formats.narration import without_narration
 from retrieval.formats.parsed import (
     AmbiguousError,
     Found,
     Items,
+    NamedItems,
     Object,
     Options,
     Skipped,
     UnreadableError,
 )
 from retrieval.formats.reader import File, Memo, Reader
-from retrieval.formats.readers.chatgpt import ChatGpt
-from retrieval.formats.readers.claude import Claude
-from retrieval.formats.readers.claude_code import ClaudeCode
-from retrieval.formats.readers.codex import Codex
-from retrieval.formats.readers.discord import Discord
-from retrieval.formats.readers.gemini import Gemini
-from retrieval.formats.readers.keep import Keep
-from retrieval.formats.readers.langchain import LangChain
-from retrieval.formats.readers.mcp_memory import McpMemory
-from retrieval.formats.readers.mem0 import Mem0
-from retrieval.formats.readers.messages import Conversation, Message
-from retrieval.formats.readers.messenger import Messenger
+from retrieval.formats.readers.assistants import ChatGpt, Claude
+from retrieval.formats.readers.chat_apps import Discord, Messenger, Telegram
+from retrieval.formats.readers.coding_agents import ClaudeCode, Codex, Gemini, without_narration
+from retrieval.formats.readers.memory_apps import Keep, McpMemory, Mem0
+from retrieval.formats.readers.messages import Conversation, LangChain, Message, ShareGpt
 from retrieval.formats.readers.notes import Markdown, TextNote, looks_like_markdown
 from retrieval.formats.readers.plain import JsonRecords, Paragraphs, TableRows
-from retrieval.formats.readers.sharegpt import ShareGpt
 from retrieval.formats.readers.slack import Slack
-from retrieval.formats.readers.telegram import Telegram
 from retrieval.formats.readers.whatsapp import WhatsApp, looks_like_whatsapp
 from retrieval.formats.records import ALIASES, TIMES, raw_fields
 from retrieval.formats.times import TimeReader
 
+_CODING_AGENTS = (ClaudeCode, Codex, Gemini)
+_APPS = (ChatGpt, Claude, Telegram, Discord, Messenger, Slack)
+_CHAT_LOGS = (ShareGpt, LangChain, Message, Conversation)
 READERS: dict[str, tuple[type[Reader], ...]] = {
-    "JSON": (
-        ClaudeCode,
-        Codex,
-        Gemini,
-        ChatGpt,
-        Claude,
-        Telegram,
-        Discord,
-        Messenger,
-        Slack,
-        ShareGpt,
-        LangChain,
-        Message,
-        Conversation,
-        Keep,
-        McpMemory,
-        Mem0,
-        JsonRecords,
-    ),
+    "JSON": (*_CODING_AGENTS, *_APPS, *_CHAT_LOGS, Keep, McpMemory, Mem0, JsonRecords),
     "CSV": (Mem0, TableRows),
     "text": (WhatsApp, Markdown, TextNote, Paragraphs),
 }
@@ -71,10 +47,7 @@ _TABLE_SUFFIXES = (".csv", ".tsv")
 Rows = Callable[..., Items]
 
 
-def read_memories(
-    source: InputFile, options: Options, memo: Memo | None = None
-) -> Iterator[tuple[str, Found | Skipped]]:
-    """Each with the name of its layout."""
+def read_memories(source: InputFile, options: Options, memo: Memo | None = None) -> NamedItems:
     if source.is_member and any(one.is_companion(source) for one in READERS["JSON"]):
         yield "", Skipped(source.name, "a file of the export that holds no memories")
         return
@@ -92,7 +65,7 @@ def read_memories(
     raise UnreadableError(f"{source.name} needs more memory than this process may use.")
 
 
-def _are_memories(items: Iterator[tuple[str, Found | Skipped]]) -> bool:
+def _are_memories(items: NamedItems) -> bool:
     """Whether JSON is whole and holds a memory. If not, it may be a snippet that a note quotes."""
     with suppress(UnreadableError):
         reasons = {None if isinstance(one, Found) else one.reason for _, one in items}
@@ -102,14 +75,11 @@ def _are_memories(items: Iterator[tuple[str, Found | Skipped]]) -> bool:
 
 def _read(
     source: InputFile, options: Options, head: str, memo: Memo, syntax: str, rows: Rows
-) -> Iterator[tuple[str, Found | Skipped]]:
+) -> NamedItems:
     def survey() -> Iterator[object]:
         for row in rows():
             if isinstance(row, Found):
                 yield from map(raw_fields(row.fields, options.columns)[0].get, TIMES)
-
-    def is_divisible(item: Object) -> bool:
-        return reader_of(item).reads_parts
 
     def reader_of(item: Object) -> Reader:
         return next(one for one in readers if one.recognises(item))
@@ -121,7 +91,7 @@ def _read(
     if syntax == "JSON" and "text" in options.columns:
         kinds = (Mem0, JsonRecords)
     readers = [kind(file) for kind in kinds]
-    for row in rows(is_divisible) if syntax == "JSON" else rows():
+    for row in rows(lambda item: reader_of(item).reads_parts) if syntax == "JSON" else rows():
         if isinstance(row, Skipped):
             yield syntax, row
         else:
@@ -146,19 +116,8 @@ def find_rows(
         matched = match_columns(header.names, aliases, options.columns)
         if absent := [name for field, name in options.columns.items() if field not in matched]:
             raise AmbiguousError(f"{source.name} has no column {absent[0]!r}, only {header.names}.")
-        return "CSV", partial(_table_rows, source, header, options, matched.keys() >= set(ALIASES))
+        is_ours = matched.keys() >= set(ALIASES)
+        return "CSV", partial(tables.read_table, source, header, options.encoding, is_ours)
     if is_named_table:
         raise tables.no_header(source, options.columns.get(name := next(iter(aliases)), name))
     return None
-
-
-def _table_rows(source: InputFile, header: tables.Header, options: Options, is_ours: bool) -> Items:
-    for row in tables.read_table(source, header, options.encoding):
-        if isinstance(row, Found):
-            cells = {
-                name: tables.from_text_cell(one) if is_ours else one
-                for name, one in row.fields.items()
-            }
-            # Empty cells stay, or another column would stand in for one that is empty here.
-            row = Found(row.place, dict.fromkeys(map(str.strip, header.names)) | cells)
-        yield row

@@ -43,6 +43,8 @@ class Skipped(NamedTuple):
 
 
 Items = Iterator[Found | Skipped]
+NamedItems = Iterator[tuple[str, Found | Skipped]]
+"""Each with the name of its layout."""
 
 
 class Options(NamedTuple):

@@ -1,8 +1,11 @@
-"""The interface of the readers in `readers/`. `layouts.py` lists them."""
+"""What the readers in `readers/` are built from. `layouts.py` lists them."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple
+
+from xxhash import xxh3_64_hexdigest
 
 from retrieval.formats.input_files import InputFile
 from retrieval.formats.parsed import Items, Object, Options
@@ -48,3 +51,12 @@ class Reader(ABC):
     def is_companion(source: InputFile) -> bool:
         """Whether a file comes with this layout's exports, and holds no memories itself."""
         return False
+
+
+def paragraphs(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))
+
+
+def fingerprint(value: object) -> str:
+    """Ids are made from it, so it must not change between releases."""
+    return xxh3_64_hexdigest(json.dumps(value, sort_keys=True).encode())

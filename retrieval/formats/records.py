@@ -9,10 +9,9 @@ from typing import Any
 
 from retrieval.core.memory import MEMORY_TYPES
 from retrieval.core.validation import check_fraction, check_name, check_tags
-from retrieval.formats.columns import match_columns, plain
+from retrieval.formats.columns import match_columns, plain, unused_fields
 from retrieval.formats.parsed import UNREAD, AmbiguousError, Found, Object, Remark, Skipped
 from retrieval.formats.times import TimeReader, is_missing
-from retrieval.formats.unused import unused_fields
 from retrieval.formats.values import first_text
 
 ALIASES = {
@@ -47,9 +46,7 @@ _UUID = re.compile("[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _CLOCK = re.compile(r"[0-9]{1,2}:[0-9]{2}\b")
 
 
-def raw_fields(
-    row: Mapping[str, Any], chosen: Mapping[str, str]
-) -> tuple[dict[str, Any], dict[str, Any]]:
+def raw_fields(row: Object, chosen: Mapping[str, str]) -> tuple[Object, Object]:
     """The values of the fields, and the rest."""
     rest = dict(row)
     fields = {field: rest.pop(name) for field, name in match_columns(row, ALIASES, chosen).items()}
@@ -68,9 +65,8 @@ def read_record(
     if type(text := fields.get("text")) in (int, float):
         fields["text"] = text = str(text)
     if not isinstance(text, str) or not text.strip():
-        return Skipped(
-            place, "no text", f"it has {', '.join(list(row)[:8])}"[:200] * ("text" not in fields)
-        )
+        detail = "" if "text" in fields else f"it has {', '.join(list(row)[:8])}"[:200]
+        return Skipped(place, "no text", detail)
     remarks = unused_fields(fields, rest)
     for field, read in _SPARED.items():
         if (value := fields.get(field)) is not None:
@@ -92,9 +88,8 @@ def read_record(
     except (ValueError, OverflowError) as error:
         return Skipped(place, UNREAD, str(error))
     # A UUID names the same item in any file, but "7" does so only in its own table.
-    return Found(
-        place, fields, remarks, "unique" if _UUID.search(str(fields.get("id"))) else "table"
-    )
+    is_unique = _UUID.search(str(fields.get("id")))
+    return Found(place, fields, remarks, "unique" if is_unique else "table")
 
 
 def name_of(value: object) -> str:
@@ -125,7 +120,7 @@ _SPARED = {"timestamp": None, "expires_at": None, "speaker": _speaker, "importan
 """A bad value in these does not cost the row, but goes into the metadata. None reads a time."""
 
 
-def _read_labels(fields: dict[str, Any], rest: dict[str, Any]) -> None:
+def _read_labels(fields: Object, rest: Object) -> None:
     """Another program's labels stay in the metadata too, where filters and derived ids have them.
 
     They also become fields if they can be read as such. A column that the user chose must be.
@@ -159,7 +154,7 @@ def _flag(value: object) -> bool:
     return word in ("true", "yes", "1")
 
 
-def _convert(fields: dict[str, Any], rest: dict[str, Any]) -> None:
+def _convert(fields: Object, rest: Object) -> None:
     for name in fields.keys() & _NAMES:
         # pandas turns a column of integers into floats if one is missing.
         is_whole = type(value := fields[name]) in (int, float) and value % 1 == 0
@@ -172,9 +167,8 @@ def _convert(fields: dict[str, Any], rest: dict[str, Any]) -> None:
     if isinstance(count := fields.get("access_count"), str):
         fields["access_count"] = None if is_missing(count) else _number("access_count", count)
     if isinstance(sources := fields.get("derived_from"), str):
-        fields["derived_from"] = (
-            _embedded_json(sources) if sources.startswith("[") else sources or None
-        )
+        is_list = sources.startswith("[")
+        fields["derived_from"] = _embedded_json(sources) if is_list else sources or None
     given = fields.get("metadata")
     given = _embedded_json(given) if isinstance(given, str) else given
     if not isinstance(given, dict):

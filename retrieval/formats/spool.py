@@ -23,13 +23,13 @@ from retrieval.formats.parsed import (
     ONE_PAGE,
     UNREAD,
     Found,
+    NamedItems,
     Options,
     Skipped,
     UnreadableError,
 )
 from retrieval.formats.reader import Memo
 from retrieval.formats.records import ALWAYS, OWN_RECORD
-from retrieval.formats.summary import ImportSummary, note, tally
 from retrieval.retriever import Retriever
 from retrieval.store import carried
 from retrieval.store.items import key_of, mark_of
@@ -41,7 +41,30 @@ from retrieval.write.offers import Offered, with_earlier_id
 _PAGE, _PAGE_CHARACTERS = 1024, 2_000_000
 _NOT_WHATSAPP = "a file with WhatsApp's name that was read as plain text, without speakers or times"
 _MAX_COUNT = 2**62
-_Items = Iterator[tuple[str, Found | Skipped]]
+_EXAMPLES, _REASONS = 5, 100
+
+
+@dataclass
+class ImportSummary:
+    """Counts of memories, except `formats`, which counts files.
+
+    `unchanged` includes those that the user has deleted or corrected. `removed` counts those of
+    emptied notes and, with `sync`, of files that have gone; without it, `gone` counts the latter.
+    `undated` counts those that have no time. `skipped` counts by reason what was left out, and
+    `warnings` what was imported but needs a look. `examples` has the first places of each reason.
+    """
+
+    added: int = 0
+    replaced: int = 0
+    unchanged: int = 0
+    removed: int = 0
+    gone: int = 0
+    undated: int = 0
+    scopes: dict[str, int] = field(default_factory=dict)
+    formats: dict[str, int] = field(default_factory=dict)
+    skipped: dict[str, int] = field(default_factory=dict)
+    examples: dict[str, list[str]] = field(default_factory=dict)
+    warnings: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass
@@ -73,7 +96,7 @@ class Spool:
         base = root.parent if root.is_dir() else root
         for source in find_files(path):
             if isinstance(source, Skipped):
-                note(self.summary, *source)
+                self.skip(*source)
                 continue
             own = base / source.name if source.is_member else root
             self.files.append(file := SpooledFile(os.fsencode(own).decode(errors="replace")))
@@ -83,14 +106,28 @@ class Spool:
                 if not source.is_member:
                     raise
                 reason = "a file, or the rest of one, that cannot be read"
-                note(self.summary, source.name, reason, str(error))
+                self.skip(source.name, reason, str(error))
 
     def pages(self, file: SpooledFile) -> Iterator[list[Offered]]:
         for offset in file.offsets:
             self._file.seek(offset)
             yield pickle.load(self._file)
 
-    def _read(self, file: SpooledFile, items: _Items, advance: Callable[[], object]) -> None:
+    def skip(self, place: str, reason: str, detail: str = "") -> None:
+        self._note(self.summary.skipped, place, reason, detail)
+
+    def _warn(self, place: str, reason: str, detail: str = "") -> None:
+        reason = f"{UNREAD} (its memory is in)" if reason == UNREAD else reason
+        self._note(self.summary.warnings, place, reason, detail)
+
+    def _note(self, counts: dict[str, int], place: str, reason: str, detail: str) -> None:
+        if reason not in counts and len(counts) >= _REASONS:
+            reason, detail = "other", f"{reason} {detail}"
+        _tally(counts, reason)
+        if len(places := self.summary.examples.setdefault(reason, [])) < _EXAMPLES:
+            places.append(f"{place}: {detail}" if detail else place)
+
+    def _read(self, file: SpooledFile, items: NamedItems, advance: Callable[[], object]) -> None:
         page: list[Offered] = []
         characters, self._previous = 0, {}
         try:
@@ -98,13 +135,14 @@ class Spool:
                 advance()
                 offered = item if isinstance(item, Skipped) else self._offer(file, item)
                 if isinstance(offered, Skipped):
-                    note(self.summary, *offered, is_warning=offered.reason == ONE_PAGE)
+                    report = self._warn if offered.reason == ONE_PAGE else self.skip
+                    report(*offered)
                     self.emptied.update([file.path] * (offered.reason == EMPTY_NOTE))
                     continue
                 if not (page or file.offsets):
-                    tally(self.summary.formats, layout)
+                    _tally(self.summary.formats, layout)
                     if layout == "text" and "whatsapp" in Path(file.path).name.lower():
-                        note(self.summary, file.path, _NOT_WHATSAPP, "", is_warning=True)
+                        self._warn(file.path, _NOT_WHATSAPP)
                 page.append(offered)
                 characters += offered.size
                 if len(page) >= _PAGE or characters >= _PAGE_CHARACTERS:
@@ -122,9 +160,8 @@ class Spool:
     def _offer(self, file: SpooledFile, item: Found) -> Offered | Skipped:
         fields, zone = item.fields, self._retriever.timezone
         named, raw = fields.pop("scope", None), fields["text"]
-        scope = self._scope or (
-            choose_scope(None, self._retriever.scope) if named is None else named
-        )
+        scope = self._scope or named
+        scope = choose_scope(None, self._retriever.scope) if scope is None else scope
         if item.is_turn:
             speaker = fields.get("speaker")
             fields["text"] = spoken(raw, speaker if isinstance(speaker, str) else None)
@@ -133,7 +170,7 @@ class Spool:
         # A program that rounds long numbers may have rewritten the export.
         if not carried.is_sound(record := fields.pop(OWN_RECORD, {})):
             record = {}
-            note(self.summary, item.place, UNREAD, OWN_RECORD, is_warning=True)
+            self._warn(item.place, UNREAD, OWN_RECORD)
         try:
             history = self._history(fields)
             entry = new_entry(fields, check_name(scope, "scope"), zone, None)
@@ -154,25 +191,18 @@ class Spool:
         if item.is_turn and self._retriever.mask_secrets:
             entry = entry._replace(record=entry.record._replace(text=masked(entry.record.text)))
         for remark in item.remarks:
-            note(self.summary, item.place, *remark, is_warning=True)
+            self._warn(item.place, *remark)
         if item.is_turn and entry.record.time > current_instant() + 2 * DAY:
-            note(
-                self.summary,
-                item.place,
-                "a message that is dated in the future",
-                "",
-                is_warning=True,
-            )
-        tally(self.summary.scopes, scope)
+            self._warn(item.place, "a message that is dated in the future")
+        _tally(self.summary.scopes, scope)
         self.summary.undated += entry.record.timestamp is None
-        file.is_fork |= bool(item.parent)
-        sequence = scope, item.unnamed_chat or entry.record.session
+        unnamed, parent = item.unnamed_chat, item.parent
+        file.is_fork |= bool(parent)
+        sequence = scope, unnamed or entry.record.session
         previous, self._previous[sequence] = self._previous.get(sequence), mark
         previous = _stamp(file.path) if identity == "note" else previous
-        offered = Offered(
-            entry, identity, mark, previous, item.unnamed_chat, item.parent, history, record
-        )
-        may_repeat = offered.is_chat or bool(item.parent or item.unnamed_chat)
+        offered = Offered(entry, identity, mark, previous, unnamed, parent, history, record)
+        may_repeat = offered.is_chat or bool(parent or unnamed)
         file.needs_matching |= identity == "words" or may_repeat
         file.has_own_ids |= identity == "note" or offered.needs_its_id
         return offered
@@ -190,6 +220,10 @@ class Spool:
             min(check_count(count or 0, "access_count", 0), _MAX_COUNT),
             instant(last, "last_accessed"),
         )
+
+
+def _tally(counts: dict[str, int], name: str) -> None:
+    counts[name] = counts.get(name, 0) + 1
 
 
 def _stamp(path: str) -> int | None:

@@ -31,22 +31,15 @@ def as_text_cell(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
-def from_text_cell(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
-
-
 def find_header(head: str, aliases: Aliases, options: Options) -> Header | None:
     """The early row that names the required field, and the most others."""
     required, found = next(iter(aliases)), []
     for delimiter in _DELIMITERS:
-        rows = [row for _, row in islice(_rows(io.StringIO(head), delimiter), _HEADER_WITHIN)]
+        early = islice(_rows(io.StringIO(head), delimiter), _HEADER_WITHIN)
+        rows = [row if isinstance(row, list) else [] for _, row in early]
         for at, row in enumerate(rows):
-            if isinstance(row, list) and required in (
-                matched := match_columns(row, aliases, options.columns)
-            ):
-                widths = [
-                    len(one) for one in rows[at + 1 : at + 4] if isinstance(one, list) and one
-                ]
+            if required in (matched := match_columns(row, aliases, options.columns)):
+                widths = [len(one) for one in rows[at + 1 : at + 4] if one]
                 # A title such as "Notes" reads as a header too, but the rows below do not fit it.
                 fits = len(row) > 1 and all(width == len(row) for width in widths)
                 named = sum(bool(cell.strip()) for cell in row)
@@ -64,8 +57,8 @@ def no_header(source: InputFile, required: str) -> ValueError:
     )
 
 
-def read_table(source: InputFile, header: Header, encoding: str | None) -> Items:
-    """Each row's cells that are not empty, by the name of their column."""
+def read_table(source: InputFile, header: Header, encoding: str | None, is_ours: bool) -> Items:
+    """Each row's cells, by the name of their column. If it `is_ours`, `as_text_cell` is undone."""
     names: list[str] = []
     for at, cell in enumerate(header.names, 1):
         name = cell.strip() or f"column {at}"
@@ -85,8 +78,13 @@ def read_table(source: InputFile, header: Header, encoding: str | None) -> Items
             elif "".join(row[len(names) :]).strip():
                 yield Skipped(place, "a row with more cells than the header")
             else:
-                cells = zip(names, row, strict=False)
-                yield Found(place, {name: cell.strip() for name, cell in cells if cell.strip()})
+                # Empty cells stay, or another column would stand in for one that is empty here.
+                cells: dict[str, str | None] = dict.fromkeys(again)
+                for name, cell in zip(names, map(str.strip, row), strict=False):
+                    if cell:
+                        is_marked = is_ours and cell.startswith("'") and _FORMULA.match(cell)
+                        cells[name] = cell[1:] if is_marked else cell
+                yield Found(place, cells)
 
 
 def _rows(

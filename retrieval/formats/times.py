@@ -34,8 +34,7 @@ class TimeReader:
     """For one file. `survey` gives all of its times, if they are needed to tell day from month."""
 
     def __init__(self, order: DateOrder | None, survey: Callable[[], Iterable[object]]) -> None:
-        self._order = order
-        self._survey = survey
+        self._order, self._survey = order, survey
 
     def read(self, value: Any, place: str) -> Any:
         """A value that `add` takes. Raises ValueError if it is no time."""
@@ -91,9 +90,8 @@ class TimeReader:
         # Nobody writes the month first with dots.
         if not proof and first[2] == ".":
             return "dmy"
-        why = (
-            f"the file has both {' and '.join(proof.values())}" if proof else "no other date tells"
-        )
+        both = " and ".join(proof.values())
+        why = f"the file has both {both}" if proof else "no other date tells"
         raise AmbiguousError(
             f"{place}: {first[0]!r} may have its day or its month first, and {why}. "
             "Give --date-order dmy or --date-order mdy."

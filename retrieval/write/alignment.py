@@ -231,16 +231,12 @@ class Alignment:
         start = first = 0
         for run in runs:
             gap = run.at - first
-            pairs = zip(
-                self._course[max(run.start - gap, 0) : run.start],
-                self._offers[first : run.at],
-                strict=False,
-            )
+            before = self._course[max(run.start - gap, 0) : run.start]
+            pairs = zip(before, self._offers[first : run.at], strict=False)
             changed = sum(item.mark != offer.mark for item, offer in pairs)
             # What is as it was on both sides shows that these took the place of other turns.
-            is_held = run.start - start == gap or (
-                run.start - start > gap >= changed + _SURE_LENGTH
-            )
+            room = run.start - start
+            is_held = room == gap or room > gap >= changed + _SURE_LENGTH
             is_edit = is_held and changed <= (2 if run.at > 2 else 1)
             for at in (one for one in range(first, run.at) if one not in self.known):
                 offer, place = self._offers[at], self._course[run.start].place
@@ -286,9 +282,8 @@ class Alignment:
         for at, old in zip(rest, [*left, *[None] * len(rest)], strict=False):
             offer, place = self._offers[at], old.place if old else place + 1
             # Only the first message that differs, and the reply to it, are versions of others.
-            is_version &= bool(
-                old and old.role == offer.role and (at == first or offer.role == ASSISTANT)
-            )
+            is_first_or_reply = at == first or offer.role == ASSISTANT
+            is_version &= bool(old and old.role == offer.role and is_first_or_reply)
             step = Step(at, place, old if is_version else None)
             back = aside.get((place, self._offers[at - 1].mark if at else None, offer.mark))
             if back and not back.is_current and len(returning) == at - first:

@@ -1,11 +1,13 @@
 """Decide which of some offered items are new, which have changed, and which must stay."""
 
+import json
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import Any, cast
 
-from retrieval.core.memory import Record, Stored
+from retrieval.core.memory import Record, Stored, as_json
 from retrieval.core.validation import MAX_NAME_CHARACTERS
 from retrieval.store import carried, items
 from retrieval.store.items import OBSERVED, Item, State, fields_mark, key_of
@@ -13,7 +15,7 @@ from retrieval.store.reader import ScopeReader
 from retrieval.store.scope_writer import ScopeWriter
 from retrieval.write.entries import Entry, new_id
 from retrieval.write.lookup import Choices, Lookup, Pending, says
-from retrieval.write.offers import Offered, merged
+from retrieval.write.offers import Offered
 from retrieval.write.writer import Plan
 
 
@@ -70,7 +72,7 @@ class Batch:
 
     def _change(self, one: Pending, row: Item, old: Stored) -> None:
         is_touched = row.state != State.TAKEN and not self._choices.again
-        record = merged(old.record, one.offered.record, is_touched=is_touched)
+        record = _merged(old.record, one.offered.record, is_touched=is_touched)
         if record == old.record:
             self._keep(one, row._replace(state=min(row.state, State.TOUCHED)))
         else:
@@ -129,3 +131,16 @@ class Batch:
         items.write_paths(writer, paths)
         offered = (one.offered for one in self._pending)
         writer.restore({one.record.id: one.history for one in offered if one.history})
+
+
+def _merged(old: Record, new: Record, *, is_touched: bool) -> Record:
+    """The memory of an item that has changed. What the user has added to it stays."""
+    new = new._replace(id=old.id)
+    if not is_touched:
+        return new._replace(supersedes=new.supersedes or old.supersedes)
+    # A file's own tags are in the metadata too, which tells them from the user's.
+    theirs = json.dumps(json.loads(old.metadata or "{}").get("tags", ""), ensure_ascii=False)
+    own = [one for one in old.tag_list if not re.search(rf"(?<!\w){re.escape(one)}(?!\w)", theirs)]
+    tags = as_json([*dict.fromkeys([*new.tag_list, *own])])
+    kept = (before if value is None else value for before, value in zip(old, new, strict=True))
+    return Record._make(kept)._replace(tags=tags, pinned=old.pinned)

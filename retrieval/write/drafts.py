@@ -107,6 +107,5 @@ def _embed(
     first, last, half = passages[0][1], passages[-1][1], len(passages) // 2
     if first != last:
         return [*_embed(encoder, passages[:half]), *_embed(encoder, passages[half:])]
-    raise EmbedderError(
-        f"Cannot embed {first}; nothing was written. {failure}"
-    ) from failure.__cause__
+    message = f"Cannot embed {first}; nothing was written. {failure}"
+    raise EmbedderError(message) from failure.__cause__

@@ -35,11 +35,7 @@ def new_entry(fields: Mapping[str, Any], scope: str, zone: tzinfo, now: int | No
 
 
 def read_items(
-    items: Iterable[Item],
-    scope: str | None,
-    default_scope: str | None,
-    zone: tzinfo,
-    now: int | None,
+    items: Iterable[Item], scope: str | None, default: str | None, zone: tzinfo, now: int | None
 ) -> list[Entry]:
     """Check a whole batch. An error names the first item at fault."""
     if isinstance(items, str | bytes | os.PathLike):
@@ -58,9 +54,12 @@ def read_items(
             # Errors end up in logs, so they never quote the text.
             if isinstance(fields.get("id"), str):
                 label += f" (id {fields['id'][:40]!r})"
-            own_scope = _scope_of(fields.pop("scope", None), scope, default_scope)
-            entry = new_entry(fields, own_scope, zone, now)._replace(label=label)
-            earlier = positions.setdefault((own_scope, entry.record.id), position)
+            own = fields.pop("scope", None)
+            if own is not None and scope is not None and own != scope:
+                raise ValueError(f"its scope is {own!r}, but the call's is {scope!r}.")
+            own = choose_scope(scope, default) if own is None else check_name(own, "scope")
+            entry = new_entry(fields, own, zone, now)._replace(label=label)
+            earlier = positions.setdefault((own, entry.record.id), position)
             if entry.record.id and earlier != position:
                 raise ValueError(f"its id {entry.record.id!r} is also that of item {earlier}.")
         except (TypeError, ValueError) as error:
@@ -68,11 +67,3 @@ def read_items(
             raise kind(f"Cannot add {label}: {error}") from None
         entries.append(entry)
     return entries
-
-
-def _scope_of(own: object, called: str | None, default: str | None) -> str:
-    if own is None:
-        return choose_scope(called, default)
-    if called is not None and own != called:
-        raise ValueError(f"its scope is {own!r}, but the call's is {called!r}.")
-    return check_name(own, "scope")

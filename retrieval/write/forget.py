@@ -21,6 +21,9 @@ _ALL = 2**62
 _MOST_ASKED = 3
 """How many of the user's messages in a row one reply is taken to answer."""
 
+Select = Callable[[ScopeReader], Sequence[str]]
+"""It gives the ids to delete, and runs inside the write's transaction."""
+
 
 class _Turn(NamedTuple):
     order: tuple[int, int]
@@ -30,14 +33,7 @@ class _Turn(NamedTuple):
     """None if it was deleted. It still parts the exchanges on either side of it."""
 
 
-def delete(
-    store: OpenStore,
-    scope: str,
-    select: Callable[[ScopeReader], Sequence[str]],
-    exchange: bool,
-    keep_derived: bool,
-) -> int:
-    """`select` gives the ids. It runs inside the write's transaction."""
+def delete(store: OpenStore, scope: str, select: Select, exchange: bool, keep_derived: bool) -> int:
     check_flag(exchange, "exchange")
     check_flag(keep_derived, "keep_derived")
 
@@ -65,9 +61,8 @@ def _unlink(writer: ScopeWriter, doomed: set[str]) -> None:
         sources = as_json([name for name in stored.record.sources if name not in doomed])
         # With a speaker and a session, and no source, a fact would pass for a turn.
         session = stored.record.session if sources or not stored.record.speaker else None
-        drafts.append(
-            redraft(stored, stored.record._replace(derived_from=sources, session=session))
-        )
+        record = stored.record._replace(derived_from=sources, session=session)
+        drafts.append(redraft(stored, record))
     writer.put(drafts, derived)
 
 
@@ -114,9 +109,8 @@ def _turns(scope: ScopeReader, session: str) -> list[_Turn]:
         if item.state >= State.DELETED and item.role:
             turns[item.serial] = _Turn(order[item.serial], item.serial, item.role, None)
     for one in filter(_is_turn, scope.in_session(session, _ALL)):
-        time = one.record.time
-        role = ROLES.get(one.record.speaker or "", 0)
-        turns[one.serial] = _Turn(order.get(one.serial, (time, one.serial)), one.serial, role, one)
+        own = order.get(one.serial, (one.record.time, one.serial))
+        turns[one.serial] = _Turn(own, one.serial, ROLES.get(one.record.speaker or "", 0), one)
     return sorted(turns.values())
 
 

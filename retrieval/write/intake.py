@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -31,12 +32,7 @@ class _Overtaken(Exception):
 
 class Intake:
     def __init__(
-        self,
-        store: OpenStore,
-        choices: Choices,
-        *,
-        dry_run: bool = False,
-        limits: tuple[float, float] = (float("inf"), float("inf")),
+        self, store: OpenStore, choices: Choices, limits: tuple[float, float], *, dry_run: bool
     ) -> None:
         """`limits` are the most items, and the most characters, for one transaction."""
         self.counts: Counter[str] = Counter()
@@ -149,7 +145,7 @@ class Intake:
                 self._queue(Pending(one, path, match))
         self.flush()
         if self.writer:
-            self.writer.write(matchers, lambda scope: _left_behind(matchers[scope.name], scope))
+            self.writer.write(matchers, lambda scope: matchers[scope.name].retire(scope))
 
     def _vote(self, matcher: Matcher, page: Sequence[Offered], scope: ScopeReader) -> None:
         self._seen.setdefault(scope.name, scope.next_serial)
@@ -180,7 +176,7 @@ def load_corpus(store: OpenStore, entries: Sequence[Entry]) -> None:
         own = entry if entry.record.id else with_earlier_id(entry, entry.record.text, repeats)
         previous = offered[-1].mark if offered else None
         offered.append(Offered(own, identity, mark_of(entry.record.text), previous))
-    intake = Intake(store, Choices(replace=True, is_whole=True))
+    intake = Intake(store, Choices(replace=True, is_whole=True), (inf, inf), dry_run=False)
     intake.take("", lambda: [offered], needs_matching=True)
 
 
@@ -190,10 +186,3 @@ def _by_scope(pages: Pages) -> Iterator[tuple[str, list[Offered]]]:
         for one in page:
             grouped[one.entry.scope].append(one)
         yield from grouped.items()
-
-
-def _left_behind(matcher: Matcher, scope: ScopeReader) -> Plan:
-    """A deleted item that has left its file must not be taken for a new one with a like mark."""
-    left = matcher.left_over(scope)
-    rows = [one._replace(state=State.GONE) for one in left if one.state == State.DELETED]
-    return Plan(finish=(lambda writer, _: items.write(writer, rows)) if rows else None)

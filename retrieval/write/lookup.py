@@ -81,9 +81,8 @@ class Lookup:
             return match._replace(state=max([match.state, *now]))
         if not is_named:
             return None
-        if one.offered.identity == "note" and (
-            renamed := self._withdrawn.get(one.offered.previous)
-        ):
+        renamed = self._withdrawn.get(one.offered.previous)
+        if renamed and one.offered.identity == "note":
             # Its file's name is a part of its text, so its mark has changed although it has not.
             return renamed._replace(mark=one.offered.mark)
         return self._taken_elsewhere(one.offered) or self._under_its_id(one.offered)

@@ -10,6 +10,7 @@ from retrieval.store.items import OBSERVED, Item, State, fields_mark, key_of
 from retrieval.store.reader import ScopeReader
 from retrieval.text.secrets import masked
 from retrieval.write.offers import Offered
+from retrieval.write.writer import Plan
 
 _MOST_COMPARED, _MOST_VOTES = 50, 8
 _FEW = 20
@@ -47,7 +48,7 @@ class Matcher:
     def __init__(self, source: int) -> None:
         self._sessions: dict[str, int] = {}
         """For each unnamed chat that the scope holds already, the key of its session."""
-        self.claimed: set[int] = set()
+        self._claimed: set[int] = set()
         self._source = source
         self._by_mark: dict[tuple[int, int], list[Item]] = {}
         self._waiting: dict[object, dict[int, Item]] = defaultdict(dict)
@@ -113,7 +114,7 @@ class Matcher:
         found = []
         for one in batch:
             old = earlier.get(one.record.id)
-            old = old if old and old.serial not in self.claimed else None
+            old = old if old and old.serial not in self._claimed else None
             # A corrected memory under its own id comes before an equal one under another.
             is_corrected = old and not say_the_same(old.record.text, one.record.text)
             item = self._same(scope, one) if one.identity == "words" and not is_corrected else None
@@ -141,8 +142,8 @@ class Matcher:
             # An import that was cut off may have changed the mark of the item before it.
             before, mark = {}, None
             for item in items.having(scope, "source", [self._source]):
-                before[item.serial] = mark = item.mark if item.serial in self.claimed else mark
-            for item in self.left_over(scope):
+                before[item.serial] = mark = item.mark if item.serial in self._claimed else mark
+            for item in self._left_over(scope):
                 self._left[item.mark].append(item)
                 for mark in {item.previous, before[item.serial]}:
                     self._left["after", mark].append(item)
@@ -155,13 +156,19 @@ class Matcher:
                 return self._claim(found)
         return None
 
-    def left_over(self, scope: ScopeReader) -> list[Item]:
+    def retire(self, scope: ScopeReader) -> Plan:
+        """A deleted item that has left its file must not be taken for a new one with its mark."""
+        deleted = (one for one in self._left_over(scope) if one.state == State.DELETED)
+        rows = [one._replace(state=State.GONE) for one in deleted]
+        return Plan(finish=(lambda writer, _: items.write(writer, rows)) if rows else None)
+
+    def _left_over(self, scope: ScopeReader) -> list[Item]:
         own = self._unclaimed(items.having(scope, "source", [self._source]))
         return [one for one in own if one.name is None and one.state < State.GONE]
 
     def _as_changed(self, scope: ScopeReader, item: Item, one: Offered) -> Item | None:
         """Unless something else was recognised, the file may be another under the same name."""
-        new, is_same_file = one.record, bool(self.claimed)
+        new, is_same_file = one.record, bool(self._claimed)
         if item.state >= State.CORRECTED:
             is_likely = is_same_file or item.previous == one.previous or self._unmatched <= _FEW
             return item if item.mark == one.mark and is_likely else None
@@ -208,7 +215,7 @@ class Matcher:
             waiting = self._turns[key].get((one.mark, previous))
             while waiting:
                 item = waiting.popleft()
-                if item.serial not in self.claimed and (one.parent or _may_say(scope, item, one)):
+                if item.serial not in self._claimed and (one.parent or _may_say(scope, item, one)):
                     return one.as_item(item.serial, item.source, max(item.state, State.TOUCHED))
         if one.parent:
             self._turns[key].clear()
@@ -223,9 +230,9 @@ class Matcher:
             self._waiting[key].setdefault(item.serial, item)
 
     def _unclaimed(self, found: Iterable[Item]) -> Iterator[Item]:
-        return (one for one in found if one.serial not in self.claimed)
+        return (one for one in found if one.serial not in self._claimed)
 
     def _claim(self, item: Item | None) -> Item | None:
         if item:
-            self.claimed.add(item.serial)
+            self._claimed.add(item.serial)
         return item

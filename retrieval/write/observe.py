@@ -22,7 +22,7 @@ from retrieval.text.secrets import masked
 from retrieval.text.traits import estimate
 from retrieval.write.alignment import Alignment, Offer, Step
 from retrieval.write.entries import Entry, read_items
-from retrieval.write.facts import Facts
+from retrieval.write.remember import Facts
 from retrieval.write.transcripts import read_transcript
 from retrieval.write.writer import Plan, Writer
 
@@ -49,6 +49,7 @@ class Observation:
         api.check_options(fields, api.TurnFields, "observe")
         self._store, self._scope, self._mask_secrets = store, scope, mask_secrets
         self._session = check_name(session, "session")
+        self._key = key_of(self._session)
         self._fields = check_fields(fields, store.zone)
         self._turns = read_transcript(messages)
         self._marks = [(ROLES[one.role], mark_of(one.text)) for one in self._turns]
@@ -58,15 +59,14 @@ class Observation:
     def preview(self) -> list[Memory]:
         with self._store.database.reading() as db:
             taken = self._take(ScopeReader(db, self._scope), needs_all=False)[0]
-        return [
-            Stored(one, -1, None, None, *estimate(one.text), 0, None).to_memory(self._scope)
-            for one in (entry.record for entry, _ in taken)
-        ]
+        records = (entry.record for entry, _ in taken)
+        unsaved = (Stored(one, -1, None, None, *estimate(one.text), 0, None) for one in records)
+        return [one.to_memory(self._scope) for one in unsaved]
 
     def store(self, facts: Iterable[api.Item]) -> list[str]:
         writer = Writer(self._store)
         given = read_items(facts, self._scope, None, self._store.zone, None)
-        drawn = Facts(self._store, self._scope, self._session, given) if given else None
+        drawn = Facts(self._store, self._session, given, self._now) if given else None
         stored: list[str] = []
 
         def plan(scope: ScopeReader) -> Plan:
@@ -77,7 +77,7 @@ class Observation:
                 turns = turns or [one.record for one in scope.by_serial(known)]
                 # If every turn was deleted, so is what was drawn from them.
                 if turns or not self._turns:
-                    new, restated = drawn.plan(scope, turns, is_news=bool(taken), now=self._now)
+                    new, restated = drawn.plan(scope, turns, is_news=bool(taken))
                     taken += new
 
             def finish(held: ScopeWriter, serials: Mapping[str, int]) -> None:
@@ -97,7 +97,7 @@ class Observation:
         offers = [self._offer(at) for at in range(skipped, len(self._turns))]
         load = cache(partial(_load, scope))
         for limit in (len(offers) + _LOOK_BACK, _ALL):
-            rows = items.latest_turns(scope, key_of(self._session), limit)
+            rows = items.latest_turns(scope, self._key, limit)
             # Several sources may have given one turn. Our own row is the first, and the truest.
             record = list({one.serial: one for one in rows[::-1] if one.role}.values())[::-1]
             # A file's names for its turns are not those that `observe` would give them.
@@ -121,7 +121,7 @@ class Observation:
         """How many messages at the start of a long transcript need no closer look."""
         if len(self._marks) <= _LOOK_BACK:
             return 0
-        stored = items.opening(scope, key_of(self._session), len(self._marks))
+        stored = items.opening(scope, self._key, len(self._marks))
         same = next(compress(count(), map(ne, stored, self._marks)), len(stored))
         # The rest must lie against the record in only one way, so it must not repeat itself.
         kept = self._marks[max(same - _LEAD, 0) : same]
@@ -143,18 +143,9 @@ class Observation:
                 record = old.record._replace(text=text, tags=tags)
             else:
                 record = record._replace(supersedes=old.record.id, tags=tags)
-        item = Item(
-            serial=-1,
-            source=OBSERVED,
-            mark=offer.mark,
-            previous=self._marks[step.at - 1][1] if step.at else None,
-            name=offer.name,
-            time=time,
-            session=key_of(self._session),
-            role=offer.role,
-            place=step.place,
-            is_current=int(step.is_current),
-        )
+        previous = self._marks[step.at - 1][1] if step.at else None
+        item = Item(-1, OBSERVED, offer.mark, previous, offer.name, time, session=self._key)
+        item = item._replace(role=offer.role, place=step.place, is_current=int(step.is_current))
         return Entry(self._scope, record, f"the turn {record.id!r}", not has_grown, has_grown), item
 
     def _ids(self, scope: ScopeReader, steps: Sequence[Step], record: Sequence[Item]) -> list[str]:
@@ -197,9 +188,8 @@ class Observation:
         for one in scope.in_session(self._session, _MOST_ADDED if rows else _ALL):
             if one.serial > newest and (role := ROLES.get(one.record.speaker or "")):
                 mark = mark_of(spoken(one.record.text, one.record.speaker))
-                time = one.record.time
                 if not rows or (role, mark) in self._marks:
-                    row = Item(one.serial, OBSERVED, mark, time=time, session=key_of(self._session))
+                    row = Item(one.serial, OBSERVED, mark, time=one.record.time, session=self._key)
                     adopted.append(row._replace(role=role, place=first + len(adopted)))
         # The latest turn to be stored may be an edit of one that lies before these rows.
         serials = (one.serial for one in adopted if rows)

@@ -1,13 +1,12 @@
 """An item that a file offers, with all that is needed to recognise it in the record."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
-from retrieval.core.memory import History, Identity, Record, as_json
+from retrieval.core.memory import History, Identity, Record
 from retrieval.store.items import ROLES, Item, fields_mark, key_of
 from retrieval.write.entries import Entry
 
@@ -43,13 +42,10 @@ class Offered(NamedTuple):
     @property
     def is_chat(self) -> bool:
         """Whether `observe` may have been given it too. A chat app's own export never was."""
-        is_export = self.identity not in ("local", "words") and not self.is_transcript
+        # A hook may have sent a coding agent's turn to a server.
+        is_transcript = not self.carried and (self.record.session or "").startswith(_AGENTS)
+        is_export = self.identity not in ("local", "words") and not is_transcript
         return self.is_turn and self.record.speaker in ROLES and not is_export
-
-    @property
-    def is_transcript(self) -> bool:
-        """Whether it is a coding agent's turn, which a hook may have sent to a server."""
-        return not self.carried and (self.record.session or "").startswith(_AGENTS)
 
     @property
     def size(self) -> int:
@@ -62,19 +58,11 @@ class Offered(NamedTuple):
 
     def as_item(self, serial: int, source: int, state: int) -> Item:
         record = self.record
-        return Item(
-            serial,
-            source,
-            self.mark,
-            self.previous,
-            None if self.identity == "words" else key_of(record.id),
-            self.time,
-            fields_mark(record),
-            key_of(record.session or "") if self.is_turn and not self.carried else None,
-            ROLES.get(record.speaker or "", 0),
-            place=serial,
-            state=state,
-        )
+        name = None if self.identity == "words" else key_of(record.id)
+        known_by = self.mark, self.previous, name, self.time, fields_mark(record)
+        session = key_of(record.session or "") if self.is_turn and not self.carried else None
+        role = ROLES.get(record.speaker or "", 0)
+        return Item(serial, source, *known_by, session, role, place=serial, state=state)
 
 
 def with_earlier_id(entry: Entry, text: str, repeats: Counter[bytes]) -> Entry:
@@ -88,16 +76,3 @@ def with_earlier_id(entry: Entry, text: str, repeats: Counter[bytes]) -> Entry:
     repeats[key := entry.scope.encode() + digest] += 1
     name = digest.hex() + (f"-{repeats[key]}" if repeats[key] > 1 else "")
     return entry._replace(record=record._replace(id=name))
-
-
-def merged(old: Record, new: Record, *, is_touched: bool) -> Record:
-    """The memory of an item that has changed. What the user has added to it stays."""
-    new = new._replace(id=old.id)
-    if not is_touched:
-        return new._replace(supersedes=new.supersedes or old.supersedes)
-    # A file's own tags are in the metadata too, which tells them from the user's.
-    theirs = json.dumps(json.loads(old.metadata or "{}").get("tags", ""), ensure_ascii=False)
-    own = [one for one in old.tag_list if not re.search(rf"(?<!\w){re.escape(one)}(?!\w)", theirs)]
-    tags = as_json([*dict.fromkeys([*new.tag_list, *own])])
-    kept = (before if value is None else value for before, value in zip(old, new, strict=True))
-    return Record._make(kept)._replace(tags=tags, pinned=old.pinned)

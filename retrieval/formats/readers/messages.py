@@ -1,22 +1,23 @@
-"""OpenAI-style messages: a conversation in each object, or a message in each."""
+"""The logs that programs keep of chats with a model: OpenAI's style, LangChain's and ShareGPT's."""
+
+from collections import Counter
+from itertools import islice
 
 from retrieval.core.memory import Identity
-from retrieval.formats.chats import (
-    NO_MESSAGES,
-    NO_TEXT,
-    NOT_SPOKEN,
-    SILENT_ROLES,
-    Chat,
-    message_text,
-)
+from retrieval.formats.chats import NO_MESSAGES, NO_TEXT, NOT_SPOKEN, Chat, text_blocks
+from retrieval.formats.columns import unused_fields
 from retrieval.formats.parsed import Found, Items, Object, Remark, Skipped
-from retrieval.formats.reader import Reader
+from retrieval.formats.reader import File, Reader, fingerprint, paragraphs
 from retrieval.formats.records import name_of, raw_fields, read_record
-from retrieval.formats.unused import unused_fields
-from retrieval.formats.values import as_object, fingerprint, first_text, objects
+from retrieval.formats.values import are_turns, as_name, as_object, first_text, has_text, objects
 
+_ROLES = {"human": "user", "ai": "assistant", "gpt": "assistant"}
+_SILENT_ROLES = ("system", "developer", "tool", "function")
 _TEXT_CONTENTS = (None, "text", "multimodal_text", "code")
 _TIME_KEYS = ("create_time", "created_at", "timestamp")
+_LANGCHAIN_KINDS = ("human", "ai", "chat", "system", "tool", "function", "remove")
+_SHAREGPT_SILENT = (*_SILENT_ROLES, "function_call", "function_response", "observation")
+_SHAREGPT_ASSISTANTS = ("chatgpt", "bard", "bing", "model")
 
 
 class Conversation(Reader):
@@ -27,38 +28,38 @@ class Conversation(Reader):
     def recognises(self, item: Object) -> bool:
         return isinstance(item.get("messages"), list)
 
-    def read(self, place: str, item: Object) -> Items:
-        return self.read_messages(place, item, objects(item["messages"]))
+    def messages_of(self, item: Object) -> tuple[list[Object], int]:
+        """Those that count, and how many others were edited or regenerated."""
+        return objects(item["messages"]), 0
 
     def text_of(self, message: Object) -> str:
         return message_text(message) or first_text(message, "message", "body")
 
-    def read_messages(self, place: str, conversation: Object, messages: list[Object]) -> Items:
+    def read(self, place: str, item: Object) -> Items:
+        messages, retracted = self.messages_of(item)
+        yield from [Skipped(place, "a message that was edited or regenerated")] * retracted
         if not messages:
             yield Skipped(place, NO_MESSAGES)
             return
-        session = first_text(conversation, "conversation_id", "uuid", "id")
-        title = first_text(conversation, "title", "name")
+        session = first_text(item, "conversation_id", "uuid", "id")
+        title = first_text(item, "title", "name")
         unnamed = "" if session else place
         chat = Chat(self.file.times, session or fingerprint(messages[:3]), title, unnamed=unnamed)
-        chat.set_time(_time(conversation), place)
+        chat.set_time(_time(item), place)
         for number, message in enumerate(messages, 1):
-            own_place = f"{place}, message {number}"
+            at = f"{place}, message {number}"
             if reason := _why_unspoken(message):
-                yield Skipped(own_place, reason)
+                yield Skipped(at, reason)
                 continue
-            role = _role(message)
             key = first_text(message, "uuid", "id")
             # An app's own export has ids that no other chat has. Anyone's file may count from 1.
             identity: Identity = "local" if type(self) is Conversation else "unique"
             if not key:
                 identity = "words"
-                key = f"{number}-{fingerprint([role or None, message_text(message)])}"
+                key = f"{number}-{fingerprint([_role(message) or None, message_text(message)])}"
             speaker, time, remarks = self._who_and_when(message)
             text = self.text_of(message)
-            yield chat.message(
-                own_place, speaker, text, time, key=key, remarks=remarks, identity=identity
-            )
+            yield chat.message(at, speaker, text, time, key=key, remarks=remarks, identity=identity)
 
     def _who_and_when(self, message: Object) -> tuple[str, object, list[Remark]]:
         """Another program's chat may call its speakers and times by other names."""
@@ -100,7 +101,7 @@ class Message(Reader):
 
 
 def _why_unspoken(message: Object) -> str:
-    if _role(message) in SILENT_ROLES or message.get("recipient") not in (None, "all"):
+    if _role(message) in _SILENT_ROLES or message.get("recipient") not in (None, "all"):
         return NOT_SPOKEN
     is_hidden = as_object(message.get("metadata")).get("is_visually_hidden_from_conversation")
     if is_hidden or as_object(message.get("content")).get("content_type") not in _TEXT_CONTENTS:
@@ -115,3 +116,88 @@ def _role(message: Object) -> str:
 
 def _time(value: Object) -> object:
     return next((value[key] for key in _TIME_KEYS if value.get(key)), None)
+
+
+def message_text(message: Object) -> str:
+    """Some layouts have the text twice, in blocks and whole."""
+    content = message.get("content")
+    if isinstance(content, dict):
+        content = content.get("parts") or content.get("text")
+    return paragraphs(*text_blocks(content)) or first_text(message, "text")
+
+
+class LangChain(Reader):
+    """As `messages_to_dict` or `dumps` writes them. A file is one chat."""
+
+    name = "LangChain messages"
+    _chat: Chat | None = None
+
+    def recognises(self, item: Object) -> bool:
+        kind, data = _parts(item)
+        return kind in _LANGCHAIN_KINDS and "content" in data and "text" not in item
+
+    def read(self, place: str, item: Object) -> Items:
+        if self._chat is None:
+            # The first exchange names the conversation, since many begin with the same greeting.
+            rows = (row.fields for row in self.file.rows() if isinstance(row, Found))
+            spoken = (turn for turn in map(_turn, rows) if all(turn))
+            session = f"langchain:{fingerprint([*islice(spoken, 2)])}"
+            self._chat = Chat(self.file.times, session, unnamed=place)
+        speaker, text = _turn(item)
+        yield self._chat.message(place, speaker, text) if speaker else Skipped(place, NOT_SPOKEN)
+
+
+def _parts(item: Object) -> tuple[str, Object]:
+    data = as_object(item.get("kwargs" if "lc" in item else "data"))
+    kind = first_text(data if "lc" in item else item, "type")
+    return kind.removesuffix("MessageChunk").lower(), data
+
+
+def _turn(item: Object) -> tuple[str, str]:
+    """The speaker, which is empty for what nobody said, and the text."""
+    kind, data = _parts(item)
+    role = first_text(data, "role") if kind == "chat" else kind
+    return "" if role in _SILENT_ROLES else _speaker_of(role), message_text(data)
+
+
+class ShareGpt(Reader):
+    """Conversations of {"from", "value"}, without times."""
+
+    name = "ShareGPT"
+
+    def __init__(self, file: File) -> None:
+        super().__init__(file)
+        self._openings: Counter[str] = Counter()
+
+    def recognises(self, item: Object) -> bool:
+        return are_turns(_turns(item)) and not has_text(item)
+
+    def read(self, place: str, item: Object) -> Items:
+        # In a data set of preferences, the better answer stands apart.
+        chosen = as_object(item.get("chosen"))
+        turns = objects(_turns(item)) + [chosen] * bool(chosen)
+        roles = [first_text(one, "from").strip() for one in turns]
+        texts = [paragraphs(*text_blocks(one.get("value"))) for one in turns]
+        said = list(zip(roles, texts, strict=True))
+        spoken = [turn for turn in said if turn[0] not in _SHAREGPT_SILENT]
+        # Ids repeat between data sets, and conversations may begin alike.
+        own_id = as_name(item.get("id"))
+        self._openings[opening := fingerprint([own_id, spoken[: 1 if own_id else 2]])] += 1
+        chat = Chat(self.file.times, f"sharegpt:{opening}-{self._openings[opening]}", unnamed=place)
+        for number, (role, text) in enumerate(said, 1):
+            own_place = f"{place}, message {number}"
+            if role in _SHAREGPT_SILENT:
+                yield Skipped(own_place, NOT_SPOKEN)
+            else:
+                speaker = "assistant" if role in _SHAREGPT_ASSISTANTS else _speaker_of(role)
+                yield chat.message(own_place, speaker, text, conversation=own_id)
+
+
+def _turns(item: Object) -> object:
+    """The first exports called them "items"."""
+    return item.get("conversations") or item.get("items")
+
+
+def _speaker_of(role: str) -> str:
+    """The two sides of a chat with an assistant are always "user" and "assistant"."""
+    return _ROLES.get(role.lower(), role)

@@ -10,20 +10,13 @@ from typing import Any
 
 import yaml
 
-from retrieval.core.validation import (
-    MAX_METADATA_CHARACTERS,
-    MAX_NAME_CHARACTERS,
-    MAX_NESTING,
-    MAX_TAGS,
-    MAX_TEXT_CHARACTERS,
-)
+from retrieval.core import validation
 from retrieval.formats.columns import plain
 from retrieval.formats.input_files import NOTE_SUFFIXES, unpacked_name
 from retrieval.formats.parsed import EMPTY_NOTE, UNREAD, Found, Items, Object, Skipped
-from retrieval.formats.reader import Reader
+from retrieval.formats.reader import Reader, paragraphs
 from retrieval.formats.records import TIMES, raw_fields, read_record
 from retrieval.formats.times import TimeReader
-from retrieval.formats.values import paragraphs
 
 _LINK = re.compile(r"\[\[(?:[^][|]*\|)?([^][|]*)\]\]")
 # A name such as "2026-01-05" or "n-0042" says nothing about the note.
@@ -68,11 +61,11 @@ class Markdown(Reader):
         return self.file.source.suffix in NOTE_SUFFIXES or looks_like_markdown(self.file.head)
 
     def read(self, place: str, item: Object) -> Items:
-        options = self.file.options
+        options, limit = self.file.options, validation.MAX_TEXT_CHARACTERS
         with self.file.source.text(options.encoding) as stream:
-            text = stream.read(MAX_TEXT_CHARACTERS + 1)
-        if len(text) > MAX_TEXT_CHARACTERS:
-            yield Skipped(place, f"a note of more than {MAX_TEXT_CHARACTERS:,} characters")
+            text = stream.read(limit + 1)
+        if len(text) > limit:
+            yield Skipped(place, f"a note of more than {limit:,} characters")
             return
         declared, body = _split_front_matter(text)
         # macOS spells the accents of a file's name differently.
@@ -80,9 +73,8 @@ class Markdown(Reader):
         fields, rest = raw_fields(declared, {"text": "\0"} | dict(options.columns))
         authors = _listed(fields.get("speaker")) or _property(rest, "authors")
         fields["speaker"] = ", ".join(authors) or fields.get("speaker")
-        fields = {"id": name, "timestamp": _date_in(name)} | {
-            k: v for k, v in fields.items() if v is not None
-        }
+        given = {key: one for key, one in fields.items() if one is not None}
+        fields = {"id": name, "timestamp": _date_in(name)} | given
         kept = {f"{key} (front matter)" if key == "text" else key: one for key, one in rest.items()}
         body = paragraphs(body.strip(), _spelt_out(rest, _SHOWN_ELSEWHERE if body.strip() else ()))
         text = paragraphs(_heading(name, rest, body), body) if body or declared else ""
@@ -91,7 +83,9 @@ class Markdown(Reader):
         if isinstance(found, Found):
             tags = ",".join(_property(rest, plain(options.columns.get("tags", "tags")), "tag"))
             parts = (one.strip().lstrip("#") for one in re.split("[,;]| (?=#)", tags))
-            found.fields["tags"] = _acceptable(list(filter(None, parts)))
+            # Tags past the limits must not cost the note. They are in its metadata in any case.
+            fitting = [one for one in parts if 0 < len(one) <= validation.MAX_NAME_CHARACTERS]
+            found.fields["tags"] = fitting[: validation.MAX_TAGS]
             # Its other properties describe its subject, so they are no unused speakers or times.
             remarks = [one for one in found.remarks if one.reason == UNREAD]
             found = found._replace(remarks=remarks, identity="note")
@@ -133,22 +127,17 @@ def _property(properties: Object, *names: str) -> list[str]:
 
 def _listed(value: object, depth: int = 0) -> list[str]:
     """One value or a list, without the brackets of links. YAML reads a bare link as two lists."""
-    if isinstance(value, list) and depth < MAX_NESTING:
+    if isinstance(value, list) and depth < validation.MAX_NESTING:
         return [one for inner in value for one in _listed(inner, depth + 1)]
-    if isinstance(value, dict) and depth < MAX_NESTING:
+    if isinstance(value, dict) and depth < validation.MAX_NESTING:
         return [f"{key} {one}" for key, inner in value.items() for one in _listed(inner, depth + 1)]
     text = _LINK.sub(r"\1", str(value)).strip() if isinstance(value, str | int | float) else ""
     return [text] if text else []
 
 
-def _acceptable(tags: list[str]) -> list[str]:
-    """Tags past the limits must not cost the note. They are in its metadata in any case."""
-    return [tag for tag in tags if len(tag) <= MAX_NAME_CHARACTERS][:MAX_TAGS]
-
-
-def _split_front_matter(text: str) -> tuple[dict[str, Any], str]:
+def _split_front_matter(text: str) -> tuple[Object, str]:
     """What only looks like front matter stays in the text."""
-    if (match := _FRONT_MATTER.match(text)) and len(match[1]) <= MAX_METADATA_CHARACTERS:
+    if (match := _FRONT_MATTER.match(text)) and len(match[1]) <= validation.MAX_METADATA_CHARACTERS:
         with suppress(yaml.YAMLError, ValueError, LookupError, AttributeError, RecursionError):
             if isinstance(declared := yaml.load(match[1] or "{}", _Loader), dict):
                 return {str(key): value for key, value in declared.items()}, text[match.end() :]

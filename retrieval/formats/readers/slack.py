@@ -8,21 +8,14 @@ from retrieval.formats.chats import NOTICE, Chat
 from retrieval.formats.input_files import InputFile
 from retrieval.formats.json_stream import read_json
 from retrieval.formats.parsed import Found, Items, Object, Remark, Skipped, UnreadableError
-from retrieval.formats.reader import Reader
-from retrieval.formats.values import as_name, as_object, first_text, objects, paragraphs
+from retrieval.formats.reader import Reader, paragraphs
+from retrieval.formats.values import as_name, as_object, first_text, objects
 
 _CHANNELS = ("channels.json", "groups.json", "mpims.json", "dms.json")
 _USERS = ("users.json", "org_users.json")
 _LOGS = ("integration_logs.json", "canvases.json", "lists.json", "file_conversations.json")
-_SPEECH = (
-    "",
-    "bot_message",
-    "file_comment",
-    "file_share",
-    "me_message",
-    "reply_broadcast",
-    "thread_broadcast",
-)
+_BROADCASTS = ("reply_broadcast", "thread_broadcast")
+_SPEECH = ("", "bot_message", "file_comment", "file_share", "me_message", *_BROADCASTS)
 _MARK = re.compile(r"<([@#!]|(?=[a-z][a-z0-9+.-]*:))([^<>|]+)(?:\|([^<>]*))?>")
 # Older exports announce a file in the text, before any caption.
 _UPLOAD = re.compile(r"\A<@[^<>]+> (?:uploaded|shared) a file: <[^<>]+>(?: and commented: )?")
@@ -49,26 +42,19 @@ class Slack(Reader):
             return
         comment = as_object(item.get("comment"))
         user = first_text(item, "user") or first_text(comment, "user")
-        speaker = self._names(_USERS).get(user) or _name({"profile": item.get("user_profile")})
-        speaker = (
-            speaker or first_text(item, "username") or _name(as_object(item.get("bot_profile")))
-        )
-        speaker = speaker or "Slackbot" * (user == "USLACKBOT")
+        person = self._names(_USERS).get(user) or _name({"profile": item.get("user_profile")})
+        name = person or first_text(item, "username") or _name(as_object(item.get("bot_profile")))
+        name = name or "Slackbot" * (user == "USLACKBOT")
         text = first_text(comment, "comment") or first_text(item, "text")
         attached = objects(item.get("attachments"))
         text = text or paragraphs(*(first_text(one, "text", "fallback") for one in attached))
         text = _MARK.sub(self._spelt_out, _UPLOAD.sub("", text))
+        text = text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+        key, thread = str(item["ts"]), first_text(item, "thread_ts")
         # The digits after the second only tell messages apart.
-        key = str(item["ts"])
-        yield self._chat.message(
-            place,
-            speaker or user,
-            text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&"),
-            key.partition(".")[0],
-            key=key,
-            remarks=[_UNNAMED] if user and not speaker else [],
-            thread=first_text(item, "thread_ts"),
-        )
+        time, remarks = key.partition(".")[0], [_UNNAMED] if user and not name else []
+        chat, speaker = self._chat, name or user
+        yield chat.message(place, speaker, text, time, key=key, remarks=remarks, thread=thread)
 
     @cached_property
     def _chat(self) -> Chat:

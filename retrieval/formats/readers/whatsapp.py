@@ -14,9 +14,8 @@ from retrieval.core.validation import MAX_TEXT_CHARACTERS
 from retrieval.formats.chats import NOTICE, Chat
 from retrieval.formats.input_files import NOTE_SUFFIXES, InputFile
 from retrieval.formats.parsed import AmbiguousError, Items, Object, Skipped
-from retrieval.formats.reader import Reader
+from retrieval.formats.reader import Reader, fingerprint
 from retrieval.formats.times import TimeReader
-from retrieval.formats.values import fingerprint
 
 _MORNING = (
     r"a\.?\s?m\.?|vorm\.|morgens|in the morning|da manhã|da madrugada|de la mañana|ÖÖ|π\.μ\."
@@ -105,13 +104,11 @@ class WhatsApp(Reader):
                 yield Skipped(own_place, "a notice or a picture" if head.speaker else NOTICE)
             else:
                 # A chat has no id, and its file is often called _chat.txt.
-                own = [str(said), head.speaker, text]
-                chat = chat or Chat(
-                    days, f"whatsapp:{fingerprint([*own, before])}", title, unnamed=place
-                )
+                own = [str(said), head.speaker, text, before]
+                chat = chat or Chat(days, f"whatsapp:{fingerprint(own)}", title, unnamed=place)
                 # A later export may begin later, so the id leaves out the session. The time
                 # before it tells apart a message that was sent to two chats at once.
-                name = f"whatsapp:{chat.numbered(*own, before)}"
+                name = f"whatsapp:{chat.numbered(*own)}"
                 yield chat.message(own_place, head.speaker, text, said, id=name)
             before = str(said)
 
@@ -173,14 +170,11 @@ def _head(line: str) -> _Head | None:
     # The colon may be inside a notice's quotes, as in: Ann named the group "Trip: Rome".
     if named and (named[1].count('"') % 2 or named[1].count("“") > named[1].count("”")):
         named = None
-    return _Head(
-        _plain_day(match["date"]),
-        time(hour, minute, second),
-        "iOS" if match["bracket"] else "Android" if match["dash"] else "",
-        " ".join(named[1].translate(_INVISIBLE).split()).removeprefix("~ ") if named else "",
-        rest[named.end() :] if named else rest,
-        line.startswith(_MARK),
-    )
+    style = "iOS" if match["bracket"] else "Android" if match["dash"] else ""
+    speaker = " ".join(named[1].translate(_INVISIBLE).split()).removeprefix("~ ") if named else ""
+    text = rest[named.end() :] if named else rest
+    day, clock = _plain_day(match["date"]), time(hour, minute, second)
+    return _Head(day, clock, style, speaker, text, line.startswith(_MARK))
 
 
 @lru_cache(maxsize=64)
