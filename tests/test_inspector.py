@@ -15,7 +15,7 @@ from support import WordEmbedder, chat, served, utc
 from retrieval import Retriever
 from retrieval.query.reader import literal_query
 from retrieval.rank.weights import Weights
-from retrieval.serve.matched_words import split_at_matches
+from retrieval.serve.inspection import split_at_matches
 
 HOSTILE = '<script>window.ran = 1</script><img src=x onerror="window.ran = 1">'
 ADMIN, TEAM = "admin-token-0123456789", "team-token-0123456789"

@@ -4,12 +4,9 @@ import json
 import logging
 import re
 import time
-from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
-
-from retrieval.system.addresses import is_loopback
 
 _TOKEN = re.compile("[!-~]{16,512}")
 _RELOAD_SECONDS = 1.0
@@ -70,17 +67,6 @@ def checked_digest(token: str) -> str:
 
 def digest(token: str) -> str:
     return sha256(token.encode()).hexdigest()
-
-
-def why_foreign(headers: Mapping[str, str], *, has_tokens: bool) -> str | None:
-    """Why a request looks as if another web page had made it."""
-    host = headers.get("host", "")
-    # A page can point its own name at 127.0.0.1, but cannot hide that name, or know a token.
-    if not has_tokens and not is_loopback(re.sub(":[0-9]+$", "", host)):
-        return "Without a token, this server answers only to localhost."
-    if "origin" in headers and headers["origin"].partition("://")[2] != host and not has_tokens:
-        return "Other web pages may not call this server."
-    return None
 
 
 def _parse(content: bytes, file: object) -> dict[str, Grant]:

@@ -28,8 +28,6 @@ class Lines(StreamingResponse):
 
 def as_json(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     """An iterator in `value` is written as a list, and is read only as the answer is sent."""
-    if isinstance(value, Lines):
-        return value
     pieces = _pieces(value)
     opening = _take(pieces, STREAMED_BYTES)
     if len(opening) < STREAMED_BYTES:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
 from rerank import RerankReport
-from retrieval.api import MAX_PAGE, MAX_QUERIES, Mode, Occasion, choose_scopes
+from retrieval.api import MAX_PAGE, MAX_QUERIES, Mode, Occasion, SearchOptions, choose_scopes
 from retrieval.core.memory import Memory, MemoryType
 from retrieval.core.results import Hit
 from retrieval.search.request import MAX_K
@@ -166,6 +166,11 @@ class _Options(View):
     exact: bool = False
     rerank: bool | None = None
 
+    def options(self) -> Any:
+        """What was given of `SearchOptions`."""
+        given = self.given()
+        return {name: given[name] for name in given.keys() & SearchOptions.__annotations__}
+
 
 class _Ranked(_Options):
     k: int = Field(10, ge=1, le=MAX_K)
@@ -212,18 +217,9 @@ Memories = create_model("Memories", memories=list[Memory])
 Neighbours = create_model("Neighbours", neighbours=dict[str, list[Memory | None]])
 Groups = create_model("Groups", clusters=list[list[Memory]])
 Prompt = create_model("Prompt", text=str)
-
-
-class Settings(BaseModel):
-    timezone: str
-    read_only: bool
-    mask_secrets: bool
-
-
-class Remembered(BaseModel):
-    id: str
-    is_new: bool
-    related: list[Hit]
+Status = create_model("Status", detail=str)
+Settings = create_model("Settings", timezone=str, read_only=bool, mask_secrets=bool)
+Remembered = create_model("Remembered", id=str, is_new=bool, related=list[Hit])
 
 
 class Found(BaseModel):
@@ -233,15 +229,11 @@ class Found(BaseModel):
     degraded: str | None = None
 
 
-class ManyFound(BaseModel):
-    results: list[Found]
+ManyFound = create_model("ManyFound", results=list[Found])
 
 
-class Status(BaseModel):
+class Refusal(BaseModel):
     detail: str
-
-
-class Refusal(Status):
     error: str | None = Field(None, description="The exception that the library raised, if any.")
     missing: list[str] | None = Field(
         None, description="Of an unknown memory: its id, its scope, and the field that named it."

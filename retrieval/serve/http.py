@@ -32,7 +32,7 @@ from retrieval.serve.bodies import Status
 from retrieval.serve.guard import Guard, too_large
 from retrieval.serve.lanes import Lane
 from retrieval.serve.lifetime import Lifetime, hang_up_signals, leave_despite_threads
-from retrieval.serve.metrics import FOLDER_VARIABLE, Metrics, Timed
+from retrieval.serve.metrics import FOLDER_VARIABLE, Metrics
 from retrieval.serve.routes import build_routes
 from retrieval.serve.stalls import WatchedProtocol
 
@@ -55,14 +55,8 @@ def run(host: str, port: int, workers: int, **settings: Any) -> None:
     with TemporaryDirectory() as folder:
         if workers > 1:
             os.environ[FOLDER_VARIABLE] = folder
-        uvicorn.run(
-            f"{__name__}:_worker",
-            factory=True,
-            host=host,
-            port=port,
-            workers=workers,
-            **uvicorn_settings(),
-        )
+        listening = uvicorn_settings() | {"host": host, "port": port, "workers": workers}
+        uvicorn.run(f"{__name__}:_worker", factory=True, **listening)
     leave_despite_threads()
 
 
@@ -98,16 +92,10 @@ def build_app(
         await asyncio.to_thread(lifetime.end)
 
     # FastAPI's own documentation pages load scripts from other hosts.
-    app = FastAPI(
-        title="memsift",
-        version=version("memsift"),
-        docs_url=None,
-        redoc_url=None,
-        lifespan=lifespan,
-    )
+    no_pages: dict[str, Any] = {"docs_url": None, "redoc_url": None}
+    app = FastAPI(title="memsift", version=version("memsift"), lifespan=lifespan, **no_pages)
     app.include_router(build_routes(retriever, metrics))
-    app.add_middleware(Guard, tokens=tokens, max_bytes=max_bytes, access_log=access_log)
-    app.add_middleware(Timed, metrics=metrics)
+    app.add_middleware(Guard, tokens, metrics, max_bytes, access_log)
     for kind in (RetrievalError, ValueError, TypeError, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
     app.add_exception_handler(413, lambda *_: too_large(max_bytes))
@@ -160,13 +148,11 @@ def _refuse(_: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         # A value that may have several types fails once for each. The deepest failure says most.
         first = max(error.errors(), key=lambda one: len(one["loc"]))
+        if first["type"] == "json_invalid":
+            return refusal(400, "The body is not JSON.")
         steps = (str(step) for step in first["loc"][1:])
         place = ".".join(step for step in steps if not _TYPE_NAME.fullmatch(step)) or "The body"
-        return (
-            refusal(400, "The body is not JSON.")
-            if first["type"] == "json_invalid"
-            else refusal(422, f"{place}: {first['msg']}.")
-        )
+        return refusal(422, f"{place}: {first['msg']}.")
     if isinstance(error, UnknownMemoryError):
         return refusal(404, str(error), error="UnknownMemoryError", missing=list(error.args))
     kinds = (EmbedderError, TypeError, ValueError)

@@ -1,10 +1,12 @@
 """What the inspector's page shows. Times are given in the store's zone, as filters read them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from heapq import merge
-from typing import Any
+from itertools import groupby
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -18,13 +20,17 @@ from retrieval.query.messages import newest_first, read_conversation
 from retrieval.query.reader import Query, literal_query, read_query
 from retrieval.rank.relevance import THRESHOLD
 from retrieval.serve import bodies
-from retrieval.serve.matched_words import split_at_matches
-from retrieval.text.terms import terms
+from retrieval.text.terms import UNSPACED, terms
 
 Json = dict[str, Any]
+Source = Literal["turn", "earlier"] | None
+"""Which message has a word, if any."""
 _UNUSED_SCOPE = "memsift inspector"
 """Naming a scope that is in use would load its index for nothing."""
 _UNDATED = datetime.min.replace(tzinfo=UTC)
+_PUNCTUATION = r"\s!-\"$-*,-/:-@\[-`{-~¡«»¿।\u2010-\u205e\u3000-\u3004\u3008-\u303f\uff01-\uff0f"
+# A script without spaces is indexed by its characters, so each of them is a word here.
+_WORD = re.compile(rf"([{UNSPACED}]|\d+(?:,\d{{3}})+|[^{UNSPACED}{_PUNCTUATION}]+)")
 
 
 class Listing(bodies.View):
@@ -82,12 +88,25 @@ def search(api: MemoryApi, body: bodies.Search) -> Json:
     }
 
 
+def split_at_matches(text: str, query: Query) -> list[tuple[str, Source]]:
+    """The whole text in pieces, each with the message whose keywords it matches.
+
+    Words are compared as the index compares them, so "moved" matches "moving".
+    """
+    turn, earlier = set(query.terms), set(query.earlier_terms)
+
+    def source(piece: str) -> Source:
+        own = set(terms(piece))
+        return "turn" if own & turn else "earlier" if own & earlier else None
+
+    pieces = filter(None, _WORD.split(text))
+    return [("".join(run), found) for found, run in groupby(pieces, source)]
+
+
 def context(api: MemoryApi, body: bodies.Context) -> Json:
-    options: Any = body.given()
-    query, budget = options.pop("query"), options.pop("budget", body.budget)
-    text, _, found = build_context(api, query, budget, len, options)
+    text, _, found = build_context(api, body.query, body.budget, len, body.options())
     degraded = None if found is None else found.degraded
-    return {"text": text, "degraded": degraded, "roles": _roles(query)}
+    return {"text": text, "degraded": degraded, "roles": _roles(body.query)}
 
 
 def _roles(query: object) -> Sequence[str]:

@@ -1,11 +1,9 @@
 """Prometheus metrics. No label holds a scope or any other text of a user's."""
 
 import os
-import time
 from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, multiprocess
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from retrieval.core.results import Results
 
@@ -19,16 +17,12 @@ class Metrics:
         timing = partial(Histogram, buckets=_BUCKETS, registry=registry)
         self.requests = timing("memsift_request_seconds", "HTTP requests.", ["route", "status"])
         self._stages = timing("memsift_search_stage_seconds", "The stages of a search.", ["stage"])
-        self._reranks = Counter(
-            "memsift_rerank", "Searches by what the reranker did.", ["status"], registry=registry
-        )
+        counter = partial(Counter, registry=registry)
+        self._reranks = counter("memsift_rerank", "Searches by what the reranker did.", ["status"])
         for status in ("swapped", "fallback"):
             self._reranks.labels(status)
-        self._degraded = Counter(
-            "memsift_degraded_searches",
-            "Searches that went on by keywords, because the embedder failed.",
-            registry=registry,
-        )
+        degraded = "Searches that went on by keywords, because the embedder failed."
+        self._degraded = counter("memsift_degraded_searches", degraded)
 
     def searched(self, results: Results) -> Results:
         """Count a search, and hand its results on."""
@@ -45,23 +39,3 @@ class Metrics:
         registry = CollectorRegistry()
         multiprocess.MultiProcessCollector(registry)  # type: ignore[no-untyped-call,unused-ignore]
         return generate_latest(registry)
-
-
-class Timed:
-    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
-        self._app = app
-        self._metrics = metrics
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started = time.perf_counter()
-
-        async def send_timed(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                # The route's own path: a caller could make any number of others.
-                route = getattr(scope.get("route"), "path", "other")
-                self._metrics.requests.labels(route, message["status"]).observe(
-                    time.perf_counter() - started
-                )
-            await send(message)
-
-        await self._app(scope, receive, send_timed)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from inspect import getdoc
 from typing import Any
 
@@ -52,6 +53,12 @@ _PLAIN: dict[str, tuple[type, type]] = {
     "clusters": (bodies.Clusters, bodies.Groups),
 }
 """The calls that take a body's fields as they are, each with its body and its answer."""
+_INSPECTING: dict[str, tuple[type, Callable[..., object]]] = {
+    "inspect_context": (bodies.Context, inspection.context),
+    "inspect_search": (bodies.Search, inspection.search),
+    "inspect_list": (inspection.Listing, inspection.list_newest),
+    "inspect_history": (bodies.ById, inspection.history),
+}
 _WRITING = {"update", "delete", "delete_where", "erase"}
 _THREADS = 40
 _HITS_A_BATCH = 100
@@ -67,37 +74,38 @@ def build_routes(retriever: Retriever, metrics: Metrics) -> APIRouter:
     def is_read_only(request: Request) -> bool:
         return bool(retriever.read_only or request.state.grant.read_only)
 
-    def route(answer: type | None, *, writes: bool = False) -> Callable[[_Call], None]:
+    def post(name: str, call: _Call, takes: type, answer: type | None, writes: bool) -> None:
         """Every route with a scope goes through here, so that none can forget to check it.
 
         One without an `answer` is for the inspector or our client alone, so OpenAPI omits it.
         """
+        respond: Callable[[Any], Response] = Lines if answer is Lines else as_json
 
-        def register(call: _Call) -> None:
-            async def endpoint(body: Any, request: Request) -> Response:
-                scopes, grant = body.scopes(), request.state.grant
-                request.state.scopes = [one[:512] for one in scopes]
-                if denied := [one[:512] for one in scopes if not grant.allows(one)]:
-                    raise HTTPException(403, f"This token is not for the scope {denied[0]!r}.")
-                if not writes:
-                    return await reading.run(lambda: as_json(call(body)))
-                if is_read_only(request):
-                    which = "server" if retriever.read_only else "token"
-                    raise HTTPException(403, f"This {which} is read-only.")
-                return await writing.run(lambda: as_json(call(body)), scopes)
+        async def endpoint(body: Any, request: Request) -> Response:
+            scopes, grant = body.scopes(), request.state.grant
+            request.state.scopes = [one[:512] for one in scopes]
+            if denied := [one[:512] for one in scopes if not grant.allows(one)]:
+                raise HTTPException(403, f"This token is not for the scope {denied[0]!r}.")
+            if not writes:
+                return await reading.run(lambda: respond(call(body)))
+            if is_read_only(request):
+                which = "server" if retriever.read_only else "token"
+                raise HTTPException(403, f"This {which} is read-only.")
+            return await writing.run(lambda: respond(call(body)), scopes)
 
-            endpoint.__annotations__["body"] = call.__annotations__["body"]
-            router.post(
-                f"/{call.__name__}",
-                name=call.__name__,
-                operation_id=call.__name__,
-                description=call.__doc__,
-                response_model=None if answer is Lines else answer,
-                response_class=Lines if answer is Lines else JSONResponse,
-                include_in_schema=answer is not None,
-            )(endpoint)
+        endpoint.__annotations__["body"] = takes
+        router.post(
+            f"/{name}",
+            name=name,
+            operation_id=name,
+            description=call.__doc__,
+            response_model=None if answer is Lines else answer,
+            response_class=Lines if answer is Lines else JSONResponse,
+            include_in_schema=answer is not None,
+        )(endpoint)
 
-        return register
+    def route(answer: type | None, *, writes: bool = False) -> Callable[[_Call], None]:
+        return lambda call: post(call.__name__, call, call.__annotations__["body"], answer, writes)
 
     def pass_on(name: str, takes: type, answer: type) -> None:
         keys = list(getattr(answer, "model_fields", ()))
@@ -106,12 +114,13 @@ def build_routes(retriever: Retriever, metrics: Metrics) -> APIRouter:
             result = getattr(retriever, name)(**body.given())
             return {keys[0]: result} if len(keys) == 1 else result
 
-        call.__name__, call.__doc__ = name, getdoc(getattr(retriever, name))
-        call.__annotations__["body"] = takes
-        route(answer, writes=name in _WRITING)(call)
+        call.__doc__ = getdoc(getattr(retriever, name))
+        post(name, call, takes, answer, writes=name in _WRITING)
 
     for name, (takes, answer) in _PLAIN.items():
         pass_on(name, takes, answer)
+    for name, (takes, show) in _INSPECTING.items():
+        post(name, partial(show, retriever), takes, None, writes=False)
 
     @router.get("/scopes", operation_id="scopes", response_model=bodies.Scopes)
     async def scopes(request: Request, prefix: str = "") -> Response:
@@ -168,14 +177,12 @@ def build_routes(retriever: Retriever, metrics: Metrics) -> APIRouter:
     @route(Lines)
     def export(body: bodies.Erase) -> object:
         """A scope as it stands now, in the JSON Lines of `memsift export`, as a stream."""
-        return Lines(spooled(retriever, body.scope, "jsonl")[0])
+        return spooled(retriever, body.scope, "jsonl")[0]
 
     @route(bodies.Prompt)
     def context(body: bodies.Context) -> object:
         """Dated lines for a prompt, within a budget of characters."""
-        options: Any = body.given()
-        query, budget = options.pop("query"), options.pop("budget", body.budget)
-        text, _, search = build_context(retriever, query, budget, len, options)
+        text, _, search = build_context(retriever, body.query, body.budget, len, body.options())
         if search is not None:
             metrics.searched(search)
         return {"text": text}
@@ -183,9 +190,8 @@ def build_routes(retriever: Retriever, metrics: Metrics) -> APIRouter:
     @route(None)
     def findings(body: bodies.Findings) -> object:
         """For a client that lays a prompt out itself."""
-        options: Any = body.given()
-        query, k, blend = options.pop("query"), options.pop("k", body.k), options.pop("blend", None)
-        found = retriever._findings(query, k, blend and ClassicBlend(**blend), options)
+        blend = ClassicBlend(**body.blend) if body.blend else None
+        found = retriever._findings(body.query, body.k, blend, body.options())
         if found.search is not None:
             metrics.searched(found.search)
         return found._asdict()
@@ -221,21 +227,5 @@ def build_routes(retriever: Retriever, metrics: Metrics) -> APIRouter:
         own = retriever.scope if request.state.grant.has_all_scopes else None
         caller = request.state.caller
         return as_json(facts | {"read_only": is_read_only(request), "caller": caller, "scope": own})
-
-    @route(None)
-    def inspect_context(body: bodies.Context) -> object:
-        return inspection.context(retriever, body)
-
-    @route(None)
-    def inspect_search(body: bodies.Search) -> object:
-        return inspection.search(retriever, body)
-
-    @route(None)
-    def inspect_list(body: inspection.Listing) -> object:
-        return inspection.list_newest(retriever, body)
-
-    @route(None)
-    def inspect_history(body: bodies.ById) -> object:
-        return inspection.history(retriever, body)
 
     return router
