@@ -1,13 +1,21 @@
 // Calls the server. The token is kept until the tab is closed.
 
-import { parseJson } from "./json.js";
-
 const TOKEN = "memsift.token";
 
 const refusal = (status, message) => Object.assign(new Error(message), { status });
 
 export const token = () => sessionStorage.getItem(TOKEN) ?? "";
 export const useToken = (given) => sessionStorage.setItem(TOKEN, given.trim());
+
+const isRounded = (value, source) => !Number.isSafeInteger(value) && /^-?\d+$/.test(source);
+const keepDigits = (_, value, { source } = {}) =>
+  isRounded(value, source) ? JSON.rawJSON(source) : value;
+
+/**
+ * Metadata often holds ids that are too long for JavaScript's numbers. Each becomes an object that
+ * JSON.stringify writes with its original digits.
+ */
+export const parseJson = (text) => JSON.parse(text, keepDigits);
 
 export async function call(route, body) {
   const headers = { "Content-Type": "application/json" };

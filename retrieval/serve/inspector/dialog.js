@@ -6,10 +6,10 @@ import { refresh } from "./place.js";
 /** If `write` fails, the dialog stays open with the cause, so nothing that was typed is lost. */
 export function ask(title, content, verb, write) {
   const problem = element("p.problem", { role: "alert", hidden: true });
-  const confirm = element("button.primary", null, verb);
+  const confirm = element("button.primary", verb);
   const cancel = button("Cancel", () => dialog.close());
-  const buttons = element("div.line.end", null, cancel, confirm);
-  const form = element("form", null, element("h2", null, title), content, problem, buttons);
+  const buttons = element("div.line.end", cancel, confirm);
+  const form = element("form", element("h2", title), content, problem, buttons);
   const dialog = element("dialog", { ariaLabel: title }, form);
   // A write that was sent cannot be called back. A second Escape closes any dialog, so it reopens.
   dialog.oncancel = () => !confirm.disabled;

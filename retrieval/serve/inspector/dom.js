@@ -2,11 +2,14 @@
 
 export const byId = (id) => document.getElementById(id);
 
-/** `name` is a tag with any classes, as in "p.faint". Children that are false or null are left out. */
-export function element(name, properties, ...children) {
+/**
+ * `name` is a tag with any classes, as in "p.faint". An object of properties may come before the
+ * children. Children that are false or null are left out.
+ */
+export function element(name, ...children) {
   const [tag, ...classes] = name.split(".");
-  const { key, ...others } = properties ?? {};
-  const made = Object.assign(document.createElement(tag), others);
+  const { key, ...properties } = children[0]?.constructor === Object ? children.shift() : {};
+  const made = Object.assign(document.createElement(tag), properties);
   if (classes.length) made.classList.add(...classes);
   // When a view is drawn again, the focus returns to the element with the same key.
   if (key) made.dataset.key = key;
@@ -20,7 +23,7 @@ export const button = (text, onclick, key = text) =>
   element("button", { type: "button", onclick, key }, text);
 
 export const folded = (summary, ...children) =>
-  element("details", null, element("summary", null, summary), children);
+  element("details", element("summary", summary), children);
 
 /** Remembers where the focus is. The result puts it back there, or on `fallback`, if it was lost. */
 export function holdFocus() {

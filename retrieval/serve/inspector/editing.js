@@ -52,8 +52,8 @@ async function latest({ scope, id }) {
 async function edit(shown) {
   const memory = await latest(shown);
   const fields = fieldsOf(memory);
-  const content = fields.map(({ label, control }) => element("label", null, label, control));
-  ask("Edit this memory", element("div.fields", null, content), "Save", async () => {
+  const content = fields.map(({ label, control }) => element("label", label, control));
+  ask("Edit this memory", element("div.fields", content), "Save", async () => {
     // A control rounds times and changes line endings, so only what was edited is sent.
     const edited = fields.filter(({ control, before }) => control.value !== before);
     const changes = Object.fromEntries(edited.map((one) => [one.name, one.read(one.control.value)]));
@@ -68,15 +68,8 @@ async function edit(shown) {
 }
 
 function remove({ scope, id, text }) {
-  const content = [
-    element("blockquote.text", null, shortened(text, 300)),
-    element(
-      "p",
-      null,
-      "Any memory that was derived from it is deleted too. This cannot be undone.",
-    ),
-  ];
-  ask("Delete this memory?", content, "Delete for good", () =>
-    call("delete", { scope, ids: [id] }),
-  );
+  const quote = element("blockquote.text", shortened(text, 300));
+  const warning = "Any memory that was derived from it is deleted too. This cannot be undone.";
+  const erase = () => call("delete", { scope, ids: [id] });
+  ask("Delete this memory?", [quote, element("p", warning)], "Delete for good", erase);
 }

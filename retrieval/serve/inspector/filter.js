@@ -1,7 +1,6 @@
 // Turns the form's filters into a `where`, and says what is wrong with a bad one.
 
-import { call } from "./api.js";
-import { parseJson } from "./json.js";
+import { call, parseJson } from "./api.js";
 
 const EXAMPLE = '{"speaker": "Dana"}';
 // The library's messages are written for a Python programmer, who calls the filter `where`.

@@ -53,7 +53,7 @@ function offer(select, options) {
 function removableScope(name) {
   const remove = button("×", () => submit(current().scopes.filter((one) => one !== name)), name);
   remove.ariaLabel = `Stop searching ${name}`;
-  return element("span.chip", null, shortened(name, 40), remove);
+  return element("span.chip", shortened(name, 40), remove);
 }
 
 /** A closed panel still says what is set in it. */

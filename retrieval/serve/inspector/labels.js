@@ -39,23 +39,16 @@ export function belongTo(server) {
 function upgraded(label) {
   if (label.place) return label;
   const { scope, question, now, evidence } = label;
-  const place = {
-    ...decode(""),
-    scopes: [scope],
-    query: question,
-    now: now.endsWith("Z") ? "" : dayOf(now),
-  };
+  const day = now.endsWith("Z") ? "" : dayOf(now);
+  const place = { ...decode(""), scopes: [scope], query: question, now: day };
   return { place, now, answers: evidence.map((id) => ({ scope, id })), nothing: !evidence.length };
 }
 
 // The mode and the reranker are left out: they change what is found, but not what is right.
-const askedIn = (place) =>
-  JSON.stringify([
-    place.scopes.toSorted(),
-    place.query,
-    readMessages(place.earlier),
-    whereOf(place),
-  ]);
+function askedIn(place) {
+  const { scopes, query, earlier } = place;
+  return JSON.stringify([scopes.toSorted(), query, readMessages(earlier), whereOf(place)]);
+}
 
 /** "Yesterday" has another answer on another day, so the day belongs to the question. */
 const isSame = (one, other) =>

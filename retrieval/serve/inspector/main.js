@@ -1,23 +1,25 @@
 // Shows the place in the address. Each view is a function that returns a status and its content.
 
 import { call, token, useToken } from "./api.js";
-import { browseView } from "./browse-view.js";
+import { browseView, historyView } from "./browse-view.js";
 import { byId, element, holdFocus, present } from "./dom.js";
 import { checkFilter } from "./filter.js";
 import * as form from "./form.js";
-import { historyView } from "./history-view.js";
 import * as labels from "./labels.js";
 import { labelsView } from "./labels-view.js";
 import { current, linkTo, refresh } from "./place.js";
 import { promptView } from "./prompt-view.js";
 import { asks } from "./request.js";
 import { searchView } from "./search-view.js";
+import { dotted } from "./wording.js";
 
 const VIEWS = new Map([
   ["prompt", promptView],
   ["labels", labelsView],
   ["history", historyView],
 ]);
+const NO_MEMORIES =
+  "There are no memories yet. Add some with “memsift import” or “memsift add”, and reload.";
 
 /** The server's settings and scopes. They are read again after a new token. */
 let server = null;
@@ -35,13 +37,9 @@ async function load() {
   showServer();
   const place = current();
   if (!place.scopes.length) {
-    if (!server.scopes.length) {
-      return {
-        status:
-          "There are no memories yet. Add some with “memsift import” or “memsift add”, and reload.",
-      };
-    }
-    place.scopes = [[server.scope, "default"].find((one) => server.scopes.includes(one)) ?? server.scopes[0]];
+    if (!server.scopes.length) return { status: NO_MEMORIES };
+    const usual = [server.scope, "default"].find((one) => server.scopes.includes(one));
+    place.scopes = [usual ?? server.scopes[0]];
     history.replaceState(null, "", linkTo(place));
   }
   form.fill(place, server);
@@ -77,22 +75,16 @@ function scrollOnArrival(left) {
 }
 
 function showServer() {
-  byId("server").textContent = [
-    `Times are in ${server.timezone}`,
-    `The server's reranker is ${server.reranks ? "on" : "off"}`,
-    ...(server.read_only ? ["Read-only"] : []),
-  ].join(" · ");
+  const zone = `Times are in ${server.timezone}`;
+  const reranker = `The server's reranker is ${server.reranks ? "on" : "off"}`;
+  byId("server").textContent = dotted([zone, reranker, server.read_only && "Read-only"]);
 }
 
 function showTabs() {
   const place = current();
-  const tabs = [
-    ["", "Memories"],
-    ["prompt", "Prompt"],
-    ["labels", `Labels (${labels.all().length})`],
-  ];
+  const tabs = { "": "Memories", prompt: "Prompt", labels: `Labels (${labels.all().length})` };
   const restoreFocus = holdFocus();
-  const links = tabs.map(([view, name]) => {
+  const links = Object.entries(tabs).map(([view, name]) => {
     const href = linkTo({ ...place, view, memory: "" });
     const onclick = (event) => {
       if (event.ctrlKey || event.metaKey || event.shiftKey) return;
@@ -116,11 +108,9 @@ function showError(error) {
 
 // A view loads after the browser has tried to restore the scroll position, so `show` does that.
 history.scrollRestoration = "manual";
-addEventListener(
-  "scrollend",
-  () => byId("view").inert || history.replaceState({ scroll: scrollY }, ""),
-);
+const keepScroll = () => byId("view").inert || history.replaceState({ scroll: scrollY }, "");
 
+addEventListener("scrollend", keepScroll);
 addEventListener("popstate", show);
 addEventListener("refresh", show);
 addEventListener("labelled", showTabs);

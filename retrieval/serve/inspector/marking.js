@@ -48,18 +48,13 @@ export class Marking {
   tick({ scope, id }) {
     if (!this.asked.query || !this.asked.scopes.includes(scope)) return null;
     const memory = { scope, id };
-    const box = this.#box(
-      JSON.stringify(["tick", scope, id]),
-      (label) => !label.nothing && label.answers.some((one) => isSameMemory(one, memory)),
-      (label, isTicked) => ({
-        nothing: false,
-        answers: [
-          ...label.answers.filter((one) => !isSameMemory(one, memory)),
-          ...(isTicked ? [memory] : []),
-        ],
-      }),
-    );
-    return element("label.check.tick", null, box, "Right answer");
+    const isThis = (one) => isSameMemory(one, memory);
+    const isTicked = (label) => !label.nothing && label.answers.some(isThis);
+    const box = this.#box(JSON.stringify(["tick", scope, id]), isTicked, (label, isWanted) => {
+      const others = label.answers.filter((one) => !isThis(one));
+      return { nothing: false, answers: isWanted ? [...others, memory] : others };
+    });
+    return element("label.check.tick", box, "Right answer");
   }
 
   /** `ranked` has the memories that the search found, best first. */
@@ -69,20 +64,16 @@ export class Marking {
   }
 
   #ownBar(ranked) {
-    const nothing = this.#box(
-      "nothing",
-      (label) => label.nothing,
-      (_, isTicked) => ({ nothing: isTicked }),
-    );
+    const hasNoAnswer = (label) => label.nothing;
+    const nothing = this.#box("nothing", hasNoAnswer, (_, isTicked) => ({ nothing: isTicked }));
     const seek = () => {
       go({ scopes: this.place.scopes, seeking: encode(this.place) });
       byId("query").focus();
     };
     return element(
       "div.line.labelling.small",
-      null,
       this.#progress("To test the ranking later, tick each right answer.", ranked),
-      element("label.check", null, nothing, "Nothing should be returned"),
+      element("label.check", nothing, "Nothing should be returned"),
       button("The answer is not here", seek),
     );
   }
@@ -90,8 +81,7 @@ export class Marking {
   #seekingBar() {
     return element(
       "div.line.labelling.seeking",
-      null,
-      element("b", null, `Looking for the answer to ${quoted(this.asked.query)}`),
+      element("b", `Looking for the answer to ${quoted(this.asked.query)}`),
       this.#progress("Search in other words, or browse, and tick it."),
       button("Done", () => go(this.asked)),
     );
@@ -99,18 +89,9 @@ export class Marking {
 
   #variants() {
     return labels.variantsOf(this.label()).map((label) => {
-      const link = element(
-        "a",
-        { href: linkTo(labels.placeOf(label)) },
-        shortened(describeSettings(label), 150),
-      );
-      return element(
-        "p.small.faint",
-        null,
-        "You have also labelled this question with ",
-        link,
-        ".",
-      );
+      const href = linkTo(labels.placeOf(label));
+      const link = element("a", { href }, shortened(describeSettings(label), 150));
+      return element("p.small.faint", "You have also labelled this question with ", link, ".");
     });
   }
 

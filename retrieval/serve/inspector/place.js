@@ -2,18 +2,7 @@
 // so that reloading, going back and links all work, and the server's logs never see a query.
 
 /** The fields of the search form, besides the scopes. Each is a string, and empty by default. */
-export const FIELDS = [
-  "query",
-  "earlier",
-  "from",
-  "to",
-  "tag",
-  "pinned",
-  "filter",
-  "now",
-  "mode",
-  "rerank",
-];
+export const FIELDS = "query earlier from to tag pinned filter now mode rerank".split(" ");
 // `memory` is the id in the history view. `seeking` is the encoded place of a question whose
 // answer is being looked for with other searches.
 const NAMES = [...FIELDS, "view", "page", "budget", "memory", "seeking"];

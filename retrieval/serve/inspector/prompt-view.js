@@ -14,21 +14,16 @@ export async function promptView({ place }) {
   const budget = Number(place.budget || DEFAULT_BUDGET);
   const { text, degraded, roles } = await call("inspect_context", { ...searchOf(place), budget });
   const cause = !text && whyNoneVisible(place, await call("inspect_list", viewOf(place)));
-  const field = element("input", {
-    type: "number",
-    min: 0,
-    required: true,
-    value: budget,
-    key: "budget",
-  });
+  const allowed = { type: "number", min: 0, required: true };
+  const field = element("input", { ...allowed, value: budget, key: "budget" });
   field.onchange = () => field.reportValidity() && go({ ...place, budget: field.value });
   return {
     status: cause ? `context() gives nothing. ${cause}` : describe(text, asks(place), degraded),
     content: [
-      degraded && element("p.problem.small", null, whyDegraded(degraded)),
-      place.earlier && element("p.reading.small.faint", null, howRead(roles, place)),
-      element("label.small", null, "Budget, in characters", field),
-      text && element("pre.text", null, text),
+      degraded && element("p.problem.small", whyDegraded(degraded)),
+      place.earlier && element("p.reading.small.faint", howRead(roles, place)),
+      element("label.small", "Budget, in characters", field),
+      text && element("pre.text", text),
     ],
   };
 }

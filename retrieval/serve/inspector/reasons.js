@@ -54,18 +54,11 @@ export function whyFirst({ hits, rerank }) {
   const overall = advantages(first, others).slice(0, SHOWN_REASONS);
   const opening = `It is first mainly because it ${listed(overall)}.`;
   const tie = "the order in which they were stored decides.";
-  if (!spread && !lead) {
-    return `${why && `It ${why}. `}All the hits have the same score, so ${tie}`;
-  }
+  if (!spread && !lead) return `${why && `It ${why}. `}All the hits have the same score, so ${tie}`;
   if (!lead) return `${opening} The second has the same score, so ${tie}`;
   const [decisive] = advantages(first, [others[0]]);
-  return [
-    opening,
-    !overall.includes(decisive) && `It beats the second because it ${decisive}.`,
-    lead < CLOSE * spread && "The second is close behind.",
-  ]
-    .filter(Boolean)
-    .join(" ");
+  const beats = overall.includes(decisive) ? "" : ` It beats the second because it ${decisive}.`;
+  return opening + beats + (lead < CLOSE * spread ? " The second is close behind." : "");
 }
 
 /** A function that draws the bars of one row, on a scale that all rows share. */
@@ -77,7 +70,7 @@ export function barsFor({ hits, rest }) {
     const shown = differences(hit, usual).filter(({ by }) => Math.abs(by) >= LEAST_BAR * largest);
     const bars = shown.map((one) => bar(one, largest));
     const more = bars.splice(SHOWN_BARS);
-    return element("div.signals", null, bars, more.length && folded(`${more.length} more`, more));
+    return element("div.signals", bars, more.length && folded(`${more.length} more`, more));
   };
 }
 
@@ -88,40 +81,29 @@ function bar({ id, name, meaning, share, by }, largest) {
   return element(
     by < 0 ? "div.signal.against" : "div.signal",
     { title: `${meaning} In all, “${id}” adds ${share.toFixed(digits)} to the score.` },
-    element("span.name", null, name),
-    element("span.share", null, (by < 0 ? "−" : "+") + Math.abs(by).toFixed(digits)),
+    element("span.name", name),
+    element("span.share", (by < 0 ? "−" : "+") + Math.abs(by).toFixed(digits)),
     length,
   );
 }
 
 export function glossary({ hits }, threshold) {
   const used = Object.keys(hits[0].signals).filter((id) => hits.some((hit) => hit.signals[id]));
-  const entries = [
-    [
-      "Score",
-      "The sum of the signals below. It orders the hits, and means nothing in another search.",
-    ],
-    [
-      "Relevance",
-      `From 0 to 1, and comparable between searches. Under ${threshold} is a weak match.`,
-    ],
-    [
-      "Bars",
-      "How much more (+) or less (−) a signal gives this memory than it gives the average hit.",
-    ],
-    ["Marked words", "Words of the query. Words of the earlier messages are underlined."],
-    ...used
-      .map(signal)
-      .map(({ id, name, meaning }) => [name, [`${meaning} `, element("code", null, id)]]),
+  const basics = {
+    Score: "The sum of the signals below. It orders the hits, and means nothing in another search.",
+    Relevance: `From 0 to 1, and comparable between searches. Under ${threshold} is a weak match.`,
+    Bars: "How much more (+) or less (−) a signal gives this memory than it gives the average hit.",
+    "Marked words": "Words of the query. Words of the earlier messages are underlined.",
+  };
+  const entry = (term, ...text) => [element("dt", term), element("dd", text)];
+  const signalEntry = ({ id, name, meaning }) => entry(name, `${meaning} `, element("code", id));
+  const lines = [
+    Object.entries(basics).map(([term, text]) => entry(term, text)),
+    used.map(signal).map(signalEntry),
   ];
-  const lines = entries.map(([term, text]) => [
-    element("dt", null, term),
-    element("dd", null, text),
-  ]);
   return element(
     "div.small.glossary",
-    null,
-    folded("How to read the results", element("dl", null, lines)),
-    hits.length > 1 && element("div.signals.faint", null, "Points above or below the average hit"),
+    folded("How to read the results", element("dl", lines)),
+    hits.length > 1 && element("div.signals.faint", "Points above or below the average hit"),
   );
 }

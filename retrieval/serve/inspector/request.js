@@ -7,11 +7,9 @@ import { whereOf } from "./filter.js";
 export const nowOf = (place) => (place.now ? `${place.now}T23:59:59` : undefined);
 
 /** Which memories are looked at, and when. */
-export const viewOf = (place) => ({
-  scope: place.scopes,
-  where: whereOf(place),
-  now: nowOf(place),
-});
+export function viewOf(place) {
+  return { scope: place.scopes, where: whereOf(place), now: nowOf(place) };
+}
 
 export const asks = (place) => Boolean(place.query || place.earlier);
 

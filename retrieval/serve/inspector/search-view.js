@@ -27,31 +27,25 @@ export async function searchView(shown) {
   const missed = !place.seeking && (await missedAnswers(shown, marking, pool));
   if (!hits.length) {
     const cause = whyEmpty(place, await call("inspect_list", viewOf(place)));
-    return {
-      status: `No results. ${cause}`,
-      content: [warnings(found, shown), marking.toolbar(), missed],
-    };
+    const content = [warnings(found, shown), marking.toolbar(), missed];
+    return { status: `No results. ${cause}`, content };
   }
   const bars = barsFor(found);
-  const rows = pool.map((hit, at) =>
-    row(hit, shown, {
-      rank: at + 1,
-      note: !at && whyFirst(found),
-      bars: bars(hit),
-      tick: marking.tick(hit.memory),
-    }),
-  );
+  const rows = pool.map((hit, at) => {
+    const note = !at && whyFirst(found);
+    return row(hit, shown, { rank: at + 1, note, bars: bars(hit), tick: marking.tick(hit.memory) });
+  });
   return {
     status: `The search returns ${counted(hits.length, "hit")}. ${RERANKER[rerank.status]}${swaps(pool)}`,
     content: [
       warnings(found, shown),
       marking.toolbar(pool.map(({ memory }) => memory)),
-      missed && [missed, element("h2", null, "What the search returns")],
+      missed && [missed, element("h2", "What the search returns")],
       glossary(found, server.threshold),
-      element("ol.hits", null, rows.slice(0, hits.length)),
+      element("ol.hits", rows.slice(0, hits.length)),
       rest.length && [
-        element("h2", null, `The next ${memories(rest.length)}, which the search does not return`),
-        element("ol.rest", null, rows.slice(hits.length)),
+        element("h2", `The next ${memories(rest.length)}, which the search does not return`),
+        element("ol.rest", rows.slice(hits.length)),
       ],
     ],
   };
@@ -74,23 +68,17 @@ function warnings({ hits, rerank, degraded, roles, empty_time }, { place, server
     rerank.status === "fallback" && rerank.reason,
     isWeak && `These are weak matches: none reaches a relevance of ${threshold}.`,
   ]
-    .map((warning) => warning && element("p.problem.small", null, warning))
-    .concat(place.earlier && element("p.reading.small.faint", null, howRead(roles, place)));
+    .map((warning) => warning && element("p.problem.small", warning))
+    .concat(place.earlier && element("p.reading.small.faint", howRead(roles, place)));
 }
 
 /** The ticked memories that are not among the rows, each with the reason. */
 async function missedAnswers(shown, marking, found) {
   const isMissed = (answer) => !found.some(({ memory }) => isSameMemory(memory, answer));
   const missed = marking.label().answers.filter(isMissed);
-  const rows = await Promise.all(
-    missed.map((answer) => missedRow(shown, answer, marking.tick(answer))),
-  );
-  return (
-    rows.length && [
-      element("h2", null, "Right answers that this search misses"),
-      element("ol.missed", null, rows),
-    ]
-  );
+  const rows = await Promise.all(missed.map((one) => missedRow(shown, one, marking.tick(one))));
+  const heading = element("h2", "Right answers that this search misses");
+  return rows.length && [heading, element("ol.missed", rows)];
 }
 
 async function missedRow(shown, { scope, id }, tick) {
@@ -98,16 +86,13 @@ async function missedRow(shown, { scope, id }, tick) {
   const asked = { ...viewOf(place), scope, where: { id } };
   const [stored] = (await call("inspect_list", asked)).rows;
   if (!stored) {
-    const gone = element("div.body", null, `The memory ${id} is no longer in the store.`, tick);
-    return element("li.row", null, element("span"), gone);
+    const gone = element("div.body", `The memory ${id} is no longer in the store.`, tick);
+    return element("li.row", element("span"), gone);
   }
   // Where an id repeats, the first scope that has it is the one explained.
   const scopes = [scope, ...place.scopes.filter((one) => one !== scope)];
-  const { outcome, rank, reason } = await call("explain", {
-    ...searchOf(place),
-    scope: scopes,
-    id,
-  });
+  const question = { ...searchOf(place), scope: scopes, id };
+  const { outcome, rank, reason } = await call("explain", question);
   const tooFar = rank
     ? `It comes only at rank ${rank}.`
     : "It matches the query too little to be ranked.";
