@@ -15,38 +15,20 @@ from retrieval.core.validation import suggest
 from retrieval.errors import RetrievalError
 from retrieval.system.addresses import without_passwords
 
-# The module of each command, imported only when it is run.
-_COMMANDS = {
-    "setup": "coding",
-    "hook": "coding",
-    "add": "memories",
-    "search": "search",
-    "explain": "search",
-    "context": "search",
-    "list": "search",
-    "update": "memories",
-    "delete": "memories",
-    "forget": "memories",
-    "erase": "memories",
-    "purge": "memories",
-    "import": "import_export",
-    "export": "import_export",
-    "stats": "admin",
-    "verify": "admin",
-    "backup": "admin",
-    "copy": "admin",
-    "compact": "admin",
-    "reembed": "admin",
-    "upgrade": "admin",
-    "serve": "servers",
-    "mcp": "servers",
-    "demo": "demo",
-    "eval": "evaluation",
-    "tune": "tune",
-    "train": "train",
-    "checkpoint": "checkpoint",
-    "doctor": "doctor",
-}
+# In the order of --help, each with its module, which is imported only when the command is run.
+_GROUPS = [
+    ("coding", "setup hook"),
+    ("memories", "add"),
+    ("search", "search explain context list"),
+    ("memories", "update delete forget erase purge"),
+    ("import_export", "import export"),
+    ("admin", "stats verify backup copy compact reembed upgrade"),
+    ("servers", "serve mcp"),
+    ("demo", "demo"),
+    ("evaluation", "eval"),
+    *((name, name) for name in ("tune", "train", "checkpoint", "doctor")),
+]
+_COMMANDS = {name: module for module, names in _GROUPS for name in names.split()}
 
 
 class _Commands(click.Group):

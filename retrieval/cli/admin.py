@@ -10,7 +10,7 @@ from retrieval.admin.upgrade import upgrade
 from retrieval.admin.verify import repair as repair_store
 from retrieval.admin.verify import verify
 from retrieval.cli import options
-from retrieval.cli.output import counted, note, print_json, print_table, printable
+from retrieval.cli.output import counted, note, print_json, print_table, say
 from retrieval.embed.names import OBJECT_PREFIX
 from retrieval.engine.open_store import OpenStore
 from retrieval.errors import StoreError
@@ -47,7 +47,7 @@ def stats_command(store: str, as_json: bool) -> None:
     ]
     for name, value in facts.items():
         if value is not None:
-            click.echo(printable(f"{name.replace('_', ' ')}: {value}"))
+            say(f"{name.replace('_', ' ')}: {value}")
     print_table("", ["scope", "memories", "superseded", "first", "last"], rows)
 
 
@@ -68,12 +68,12 @@ def verify_command(store: str, repair: bool, as_json: bool) -> int:
                 report["problems"] = verify(opened)["problems"]
     if as_json:
         print_json(report)
-        return int(bool(report["problems"]))
-    for line in report["problems"] or [f"{report['memories']:,} memories are sound."]:
-        click.echo(printable(line))
-    if count := len(report["damaged_snapshots"]):
-        outcome = "were rebuilt" if repair else "slow opening down; --repair rebuilds them"
-        note(f"{count} damaged block(s) of saved analysis {outcome}.")
+    else:
+        for line in report["problems"] or [f"{report['memories']:,} memories are sound."]:
+            say(line)
+        if count := len(report["damaged_snapshots"]):
+            outcome = "were rebuilt" if repair else "slow opening down; --repair rebuilds them"
+            note(f"{count} damaged block(s) of saved analysis {outcome}.")
     return int(bool(report["problems"]))
 
 
@@ -95,10 +95,8 @@ def backup_command(target: Path, store: str) -> None:
             raise StoreError(f"No backup was made. {error}") from None
         with _reading(scratch) as copy:
             report = verify(copy)
-        if report["problems"]:
-            raise StoreError(
-                f"No backup was made, because the store is damaged. {report['problems'][0]}"
-            )
+        if problems := report["problems"]:
+            raise StoreError(f"No backup was made, because the store is damaged. {problems[0]}")
     note(f"Copied and verified {counted(report['memories'])}.")
 
 

@@ -10,7 +10,7 @@ from rerank.checkpoint import MANIFEST, read_verified, shipped_folder, write_man
 from rerank.recipe import Recipe
 from rerank.settings import read_settings
 from retrieval.cli import options
-from retrieval.cli.output import print_json, printable
+from retrieval.cli.output import print_json, say
 
 
 @click.command("checkpoint")
@@ -35,6 +35,6 @@ def checkpoint_command(folder: Path | None, write: bool, pin: str | None, as_jso
     if as_json:
         print_json({"folder": folder, "verified": sorted(files), "sha256": digest})
         return
-    click.echo(printable(f"{folder}: verified {', '.join(sorted(files))}"))
+    say(f"{folder}: verified {', '.join(sorted(files))}")
     if digest:
         click.echo(f"To pin it: TRANSFORMER_RERANK_SHA256={digest}")

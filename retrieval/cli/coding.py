@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from retrieval.cli import options
-from retrieval.cli.output import counted, note, printable
+from retrieval.cli.output import counted, note, printable, say
 from retrieval.cli.stores import open_memories
 from retrieval.coding.agents import AGENTS
 from retrieval.coding.hook import answer
@@ -28,14 +28,8 @@ _agent = click.argument("name", metavar="AGENT", type=click.Choice(AGENTS))
 @click.command("hook")
 @_agent
 @options.store_or_server
-@click.option(
-    "--budget",
-    # Claude Code shows only a preview of more than 10,000 characters.
-    type=click.IntRange(0, 9000),
-    default=3000,
-    show_default=True,
-    help="The most characters of memories for one prompt.",
-)
+# Claude Code shows only a preview of more than 10,000 characters.
+@options.budget(click.IntRange(0, 9000), 3000, "The most characters of memories for one prompt.")
 def hook_command(name: str, store: str, budget: int) -> None:
     """Answer one of AGENT's events, read from standard input. `memsift setup` registers this."""
     try:
@@ -74,9 +68,9 @@ def setup_command(name: str, store: str | None, dry_run: bool, remove: bool) -> 
     transcripts = sorted(agent.path().glob(agent.transcripts)) if agent.transcripts else []
     if dry_run:
         for edit in planned:
-            _say(f"Would change {edit.path}.")
+            say(f"Would change {edit.path}.")
         reading = f"import {counted(len(transcripts), 'transcript', 'transcripts')} into"
-        _say(f"Would {'keep' if remove else reading} {shown}. Nothing was changed.")
+        say(f"Would {'keep' if remove else reading} {shown}. Nothing was changed.")
         return
     if not remove:
         # A store that cannot be opened must not get into the settings.
@@ -84,19 +78,19 @@ def setup_command(name: str, store: str | None, dry_run: bool, remove: bool) -> 
         open_memories(store, rerank=False).close()
     for edit in planned:
         copy = edit.write()
-        _say(f"Changed {edit.path}, and kept a copy as {copy}." if copy else f"Made {edit.path}.")
+        say(f"Changed {edit.path}, and kept a copy as {copy}." if copy else f"Made {edit.path}.")
     data_file(f"{name}.error").unlink(missing_ok=True)
     if remove:
         data_file(f"{name}.store").unlink(missing_ok=True)
-        _say(f"memsift is not in the settings of {name} now. Any memories stay in {shown}.")
+        say(f"memsift is not in the settings of {name} now. Any memories stay in {shown}.")
         return
     _keep(f"{name}.store", store)
     with open_memories(store, rerank=False) as api:
         _import(api, transcripts)
     if not has_mcp:
-        _say("For the MCP server too, install the `mcp` extra and run this again.")
-    _say(f"{name} remembers in {shown}. {agent.advice}")
-    _say(f"To undo this: memsift setup {name} --remove")
+        say("For the MCP server too, install the `mcp` extra and run this again.")
+    say(f"{name} remembers in {shown}. {agent.advice}")
+    say(f"To undo this: memsift setup {name} --remove")
 
 
 def _import(api: "MemoryApi", transcripts: list[Path]) -> None:
@@ -113,16 +107,12 @@ def _import(api: "MemoryApi", transcripts: list[Path]) -> None:
             note(f"Skipped all or the rest of {path}: {error}")
     if stored := list(filter(None, found)):
         turns = counted(sum(count for _, count in stored), "new turn", "new turns")
-        _say(f"Imported {turns} of {counted(len(dict(stored)), 'project', 'projects')}.")
+        say(f"Imported {turns} of {counted(len(dict(stored)), 'project', 'projects')}.")
     if unused := found.count(None):
-        _say(f"Left out {unused:,} of the transcripts, for having no turns or no known project.")
+        say(f"Left out {unused:,} of the transcripts, for having no turns or no known project.")
 
 
 def _keep(name: str, text: str) -> None:
     data_file("").mkdir(0o700, parents=True, exist_ok=True)
     with written_whole(data_file(name)) as scratch:
         scratch.write_text(text, "utf-8")
-
-
-def _say(line: str) -> None:
-    click.echo(printable(line))

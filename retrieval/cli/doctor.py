@@ -13,7 +13,7 @@ from rerank.settings import SWITCH, VARIABLES, is_switched_on, read_settings
 from retrieval.admin.stats import stats
 from retrieval.admin.upgrade import why_due
 from retrieval.cli import options
-from retrieval.cli.output import print_json, printable
+from retrieval.cli.output import print_json, say
 from retrieval.coding.agents import AGENTS
 from retrieval.coding.places import data_file, project_scope, set_up_stores
 from retrieval.coding.settings import edits
@@ -28,16 +28,12 @@ from retrieval.store.sqlite.database import SQLITE_VERSION
 from retrieval.system.addresses import without_passwords
 from retrieval.system.libraries import has_extra
 
-_PACKAGES = (
-    "memsift faiss-cpu numpy onnxruntime tokenizers torch transformers openai psycopg".split()
-)
-
-
+_PACKAGES = "memsift faiss-cpu numpy onnxruntime tokenizers torch transformers openai psycopg"
 Facts = dict[str, object]
 
 
 @click.command("doctor")
-@click.option("--store", envvar="MEMSIFT_STORE", show_envvar=True, help="Also check this store.")
+@options.store_variable(help="Also check this store.")
 @click.option("--embedder", default=DEFAULT_MODEL, help="Check this model, not the default.")
 @click.option("--fetch", is_flag=True, help="Download the embedder now, for use offline later.")
 @options.as_json
@@ -63,13 +59,13 @@ def doctor_command(store: str | None, embedder: str, fetch: bool, as_json: bool)
         for name, facts in report.items():
             click.secho(name, bold=True)
             for key, value in facts.items():
-                click.echo(printable(f"  {key}: {'unset' if value is None else value}"))
+                say(f"  {key}: {'unset' if value is None else value}")
     return int(any("problem" in facts for facts in report.values()))
 
 
 def _versions(facts: Facts) -> None:
     facts |= {"python": platform.python_version(), "sqlite": SQLITE_VERSION}
-    for package in _PACKAGES:
+    for package in _PACKAGES.split():
         facts[package] = next((one.version for one in distributions(name=package)), "not installed")
 
 
@@ -102,9 +98,8 @@ def _reranker(facts: Facts) -> None:
     settings = read_settings(os.environ if is_on else {})
     facts |= {VARIABLES[name]: value for name, value in asdict(settings).items()}
     facts[VARIABLES["model_path"]] = settings.model_path or shipped_folder()
-    facts["checkpoint"] = (
-        f"{len(read_verified(settings.model_path, settings.sha256))} files verified"
-    )
+    files = read_verified(settings.model_path, settings.sha256)
+    facts["checkpoint"] = f"{len(files)} files verified"
 
 
 def _agents(facts: Facts) -> None:

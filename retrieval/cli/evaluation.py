@@ -58,9 +58,7 @@ def print_summary(summary: Json, *, details: bool = False, questions: bool = Fal
     help="Compare these instead; the first is the baseline. Keys: name, mode, embedder, "
     "dimensions, weights, rerank, checkpoint, sha256, margin, replacements, pool, reorder.",
 )
-@click.option(
-    "--budget", type=click.IntRange(0), default=BUDGET, show_default=True, help="Of the prompts."
-)
+@options.budget(click.IntRange(0), BUDGET, "Of the prompts.")
 @click.option("--no-rerank", is_flag=True, help="Leave out the two reranked rows.")
 @click.option("--limit", type=click.IntRange(1), help="Only the first so many questions.")
 @click.option("--details", is_flag=True, help="Add categories, kinds of miss and a margin sweep.")
@@ -96,20 +94,19 @@ def eval_command(
     floors = gates.parse_floors(fail_under, k)
     if page:
         options.check_writable(page, "--report")
-    chosen = (
-        parse_configurations(specs, embedder) if specs else standard(embedder, rerank=not no_rerank)
-    )
+    rerank = not no_rerank
+    chosen = parse_configurations(specs, embedder) if specs else standard(embedder, rerank=rerank)
     if fail_if_worse and len(chosen) < 2:
         raise click.UsageError("--fail-if-worse needs two configurations.")
     summaries = []
     for whole in workbenches(**source):
         bench = whole.asking(whole.dataset.questions[:limit])
         runs = run(bench, chosen if specs else bench.possible(chosen), k, budget)
-        summaries.append(summarise(bench.dataset, runs, k, budget))
+        summaries.append(summary := summarise(bench.dataset, runs, k, budget))
         if trec:
-            write_trec(trec, summaries[-1], runs)
+            write_trec(trec, summary, runs)
         if not as_json:
-            print_summary(summaries[-1], details=details, questions=questions)
+            print_summary(summary, details=details, questions=questions)
     if as_json:
         print_json({"datasets": summaries})
     if page:

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from retrieval.cli import options
-from retrieval.cli.output import counted, note, print_json, printable
+from retrieval.cli.output import counted, note, print_json, say
 from retrieval.formats import ImportSummary, export_file, import_file
 from retrieval.formats.exporter import Format, spooled
 from retrieval.retriever import Retriever
@@ -20,9 +20,7 @@ _SCOPES_SHOWN = 10
 @click.command("import")
 @click.argument("path", type=click.Path(exists=True, path_type=Path))
 @options.store
-@click.option(
-    "--scope", cls=options.Once, help="Put everything there. Default: an item's own, or 'default'."
-)
+@options.once("--scope", help="Put everything there. Default: an item's own, or 'default'.")
 @click.option("--column", "columns", multiple=True, metavar="FIELD=NAME", help="As in text=Body.")
 @click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read 03/04/2025.")
 @click.option("--encoding", help="For text that is neither UTF-8 nor UTF-16, such as cp1252.")
@@ -82,9 +80,8 @@ def import_command(
 
 
 def _print_summary(summary: ImportSummary, dry_run: bool) -> None:
-    counts = (
-        f"{summary.added:,} added, {summary.replaced:,} replaced, {summary.unchanged:,} unchanged"
-    )
+    counts = f"{summary.added:,} added, {summary.replaced:,} replaced"
+    counts += f", {summary.unchanged:,} unchanged"
     counts += f", {summary.removed:,} removed" * bool(summary.removed)
     lines = [f"{counts}, {sum(summary.skipped.values()):,} skipped{' (a dry run)' * dry_run}"]
     if summary.gone:
@@ -103,13 +100,13 @@ def _print_summary(summary: ImportSummary, dry_run: bool) -> None:
             lines.append(f"{label} {count:,}: {reason}")
             lines += [f"    {one}" for one in summary.examples[reason][:3]]
     for line in lines:
-        click.echo(printable(line))
+        say(line)
 
 
 @click.command("export")
 @click.argument("path", default="-", type=click.Path(allow_dash=True))
 @options.store
-@click.option("--scope", cls=options.Once, help="Only this one. Default: all.")
+@options.once("--scope", help="Only this one. Default: all.")
 @click.option("--format", type=click.Choice(["jsonl", "csv"]), help="Default: by PATH's ending.")
 def export_command(path: str, store: str, scope: str | None, format: Format | None) -> None:
     """Write the memories to PATH, or to standard output. JSON Lines imports back without loss."""

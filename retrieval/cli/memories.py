@@ -12,7 +12,7 @@ from retrieval.agent import MemoryApi
 from retrieval.agent.retention import purge
 from retrieval.agent.subjects import find_subject
 from retrieval.cli import options
-from retrieval.cli.output import counted, note, print_json, print_memories, printable
+from retrieval.cli.output import counted, note, print_json, print_memories, printable, say
 from retrieval.cli.stores import open_existing, open_memories
 from retrieval.core.memory import Memory
 from retrieval.core.where import parse_restriction
@@ -41,7 +41,7 @@ def add_command(
     if as_json:
         print_json({"id": name})
     else:
-        click.echo(printable(name))
+        say(name)
 
 
 def _text(argument: str) -> str:
@@ -128,11 +128,9 @@ def forget_command(query: str, store: str, scope: str, yes: bool) -> int:
             extra = [one for one in extra if one.id not in doomed]
             print_memories(extra, len(about) + 1, retriever.timezone)
             doomed.update(str(one.id) for one in extra)
-        if doomed and (yes or click.confirm(f"Erase {counted(len(doomed))}?", err=True)):
-            # Only what was listed goes, so its exchanges are not looked for again.
-            count = retriever.delete(doomed)
-        else:
-            count = 0
+        is_agreed = doomed and (yes or click.confirm(f"Erase {counted(len(doomed))}?", err=True))
+        # Only what was listed goes, so its exchanges are not looked for again.
+        count = retriever.delete(doomed) if is_agreed else 0
     note(f"Erased {counted(count)} from scope {scope!r}.")
     if near and yes:
         note("To erase one that was kept, use `memsift delete --exchange ID`.")
@@ -173,9 +171,8 @@ def erase_command(scope: str, store: str, yes: bool, **how: Any) -> None:
             passes_none = f"No memory of scope {scope!r} passes the filter."
             raise ValueError(passes_none if where else options.empty_scope(scope))
         if not yes:
-            what = (
-                f"{'' if where else 'the '}{counted(count)}" if count else "the record of sources"
-            )
+            memories = counted(count) if where else f"the {counted(count)}"
+            what = memories if count else "the record of sources"
             question = f"Erase {what} of {scope!r}{', with their exchanges' * how['exchange']}?"
             click.confirm(printable(question), abort=True, err=True)
         erased = retriever.delete_where(where, **how) if where else retriever.erase(scope)

@@ -31,36 +31,25 @@ _MAX_INPUT_MB = 64
 _PROJECT = "memsift.project"
 
 
-class Repeatable(click.Option):
-    """An option with one default, whose value is a tuple of all that were given."""
+def _only_one(_: click.Context, option: click.Parameter, values: Sequence[Any]) -> Any:
+    """Refuses an option that is repeated. click would silently keep only the last."""
+    first, *others = values or [None]
+    if any(other != first for other in others):
+        raise click.UsageError(f"This command takes {option.opts[0]} only once.")
+    return first
 
-    def __init__(self, names: Sequence[str], default: str | None = None, **settings: Any) -> None:
-        super().__init__(names, multiple=True, **settings)
-        self.default = default
+
+class _Scope(click.Option):
+    """It can be repeated, but its default is one name, or else the current project's."""
+
+    def __init__(self, names: Sequence[str], **settings: Any) -> None:
+        super().__init__(names, show_default=True, **settings)
+        self.default = "default"
 
     def get_default(self, ctx: click.Context, call: bool = True) -> Any:
-        return () if self.default is None else (self.default,)
-
-
-class _Scopes(Repeatable):
-    def get_default(self, ctx: click.Context, call: bool = True) -> Any:
-        project = ctx.meta.get(_PROJECT)
-        return (project, PERSONAL_SCOPE) if project else super().get_default(ctx, call)
-
-
-class Once(Repeatable):
-    """An option that is refused when it is repeated. click would silently keep only the last."""
-
-    def process_value(self, ctx: click.Context, value: Any) -> Any:
-        first, *others = super().process_value(ctx, value) or [None]
-        if any(other != first for other in others):
-            raise click.UsageError(f"This command takes {self.opts[0]} only once.")
-        return first
-
-
-class _Scope(Once):
-    def get_default(self, ctx: click.Context, call: bool = True) -> Any:
-        return (ctx.meta[_PROJECT],) if _PROJECT in ctx.meta else super().get_default(ctx, call)
+        if not (project := ctx.meta.get(_PROJECT)):
+            return (self.default,)
+        return (project,) if self.callback is _only_one else (project, PERSONAL_SCOPE)
 
 
 def _store_or_set_up(ctx: click.Context, option: click.Parameter, store: str | None) -> str | None:
@@ -113,25 +102,25 @@ def take_filter(given: dict[str, Any]) -> dict[str, Any] | None:
     return {"$and": [one for one in clauses if one]} if any(clauses) else where
 
 
+def budget(allowed: click.IntRange, default: int, help: str) -> Callable[[F], F]:
+    return click.option("--budget", type=allowed, default=default, show_default=True, help=help)
+
+
 def embedder_choice(name: str | None) -> str | Literal[False] | None:
     return False if name == "none" else name
 
 
-_json_option = partial(click.option, cls=Once, type=_json_object, metavar="JSON")
-_scope_option = partial(click.option, "--scope", default="default", show_default=True)
-_store_option = partial(
-    click.option,
-    "--store",
-    envvar="MEMSIFT_STORE",
-    show_envvar=True,
-    callback=_store_or_set_up,
-    # The default scope depends on it.
-    is_eager=True,
-)
+store_variable = partial(click.option, "--store", envvar="MEMSIFT_STORE", show_envvar=True)
+once = partial(click.option, multiple=True, callback=_only_one)
+_json_option = partial(once, type=_json_object, metavar="JSON")
+# It is eager, because the default scope depends on it.
+_store_option = partial(store_variable, callback=_store_or_set_up, is_eager=True)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
-scope = _scope_option(cls=_Scope, help="Whose memories.")
-scopes = _scope_option(cls=_Scopes, help="Whose memories. Repeat it to read several.")
+scope = once("--scope", cls=_Scope, help="Whose memories.")
+scopes = click.option(
+    "--scope", cls=_Scope, multiple=True, help="Whose memories. Repeat it to read several."
+)
 store = _store_option(help="A file or a postgresql:// URL.")
 store_or_server = _store_option(
     help="A file, a postgresql:// URL, or the http:// address of `memsift serve`."
@@ -177,9 +166,7 @@ memory_fields = _together(
     click.option("--importance", type=float, help="From 0 to 1."),
     _json_option("--metadata"),
     click.option("--expires-at", metavar="TIME"),
-    click.option(
-        "--supersedes", cls=Once, metavar="ID", help="The memory that this one makes outdated."
-    ),
+    once("--supersedes", metavar="ID", help="The memory that this one makes outdated."),
     click.option("--derived-from", metavar="ID", multiple=True),
     click.option("--tag", "tags", multiple=True, help="Repeat it to give several."),
     click.option("--pin/--no-pin", "pinned", default=None, help="A pin is in every context."),

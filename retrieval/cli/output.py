@@ -30,6 +30,10 @@ def counted(count: int, one: str = "memory", many: str = "memories") -> str:
     return f"{count:,} {one if count == 1 else many}"
 
 
+def say(text: str) -> None:
+    click.echo(printable(text))
+
+
 def note(text: str) -> None:
     click.echo(printable(text), err=True)
 
@@ -76,9 +80,8 @@ def _print_memory(
     shown = passage[:_SHOWN_CHARACTERS]
     if shown.strip() != memory.text.strip():
         shown += " [...]"
-    click.echo(
-        f"{number:2}. " + printable(f"{memory.speaker}: {shown}" if memory.speaker else shown)
-    )
+    said = f"{memory.speaker}: {shown}" if memory.speaker else shown
+    click.echo(f"{number:2}. {printable(said)}")
     when = [f"{memory.timestamp.astimezone(zone):%Y-%m-%d %H:%M}"] if memory.timestamp else []
     marks = ["pinned"] * memory.pinned + [f"#{tag}" for tag in memory.tags]
     click.secho("    " + printable(", ".join([f"id {memory.id}", *when, *marks, *facts])), dim=True)

@@ -57,9 +57,7 @@ def search_command(query: str, as_json: bool, **search: Any) -> None:
 
 @click.command("context")
 @click.argument("query", default="-")
-@click.option(
-    "--budget", type=click.IntRange(0), default=2000, show_default=True, help="The most characters."
-)
+@options.budget(click.IntRange(0), 2000, "The most characters.")
 @options.searching
 @options.keep_secrets
 def context_command(query: str, budget: int, as_json: bool, **search: Any) -> None:

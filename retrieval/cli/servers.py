@@ -50,7 +50,7 @@ def serve_command(
     if workers > 1 and opening["store"] == ":memory:":
         raise click.UsageError("Several workers need a store in a file or on a server.")
     require_extra("serve", "This command")
-    from retrieval.serve.access_log import append
+    from retrieval.serve.guard import append_to_log
     from retrieval.serve.http import run
 
     opening["embedder"] = options.embedder_choice(opening["embedder"])
@@ -58,7 +58,7 @@ def serve_command(
     # Here a mistake is one line. In a worker it would be a traceback.
     Retriever(**opening).close()
     if access_log:
-        append(access_log)
+        append_to_log(access_log)
     limits = {"tokens": grants, "max_bytes": max_request_mb << 20, "access_log": access_log}
     run(host, port, workers, retriever=opening, **limits)
     if workers > 1 and is_path(opening["store"]):
@@ -78,13 +78,7 @@ def serve_command(
 )
 @click.option("--also-read", metavar="SCOPE", multiple=True, help="Another scope to recall from.")
 @click.option("--read-only", is_flag=True, help="Offer no tool that writes.")
-@click.option(
-    "--budget",
-    type=click.IntRange(1000),
-    default=6000,
-    show_default=True,
-    help="The most characters that a recall returns.",
-)
+@options.budget(click.IntRange(1000), 6000, "The most characters that a recall returns.")
 @options.serving
 def mcp_command(
     budget: int, project: str | None, also_read: tuple[str, ...], **opening: Any

@@ -28,7 +28,7 @@ def train_command() -> None:
 @click.option("--base", help="A BERT model's hub id or folder. Default: the shipped reranker.")
 @click.option("--teacher", help="A larger cross-encoder to distil, by hub id or folder.")
 @click.option("--epochs", type=click.IntRange(1), default=2, show_default=True)
-@click.option("--learning-rate", type=_RATE, default=1e-4, show_default=True)
+@click.option("--learning-rate", "rate", type=_RATE, default=1e-4, show_default=True)
 @options.embedder
 @options.seed
 @options.as_json
@@ -37,7 +37,7 @@ def reranker(
     base: str | None,
     teacher: str | None,
     epochs: int,
-    learning_rate: float,
+    rate: float,
     embedder: str | None,
     seed: int,
     as_json: bool,
@@ -56,10 +56,8 @@ def reranker(
         read_verified(None)
     mined = [one for bench in workbenches(**source) for one in mine(bench, MODES, embedder)]
     training, held_out = map(pools_of, hold_out(mined, seed))
-    schedule = Schedule(epochs, learning_rate, seed)
-    meta = train(
-        training, held_out, output, Plan(base or str(shipped_folder()), teacher, schedule=schedule)
-    )
+    plan = Plan(base or str(shipped_folder()), teacher, schedule=Schedule(epochs, rate, seed))
+    meta = train(training, held_out, output, plan)
     if as_json:
         print_json(meta)
         return
@@ -68,16 +66,8 @@ def reranker(
         for mode, sources in meta["held_out"].items()
         for name, counts in sources.items()
     ]
-    header = [
-        "over",
-        "set",
-        "questions",
-        "hits at 10",
-        "added",
-        "lost",
-        "hits at 1",
-        "if reordered",
-    ]
+    counted = ["questions", "hits at 10", "added", "lost", "hits at 1", "if reordered"]
+    header = ["over", "set", *counted]
     print_table("Held-out questions, on which the blend was chosen", header, rows, 2)
     note(f"To use it: EXPERIMENTAL_TRANSFORMER_RERANK=true TRANSFORMER_RERANK_MODEL_PATH={output}")
 
@@ -87,17 +77,11 @@ def reranker(
 @_output
 @click.option("--base", default="sentence-transformers/all-MiniLM-L6-v2", show_default=True)
 @click.option("--epochs", type=click.IntRange(1), default=2, show_default=True)
-@click.option("--learning-rate", type=_RATE, default=2e-5, show_default=True)
+@click.option("--learning-rate", "rate", type=_RATE, default=2e-5, show_default=True)
 @options.seed
 @options.as_json
 def embedder(
-    output: Path,
-    base: str,
-    epochs: int,
-    learning_rate: float,
-    seed: int,
-    as_json: bool,
-    **source: Any,
+    output: Path, base: str, epochs: int, rate: float, seed: int, as_json: bool, **source: Any
 ) -> None:
     """Fine-tune a sentence-transformers model into a folder for `embedder=`.
 
@@ -106,7 +90,7 @@ def embedder(
     _prepare(output)
     from retrieval.eval.training.embedder import train_embedder
 
-    meta = train_embedder(list(workbenches(**source)), output, base, epochs, learning_rate, seed)
+    meta = train_embedder(list(workbenches(**source)), output, base, epochs, rate, seed)
     if as_json:
         print_json(meta)
         return

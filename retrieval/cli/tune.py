@@ -71,8 +71,7 @@ def _print_report(report: dict[str, Any]) -> None:
             [name, f"{own['kept']:.0%}", f"{own['rejected']:.0%}"]
             for name, own in threshold.items()
         ]
-        print_table(
-            f"At min_relevance={THRESHOLD}", ["", "answer kept", "unrelated rejected"], rows
-        )
+        header = ["", "answer kept", "unrelated rejected"]
+        print_table(f"At min_relevance={THRESHOLD}", header, rows)
     else:
         note(f"To tune the threshold too, add {MIN_UNRELATED} questions without evidence.")
