@@ -84,9 +84,8 @@ class Client(Handle):
             # A date stands for its whole day here, so it is sent as it was given.
             memory["timestamp"] = fields["timestamp"]
         answer = self._write("remember", name, **memory)
-        return Remembered(
-            answer["id"], answer["is_new"], list(map(wire.read_hit, answer["related"]))
-        )
+        related = [wire.read_hit(one) for one in answer["related"]]
+        return Remembered(answer["id"], answer["is_new"], related)
 
     def observe(
         self,
@@ -109,11 +108,8 @@ class Client(Handle):
         scope: str | None = None,
         **fields: Unpack[TurnFields],
     ) -> list[Memory]:
-        name, transcript = (
-            self._in(scope),
-            wire.send_transcript(messages, session, fields, self._zone),
-        )
-        return wire.read_memories(self._read("new_turns", name, **transcript))
+        name, body = self._in(scope), wire.send_transcript(messages, session, fields, self._zone)
+        return wire.read_memories(self._read("new_turns", name, **body))
 
     def update(self, id: str, *, scope: str | None = None, **fields: Any) -> Memory:
         name, changes = self._in(scope), wire.send_fields(fields, self._zone)
@@ -208,8 +204,7 @@ class Client(Handle):
         }
 
     def search(self, query: QueryLike, k: int = 10, **options: Unpack[SearchOptions]) -> Results:
-        body = self._ranked(k, options) | {"query": wire.send_query(query)}
-        return wire.read_results(self._server.read("search", body))
+        return wire.read_results(self._server.read("search", self._asking(query, k, options)))
 
     def search_many(
         self, queries: Iterable[QueryLike], k: int = 10, **options: Unpack[SearchOptions]
@@ -227,11 +222,7 @@ class Client(Handle):
     def explain(
         self, query: QueryLike, id: str, k: int = 10, **options: Unpack[SearchOptions]
     ) -> Explanation:
-        body = {
-            "id": check_name(id, "id"),
-            **self._ranked(k, options),
-            "query": wire.send_query(query),
-        }
+        body = {"id": check_name(id, "id")} | self._asking(query, k, options)
         return wire.read_as(Explanation, self._server.read("explain", body))
 
     def context(
@@ -269,10 +260,8 @@ class Client(Handle):
     def _findings(
         self, query: QueryLike, k: int, blend: ClassicBlend | None, options: SearchOptions
     ) -> Findings:
-        body = self._ranked(k, options) | {"query": wire.send_query(query)}
-        return wire.read_findings(
-            self._server.read("findings", body | {"blend": blend and vars(blend)})
-        )
+        body = self._asking(query, k, options) | {"blend": blend and vars(blend)}
+        return wire.read_findings(self._server.read("findings", body))
 
     def _brief(
         self, turn: str, occasion: Occasion, session: str, scopes: Sequence[str], budget: int
@@ -285,6 +274,9 @@ class Client(Handle):
 
     def _ranked(self, k: int, options: SearchOptions) -> wire.Json:
         return self._options(check_count(k, "k", 1), options)
+
+    def _asking(self, query: QueryLike, k: int, options: SearchOptions) -> wire.Json:
+        return self._ranked(k, options) | {"query": wire.send_query(query)}
 
     def _read(self, route: str, scope: str | None, /, **body: Any) -> Any:
         return self._server.read(route, body | {"scope": self._in(scope)})

@@ -22,6 +22,7 @@ from retrieval.write.transcripts import read_transcript
 
 T = TypeVar("T")
 Json = dict[str, Any]
+_TIMES = ("timestamp", "expires_at", "last_accessed")
 
 
 def send_fields(given: Mapping[str, Any], zone: tzinfo) -> Json:
@@ -108,13 +109,9 @@ def read_as(kind: type[T], answer: Json, **changes: Any) -> T:
 
 
 def read_memory(answer: Json) -> Memory:
-    times = ("timestamp", "expires_at", "last_accessed")
-    return read_as(
-        Memory,
-        answer,
-        **{name: answer[name] and datetime.fromisoformat(answer[name]) for name in times},
-        **{name: tuple(answer[name]) for name in ("derived_from", "tags")},
-    )
+    times = {name: answer[name] and datetime.fromisoformat(answer[name]) for name in _TIMES}
+    lists = {name: tuple(answer[name]) for name in ("derived_from", "tags")}
+    return read_as(Memory, answer, **times, **lists)
 
 
 def read_memories(answer: Json) -> list[Memory]:

@@ -22,7 +22,8 @@ def store_transcript(api: "MemoryApi", path: Path, folder: str = "") -> tuple[st
 
     folder: the project, if the transcript does not name one.
     """
-    first = next(_turns(path), None)
+    turns = _turns(path)
+    first = next(turns, None)
     if not (first and (folder := first.fields.get("metadata", {}).get("project") or folder)):
         return None
     scope = project_scope(folder)
@@ -31,11 +32,9 @@ def store_transcript(api: "MemoryApi", path: Path, folder: str = "") -> tuple[st
 
         # Unlike `observe`, an import recognises the turns that a resumed or forked session repeats.
         return scope, import_file(api, path, scope=scope).added
-    turns = [one.fields for one in _turns(path)][-MAX_MESSAGES:]
-    said = [
-        {"role": o["speaker"], "content": o["text"], "timestamp": o["timestamp"]} for o in turns
-    ]
-    return scope, len(api.observe(said, session=turns[-1]["session"], scope=scope))
+    last = [one.fields for one in (first, *turns)][-MAX_MESSAGES:]
+    said = [{"role": o["speaker"], "content": o["text"], "timestamp": o["timestamp"]} for o in last]
+    return scope, len(api.observe(said, session=last[-1]["session"], scope=scope))
 
 
 def is_fork(path: Path) -> bool:
