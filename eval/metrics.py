@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Container, Mapping, Sequence
-from typing import NamedTuple
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,3 +49,12 @@ def interval(values: Sequence[float]) -> Interval:
     draws = np.random.default_rng(0).multinomial(len(values), counts / len(values), _RESAMPLES)
     low, high = np.percentile(draws @ distinct / len(values), [2.5, 97.5])
     return Interval(float(np.mean(values)), float(low), float(high))
+
+
+def compare(
+    before: Sequence[Mapping[str, float]], after: Sequence[Mapping[str, float]], metric: str
+) -> dict[str, Any]:
+    """From the figures of the same questions: both means, and the gain with its interval."""
+    old, new = ([one[metric] for one in figures] for figures in (before, after))
+    gain = interval(np.subtract(new, old).tolist())
+    return {"before": fmean(old), "after": fmean(new), "gain": gain._asdict()}

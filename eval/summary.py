@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from retrieval.eval.datasets.model import Dataset
-from retrieval.eval.metrics import first_rank, interval, measure
+from retrieval.eval.metrics import compare, first_rank, interval, measure
 from retrieval.eval.prompts import BUDGET, judge, means
 from retrieval.eval.runner import Answer, Run
 
@@ -94,9 +94,9 @@ def _asked(answer: Answer) -> Json:
 def _comparison(
     answers: Sequence[Answer], measured: Sequence[dict[str, float]], baseline: Run, k: int
 ) -> Json:
-    pairs = list(zip(measured, _measured(_answerable(baseline), k), strict=True))
-    changes = {metric: [new[metric] - old[metric] for new, old in pairs] for metric in measured[0]}
-    hits = list(zip(answers, changes[f"hit@{k}"], strict=True))
+    before, hit = _measured(_answerable(baseline), k), f"hit@{k}"
+    changes = (new[hit] - old[hit] for new, old in zip(measured, before, strict=True))
+    hits = list(zip(answers, changes, strict=True))
     added = [_asked(answer) for answer, change in hits if change > 0]
     lost = [_asked(answer) for answer, change in hits if change < 0]
     return {
@@ -104,7 +104,7 @@ def _comparison(
         "added": added,
         "lost": lost,
         "net": len(added) - len(lost),
-        "differences": {metric: interval(values)._asdict() for metric, values in changes.items()},
+        "differences": {name: compare(before, measured, name)["gain"] for name in measured[0]},
     }
 
 

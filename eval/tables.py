@@ -120,13 +120,9 @@ def details(summary: Json) -> list[Table]:
 
 def questions(run: Json, *, misses: bool) -> Table:
     """The questions that a run added and lost, or those that it missed."""
-    if misses:
-        name, groups = "missed", run["misses"]
-    else:
-        name, groups = (
-            "added and lost",
-            {kind: run["comparison"][kind] for kind in ("added", "lost")},
-        )
+    name, groups = "missed", run["misses"]
+    if not misses:
+        name, groups = "added and lost", {one: run["comparison"][one] for one in ("added", "lost")}
     rows = [
         [kind.replace("_", " "), one["id"], one["question"], str(one["rank"] or "")]
         for kind, listed in groups.items()

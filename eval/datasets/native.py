@@ -18,20 +18,8 @@ from retrieval.formats.times import TimeReader
 from retrieval.query.messages import newest_first
 
 _SUFFIXES = (".jsonl.gz", ".jsonl", ".json", ".csv", ".tsv")
-_ALIASES = {
-    "question": ("query",),
-    "evidence": (),
-    "id": (),
-    "scope": (),
-    "category": (),
-    "now": (),
-    "context": (),
-    "stale": (),
-    "quotes": (),
-    "stale_quotes": (),
-    "where": (),
-    "timezone": (),
-}
+_FIELDS = "evidence id scope category now context stale quotes stale_quotes where timezone".split()
+_ALIASES: dict[str, tuple[str, ...]] = {"question": ("query",), **dict.fromkeys(_FIELDS, ())}
 _ISO_ADVICE = "Write the dates of a data set as 2025-04-03."
 
 

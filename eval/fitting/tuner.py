@@ -11,7 +11,7 @@ from retrieval.eval.fitting.calibration import Probe, fit_relevance, probe, sepa
 from retrieval.eval.fitting.examples import Example, assign_folds, gather
 from retrieval.eval.fitting.judgements import Sample, fit_judgements, replacements, samples
 from retrieval.eval.fitting.listwise import fit_signals
-from retrieval.eval.metrics import interval
+from retrieval.eval.metrics import compare
 from retrieval.eval.prompts import BUDGET, judge, means
 from retrieval.eval.workbench import Workbench, ask, options_for
 
@@ -89,18 +89,13 @@ def tune(benches: Iterable[Workbench], embedder: str | None, k: int, seed: int) 
 
 
 def _ranking_gain(examples: Sequence[Example], choices: _Choices, k: int) -> dict[str, Any]:
-    pairs = [
-        [one.figures(choose(one.question).signals, k) for choose in choices.values()]
-        for one in examples
-    ]
-    return {
-        metric: {
-            "shipped": fmean(old[metric] for old, _ in pairs),
-            "tuned": fmean(new[metric] for _, new in pairs),
-            "gain": interval([new[metric] - old[metric] for old, new in pairs])._asdict(),
-        }
-        for metric in dict.fromkeys(["hit@1", f"hit@{k}", f"recall@{k}", "mrr"])
-    }
+    shipped, tuned = (
+        [one.figures(choose(one.question).signals, k) for one in examples]
+        for choose in choices.values()
+    )
+    metrics = dict.fromkeys(["hit@1", f"hit@{k}", f"recall@{k}", "mrr"])
+    compared = {metric: compare(shipped, tuned, metric).values() for metric in metrics}
+    return {name: dict(zip([*choices, "gain"], own, strict=True)) for name, own in compared.items()}
 
 
 def _threshold_gain(probes: Sequence[Probe], choices: _Choices) -> dict[str, Any]:

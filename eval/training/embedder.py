@@ -3,12 +3,11 @@
 import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from retrieval.eval.configuration import Configuration
 from retrieval.eval.datasets.model import Question
-from retrieval.eval.metrics import interval, measure
+from retrieval.eval.metrics import compare, measure
 from retrieval.eval.runner import run
 from retrieval.eval.training.batches import scopes_of
 from retrieval.eval.training.fine_tuning import Recipe, fine_tune
@@ -81,15 +80,6 @@ def _compare(
                 measure(answer.ranking, answer.question.evidence, 10) for answer in one.answers
             ]
     return {
-        mode: {
-            metric: {
-                "before": fmean(one[metric] for one in before),
-                "after": fmean(one[metric] for one in after),
-                "gain": interval(
-                    [b[metric] - a[metric] for a, b in zip(before, after, strict=True)]
-                )._asdict(),
-            }
-            for metric in ("hit@10", "recall@10", "mrr")
-        }
+        mode: {metric: compare(before, after, metric) for metric in ("hit@10", "recall@10", "mrr")}
         for mode, before, after in zip(_MODES, measured[::2], measured[1::2], strict=True)
     }

@@ -29,7 +29,7 @@ from retrieval.eval.fitting.shipped.study import (
     Study,
     family,
 )
-from retrieval.eval.metrics import interval
+from retrieval.eval.metrics import compare
 from retrieval.eval.tables import SIGNED_INTERVAL, markdown
 
 from retrieval.embed.base import DEFAULT_MODEL
@@ -60,14 +60,10 @@ def _left_out(study: Study, left_out: _LeftOut, sets: Sequence[str]) -> str:
         found = [study.figures(one, left_out[family(name)].signals) for one in study.of(name)]
         plain = [study.plain[mode][name] for mode in PLAIN_MODES]
         best = max(plain, key=lambda figures: _mean(figures, "hit@10"))
-        gain = interval(
-            [new["hit@10"] - old["hit@10"] for new, old in zip(found, best, strict=True)]
-        )
+        gain = SIGNED_INTERVAL.format(**compare(best, found, "hit@10")["gain"])
         cells = [_cell(figures, "hit@10", "hit@1") for figures in plain]
         ours = f"**{_cell(found, 'hit@10', 'hit@1')}**"
-        rows.append(
-            [name, f"{len(found):,}", *cells, ours, SIGNED_INTERVAL.format(**gain._asdict())]
-        )
+        rows.append([name, f"{len(found):,}", *cells, ours, gain])
     return markdown(["set", "questions", *PLAIN_MODES, "memory", "gain in hit@10"], rows)
 
 
