@@ -27,7 +27,6 @@ from retrieval.errors import RetrievalError
 from retrieval.text.passages import PASSAGE_BYTES
 
 _LONGEST_ERROR = 500
-_FIELDS = ("importance", "timestamp", "supersedes", "tags", "pinned")
 _BY_KEYWORDS = "(Search by meaning is down, so only these words were matched. Try others too.)"
 _Importance = Annotated[float | None, Field(description="From 0 (trivial) to 1 (vital).")]
 _Time = Annotated[str | None, Field(description="When it happened, in ISO 8601.")]
@@ -110,8 +109,14 @@ def build_server(
         return register
 
     def listed(memories: Sequence[Memory], room: int) -> str:
-        zone, masks = retriever.timezone, retriever.mask_secrets
-        prompt = Prompt(memories, room, len, zone=zone, own_scope=scopes[0], mask_secrets=masks)
+        prompt = Prompt(
+            memories,
+            room,
+            len,
+            zone=retriever.timezone,
+            own_scope=scopes[0],
+            mask_secrets=retriever.mask_secrets,
+        )
         sizes = [least_size(one, len, USEFUL_WORDS) for one in memories]
         for at, memory in enumerate(memories):
             prompt.add_most(memory, (0, PASSAGE_BYTES), room, sum(sizes[at + 1 :]))
@@ -127,7 +132,14 @@ def build_server(
         pinned: _Pinned = None,
     ) -> str:
         """Store one fact or event, worded so that it makes sense alone."""
-        name, is_new, related = retriever.remember(text, **_given(locals(), _FIELDS))
+        fields = _given(
+            importance=importance,
+            timestamp=timestamp,
+            supersedes=supersedes,
+            tags=tags,
+            pinned=pinned,
+        )
+        name, is_new, related = retriever.remember(text, **fields)
         answer = f"{'Remembered' if is_new else 'Already remembered'} as id {name}."
         hints = [hit.memory for hit in related]
         if supersedes or not hints:
@@ -162,8 +174,10 @@ def build_server(
     @tool()
     def get(id: str, offset: Annotated[int, Field(ge=0)] = 0) -> str:
         """Read a whole memory, of which a recall or a prompt showed only parts."""
-        stored = filter(None, (retriever.get(id, scope=scope) for scope in scopes))
-        found = all_cleaned(stored, retriever.mask_secrets)
+        found = all_cleaned(
+            filter(None, (retriever.get(id, scope=scope) for scope in scopes)),
+            retriever.mask_secrets,
+        )
         if not found:
             raise ToolError(f"There is no memory with the id {id[:100]!r}.")
         memory, end = found[0], offset + budget
@@ -182,7 +196,14 @@ def build_server(
         pinned: _Pinned = None,
     ) -> str:
         """Correct a memory, or link it to the outdated one that it supersedes."""
-        changes = _given(locals(), ("text", *_FIELDS))
+        changes = _given(
+            text=text,
+            importance=importance,
+            timestamp=timestamp,
+            supersedes=supersedes,
+            tags=tags,
+            pinned=pinned,
+        )
         if not changes:
             raise ToolError("Give text, importance, timestamp, supersedes, tags or pinned.")
         retriever.update(id, **changes)
@@ -223,14 +244,15 @@ def build_server(
     return server
 
 
-def _given(arguments: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
+def _given(**arguments: Any) -> dict[str, Any]:
     """Models often send an empty string for an argument that they mean to leave out."""
-    return {name: arguments[name] for name in names if arguments[name] not in (None, "")}
+    return {name: value for name, value in arguments.items() if value not in (None, "")}
 
 
-def _filter(tags: list[str] | None, since: _Day = None, until: _Day = None) -> dict[str, Any]:
-    days = _given({"$gte": since, "$lte": until}, ("$gte", "$lte"))
-    tests = {"tags": tags and {"$all": tags}, "timestamp": days}
+def _filter(
+    tags: list[str] | None, since: str | None = None, until: str | None = None
+) -> dict[str, Any]:
+    tests = {"tags": tags and {"$all": tags}, "timestamp": _given(**{"$gte": since, "$lte": until})}
     return {field: test for field, test in tests.items() if test}
 
 
