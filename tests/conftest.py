@@ -24,11 +24,28 @@ settings.load_profile("seeded")
 
 # Each file runs in one process. The longest start first, so that all processes finish together.
 _LONGEST = ["test_quality", "test_training", "test_packaging", "test_http", "test_local_embedders"]
+_MARKED_FILES = {
+    "browser": "inspector",
+    "server": "client hosted_embedders http http_stress mcp outages postgres service signals",
+    "soak": "soak",
+    "install": "packaging",
+    "slow": "benchmark local_embedders loop_quality quality training",
+}
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     order = {name: place for place, name in enumerate(_LONGEST)}
     items.sort(key=lambda item: order.get(item.path.stem, len(order)))
+    for item in items:
+        for mark, files in _MARKED_FILES.items():
+            if item.path.stem.removeprefix("test_") in files.split():
+                item.add_marker(mark)
+        # The fixtures `location` and `shared` ask for the database by a parameter.
+        given = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        names = {*item.fixturenames, *(one for one in given if isinstance(one, str))}
+        if names & {"postgres", "database", "server"}:
+            item.add_marker("server")
 
 
 @pytest.fixture(autouse=True)
