@@ -9,7 +9,7 @@ from retrieval.eval.benchmark.__main__ import SCENARIOS
 from retrieval.eval.datasets import DEMO
 from support import ROOT
 
-PAGE = ROOT / "docs/speed.md"
+PAGE = ROOT / "eval/README.md"
 SETS = "chat-logs hotpotqa lifebench-en locomo locomo-facts longmemeval memora realtalk".split()
 
 
@@ -24,7 +24,7 @@ def test_a_trial_fills_the_page(tmp_path):
     chat = tmp_path / "chat-logs/memories.jsonl"
     said = chat.read_text("utf-8").replace('"Dana"', '"user"').replace('"Omar"', '"assistant"')
     chat.write_text(said, "utf-8")
-    page = shutil.copy(PAGE, tmp_path / "speed.md")
+    page = shutil.copy(PAGE, tmp_path / "page.md")
     command = [sys.executable, "-m", "retrieval.eval.benchmark", tmp_path, tmp_path / "work"]
     only = [f"--only={name}" for name in ("1m", "context", "observe", "calls")]
     subprocess.run([*command, "--trial", "--page", page, *only], check=True)

@@ -16,6 +16,7 @@ from retrieval.rank.weights import Weights
 PAGES = [
     ROOT / "CHANGELOG.md",
     ROOT / "README.md",
+    ROOT / "eval/README.md",
     *sorted((ROOT / "checkpoints").rglob("README.md")),
     *sorted((ROOT / "docs").glob("*.md")),
 ]
@@ -25,7 +26,9 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.rel
 @each_page
 def test_examples_give_their_output(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    outcome = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
+    outcome = doctest.testfile(
+        str(page), module_relative=False, encoding="utf-8", optionflags=doctest.ELLIPSIS
+    )
     assert not outcome.failed and bool(outcome.attempted) == (
         "```python" in page.read_text("utf-8")
     )
@@ -81,8 +84,13 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_signal_is_described_and_ablated():
-    for name in ("ranking.md", "quality.md"):
-        text = (ROOT / "docs" / name).read_text("utf-8")
+    for name in ("docs/ranking.md", "eval/README.md"):
+        text = (ROOT / name).read_text("utf-8")
         assert [
             signal for signal in Weights.shipped(True).signals if f"`{signal}`" not in text
         ] == []
+
+
+def test_the_manual_stays_short():
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    assert sum(len(page.read_text("utf-8").split()) for page in pages) <= 15_000

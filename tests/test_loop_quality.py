@@ -1,4 +1,4 @@
-"""The figures of docs/agents.md, on agent-turns. Run with -s to print them."""
+"""The prompt and the hints on agent-turns. Run with -s to print the figures."""
 
 import gzip
 import json

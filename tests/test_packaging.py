@@ -17,7 +17,7 @@ import retrieval.cli.train, retrieval.cli.tune
 tools = "benchmark soak datasets.public fitting.shipped training.shipped".split()
 assert not [name for name in tools if importlib.util.find_spec(f"retrieval.eval.{name}")]
 assert Retriever([f"kettle {n}" for n in range(30)]).search("kettle").rerank.scores
-outcome = doctest.testfile(sys.argv[1], module_relative=False)
+outcome = doctest.testfile(sys.argv[1], module_relative=False, optionflags=doctest.ELLIPSIS)
 assert outcome.attempted and not outcome.failed
 """
 

@@ -1,1 +1,1 @@
-"""Time memsift beside its peers. It runs from a clone, as docs/speed.md says."""
+"""Time memsift beside its peers. It runs from a clone, as eval/README.md says."""

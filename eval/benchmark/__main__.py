@@ -1,4 +1,4 @@
-"""python -m retrieval.eval.benchmark DATASETS WORK, which docs/speed.md describes."""
+"""python -m retrieval.eval.benchmark DATASETS WORK, which eval/README.md describes."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""The scenarios' rows as Markdown tables, in docs/speed.md's layout."""
+"""The scenarios' rows as Markdown tables, in eval/README.md's layout."""
 
 import re
 from collections.abc import Mapping, Sequence

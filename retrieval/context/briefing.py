@@ -60,7 +60,7 @@ def _with_earlier(store: OpenStore, scope: str, session: str, turn: str) -> list
 
 
 def _left_off(store: OpenStore, scope: str, session: str) -> list[Finding]:
-    """The last request of the latest other conversation that was more than thanks, and its reply."""
+    """Of the latest other conversation, the last request that was not thanks, and its reply."""
     where = {"speaker": {"$in": [*ROLES]}, "session": {"$nin": [None, session]}}
     latest = read.memories(store, scope, where, _LOOK_BACK, 0, newest_first=True)
     turns = read.visible(

@@ -1,4 +1,4 @@
-"""Fit the shipped weights, and print every first-stage figure of docs/quality.md.
+"""Fit the shipped weights, and print every first-stage figure of eval/README.md.
 
 python -m retrieval.eval.fitting.shipped DATASETS --cache vectors.db [--write]
 """
@@ -147,7 +147,7 @@ def tables(study: Study, weights: Weights, ablation: bool) -> Iterator[str]:
 def main(
     folder: Path, cache: Path | None, write: bool, ablation: bool, embedder: str, prompt_only: bool
 ) -> None:
-    """FOLDER holds the public sets, as docs/quality.md lists them."""
+    """FOLDER holds the public sets, as eval/README.md lists them."""
     names, is_default = (
         (*(SMALL_SETS if prompt_only else _SETS), *KEPT_SETS),
         embedder == DEFAULT_MODEL,
@@ -157,7 +157,7 @@ def main(
     study = Study(datasets, cache, embedder, fixed)
     weights = study.fit_all()._replace(embedder=embedder)
     if write:
-        SHIPPED[is_default].write_text(weights.to_json("the sets of docs/quality.md"), "utf-8")
+        SHIPPED[is_default].write_text(weights.to_json("the sets of eval/README.md"), "utf-8")
     for table in () if prompt_only else tables(study, weights.over(study.shipped), ablation):
         click.echo(table)
 
