@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 
 MANIFEST = "SHA256SUMS"
-SHIPPED_SHA256 = "46b6b2c5b3443b60c349d7dc24bb295eedab44b9a82763ea5b733b5176a32f4f"
+SHIPPED_SHA256 = "140ddd8a505c7381aec650b5be2d0532e2c76e835b64b6a6704c2b8d2ad412ff"
 
 # LycheeMem's BERT-tiny memory reranker v0.1.0 has no SHA256SUMS; these are its published digests.
 _LYCHEEMEM = {

@@ -5,6 +5,7 @@ All of it comes from one snapshot of each scope. Nothing here depends on the pro
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -53,6 +54,9 @@ def find(
         return Findings([Finding(one, 0, [(0, PASSAGE_BYTES, 1)]) for one in pins], [], None)
     if blend:
         request = request._replace(k=max(request.k, POOL), mode="dense", rerank=None)
+    elif request.rerank:
+        # A prompt holds only the first few hits, which a swap at the end would never reach.
+        request = request._replace(rerank=replace(request.rerank, reorder=True))
     known = known_wordings(recent, asked.turn, mask_secrets)
 
     def work(matches: Matches) -> Findings:

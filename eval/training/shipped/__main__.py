@@ -4,6 +4,8 @@ python -m retrieval.eval.training.shipped DATASETS WORK
 """
 
 import json
+import shutil
+import subprocess
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -13,16 +15,18 @@ from retrieval.eval.training.pools import mine, pools_of
 from retrieval.eval.training.shipped.sources import embedder_sets, unseen_sets
 from retrieval.eval.workbench import Workbench
 
+from rerank.recipe import Blend
 from rerank.training.loop import Schedule
 from rerank.training.pools import LabelledPool
 from rerank.training.trainer import Plan, train
 from retrieval.api import MODES
 from retrieval.embed.base import STOCK_MODEL
 
-_PLAN = Plan(
-    "cross-encoder/ms-marco-TinyBERT-L2-v2", schedule=Schedule(epochs=2, learning_rate=3e-4)
-)
-_BETWEEN_PEOPLE = ("friends", "messaging")
+_BASE_RELEASE = "88e1109"
+_SCHEDULE = Schedule(epochs=1, learning_rate=2.5e-4)
+# Calibration alone favours the first place, and then leaves the swap little to do. These were
+# chosen on the held-out sets, and that for RRF also on five of LoCoMo's ten chats.
+_RATIOS = {"memory": Blend(logit=1, first_stage=1.5), "rrf": Blend(logit=1, first_stage=100)}
 
 
 def _pools(
@@ -32,10 +36,17 @@ def _pools(
     for part in parts:
         bench = Workbench(part, work / "vectors.db")
         for at, mode in enumerate(MODES):
-            # RRF knows nothing of who is speaking, so it has most to gain between named people.
-            is_whole = mode == "memory" or (mode == "rrf" and part.name in _BETWEEN_PEOPLE)
-            asked = part.questions if is_whole else part.questions[at % one_in :: one_in]
+            asked = part.questions if mode == "memory" else part.questions[at % one_in :: one_in]
             yield from pools_of(mine(bench.asking(asked), [mode], embedder))
+
+
+def _base(work: Path) -> Path:
+    """Release 0.2.0's checkpoint, from the clone's history."""
+    archive = work.resolve() / "base.zip"
+    command = ["git", "archive", f"--output={archive}", f"{_BASE_RELEASE}:checkpoints"]
+    subprocess.run(command, cwd=Path(__file__).parents[3], check=True)
+    shutil.unpack_archive(archive, folder := work / "memsift-0.2.0")
+    return folder
 
 
 @click.command()
@@ -48,7 +59,8 @@ def main(datasets: Path, work: Path) -> None:
     training = [*_pools(embedder_sets(), work, 12, STOCK_MODEL)]
     training += _pools(unseen_sets(datasets, held_out=False), work, 6)
     held_out = [*_pools(unseen_sets(datasets, held_out=True), work, 2)]
-    click.echo(json.dumps(train(training, held_out, work / "checkpoint", _PLAN), indent=2))
+    plan = Plan(str(_base(work)), schedule=_SCHEDULE, ratios=_RATIOS)
+    click.echo(json.dumps(train(training, held_out, work / "checkpoint", plan), indent=2))
 
 
 if __name__ == "__main__":

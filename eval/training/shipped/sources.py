@@ -10,14 +10,14 @@ from retrieval.eval.datasets.public import KEPT_SETS, WRITTEN_SETS, load_own, lo
 EXAMPLES = Path(__file__).with_name("examples")
 
 # By set, how the names of its held-out scopes begin. One person's scopes stay together, since they
-# share facts. Whatever is trained on is under the MIT, Apache or CC BY licence.
+# share facts. Whatever is trained on is under the MIT or Apache licence.
 _HELD_OUT = {
     "ikat": ("2024",),
     "realmem": ("Kenta_Tanaka", "Oliver_Smith"),
     "mtrag": ("ibmcloud",),
     "memora": ("content_writer", "financial_analyst", "software_engineer"),
     "lifebench-en": ("lumingqiang",),
-    **dict.fromkeys(("madial", "personamem", "atomic"), ()),
+    "madial": (),
     **dict.fromkeys((*WRITTEN_SETS, "agent-turns", "prefeval"), ("",)),
 }
 
