@@ -29,7 +29,8 @@ _MARKED_FILES = {
     "server": "client hosted_embedders http http_stress mcp outages postgres service signals",
     "soak": "soak",
     "install": "packaging",
-    "slow": "benchmark local_embedders loop_quality quality training",
+    "slow": "benchmark durability erasure fitting fuzzing large_scopes limits local_embedders "
+    "loop_quality quality source_histories training",
 }
 
 

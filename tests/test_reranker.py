@@ -289,3 +289,11 @@ def test_a_call_overrides_the_constructor_which_overrides_the_environment(monkey
         0,
     ]
     assert scored(on, rerank=RerankSettings()) == 50
+
+
+def test_the_reranker_orders_a_prompt(scripted):
+    store, _ = scripted([0] * 30 + [9] + [0] * 19)
+    off = store.context(QUERY, min_relevance=0)
+    on = store.context(QUERY, min_relevance=0, rerank=True)
+    favourite = on.partition("\n")[0].rpartition("] ")[2]
+    assert favourite in NOTES and favourite not in off

@@ -52,7 +52,8 @@ def trace(
                 swapped = ", where the reranker put it" if name in results.rerank.added else ""
                 reason = f"It is result {number}{swapped}."
                 return Explanation(name, "returned", reason, number, *figures)
-        return Explanation(name, *why_missing(results), rank, *figures)
+        outcome, reason = why_missing(results)
+        return Explanation(name, outcome, reason, rank, *figures)
 
     return explain
 

@@ -55,8 +55,8 @@ def run(host: str, port: int, workers: int, **settings: Any) -> None:
     with TemporaryDirectory() as folder:
         if workers > 1:
             os.environ[FOLDER_VARIABLE] = folder
-        listening = uvicorn_settings() | {"host": host, "port": port, "workers": workers}
-        uvicorn.run(f"{__name__}:_worker", factory=True, **listening)
+        app = f"{__name__}:_worker"
+        uvicorn.run(app, factory=True, host=host, port=port, workers=workers, **uvicorn_settings())
     leave_despite_threads()
 
 
