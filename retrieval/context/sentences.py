@@ -63,7 +63,7 @@ def read_sentences(
     clues |= {"length": np.log(length), "keywords": shares(keywords)}
     if matches.meaning and (vector := matches.embedded.vector) is not None:
         signs = _signs(matches, passages, counts, len(vector))
-        clues["meaning"] = shares(matches.meaning.standardised(signs @ vector))
+        clues["meaning"] = shares(matches.meaning.standardised(np.vecdot(signs, vector)))
         if matches.has_default_model:
             clues["fact"] = shares(head("sentence", signs))
     return Sentences(owners, spans, clues, among == 1)

@@ -28,7 +28,8 @@ _CORNERS = ((np.arange(16)[:, None] >> np.arange(4) & 1) * 2 - 1).astype(np.floa
 def widen(halves: Array) -> Array:
     """From float16 to float32, many times as fast as NumPy."""
     halves, wide = np.ascontiguousarray(halves), np.empty(halves.shape, np.float32)
-    faiss.fp16_to_fp32(halves.size, swig_ptr(halves.view(np.uint16)), swig_ptr(wide))
+    with _one_thread():
+        faiss.fp16_to_fp32(halves.size, swig_ptr(halves.view(np.uint16)), swig_ptr(wide))
     return wide
 
 

@@ -24,9 +24,9 @@ def change_clues(contents: Contents, old: Array) -> tuple[Array, Clues]:
     old = old[:, None]
     times, wordings, sittings = columns["timestamp"], columns["wording"], columns["sitting"]
     later = (times > times[old]) & (wordings != wordings[old])
-    # A matrix product rounds by position, and equal memories must tie.
+    # A matrix product would wake BLAS's threads, which can stall a busy machine for a time slice.
     cosines, exchanges = (
-        (own[old[:, 0]] @ own.T).round(3) for own in (contents.vectors, contents.exchanges)
+        np.vecdot(own[old], own).round(3) for own in (contents.vectors, contents.exchanges)
     )
     # The turns of one sitting are alike because they keep to a subject.
     apart = (sittings != sittings[old]) | (sittings == 0)
