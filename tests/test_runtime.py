@@ -94,3 +94,24 @@ def test_scopes_are_evicted_and_loaded_again_under_a_budget():
         assert texts(store.search("note", scope=f"s{at}")) == [f"note of s{at}"]
     assert store_of(store).indexes.peek("s1") is None
     assert store_of(store).indexes.peek("s119") is not None
+
+
+@pytest.mark.parametrize("large_from", [20_000, 100])
+def test_a_search_and_a_prompt_wake_no_pool_of_threads(large_from):
+    """BLAS's and OpenMP's threads spin once they are woken, and then stall a busy machine."""
+    program = """
+        import time
+        from retrieval import Retriever
+        from retrieval.index import snapshot
+
+        snapshot.LARGE = int(sys.argv[1])
+        store = Retriever([f"The kettle is on shelf {n}. Tea is in tin {n}." for n in range(400)])
+        store.warmup()
+        time.sleep(1)
+        everyone, own = time.process_time(), time.thread_time()
+        for number in range(60):
+            store.context(f"which shelf has my kettle and tin {number}?", min_relevance=0)
+        everyone, own = time.process_time() - everyone, time.thread_time() - own
+        assert everyone < 1.1 * own, (everyone, own)
+    """
+    run_python(program, large_from, OMP_NUM_THREADS="2", OPENBLAS_NUM_THREADS="2")
