@@ -9,10 +9,11 @@ from functools import partial
 import pytest
 import pyzstd
 from coding_agents import NARRATION, SETTINGS, Conversation, registered, repository
-from support import run_python, served, texts
+from support import chat, run_python, served, texts, write_lines
 
-from retrieval import Retriever
+from retrieval import Retriever, connect
 from retrieval.coding.places import data_file, project_scope
+from retrieval.coding.transcripts import store_transcript
 from retrieval.formats import import_file
 
 KEY = "sk-ant-api03-" + "Zx9kQ2mW7vB4nR8t" * 4
@@ -104,6 +105,23 @@ def test_a_hook_and_an_import_store_each_turn_once(
         assert "0 new turns" in memsift("setup", agent).out
         assert "Alembic" in Conversation(agent, home, shop, piped).event(1, prompt=ASKED)
     assert stored(shop, file) == said
+
+
+def test_a_fork_through_a_server_brings_back_nothing_that_was_forgotten(shop, file, tmp_path):
+    def rollout(about, *said):
+        events = [("session_meta", about | {"cwd": str(shop)})]
+        events += [("response_item", {"type": "message", **one}) for one in chat(*said)]
+        lines = ({"timestamp": "2026-09-01T10:00Z", "type": t, "payload": p} for t, p in events)
+        write_lines(path := tmp_path / f"rollout-{about['id']}.jsonl", lines)
+        return path
+
+    copied, own = [DECISION, "Understood.", "My door code is 4821", "Noted."], [ASKED, KEY]
+    with served(Retriever(store=file, embedder=False)) as url, connect(url) as api:
+        scope, _ = store_transcript(api, rollout({"id": "p"}, *copied, "Go on", "Done."))
+        api.delete_where({"text": {"$contains": "4821"}}, exchange=True, scope=scope)
+        for turns in (copied, copied + own, copied + own):
+            store_transcript(api, rollout({"id": "f", "forked_from_id": "p"}, *turns))
+    assert stored(shop, file) == [*copied[:2], "Go on", "Done.", ASKED, "[secret]"]
 
 
 def test_worktrees_and_subfolders_share_a_scope_and_namesakes_do_not(home):

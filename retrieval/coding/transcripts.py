@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from retrieval.client.client import Client
 from retrieval.coding.places import project_scope
+from retrieval.core.memory import Memory
 from retrieval.formats.input_files import file_on_disk
 from retrieval.formats.layouts import read_memories
 from retrieval.formats.parsed import Found, Options
+from retrieval.text.secrets import masked
 from retrieval.write.transcripts import MAX_MESSAGES
 
 if TYPE_CHECKING:
@@ -30,11 +32,20 @@ def store_transcript(api: "MemoryApi", path: Path, folder: str = "") -> tuple[st
     if not isinstance(api, Client):
         from retrieval.formats import import_file
 
-        # Unlike `observe`, an import recognises the turns that a resumed or forked session repeats.
+        # Unlike `observe`, an import also knows a turn by its event's id, in whatever session.
         return scope, import_file(api, path, scope=scope).added
     last = [one.fields for one in (first, *turns)][-MAX_MESSAGES:]
     said = [{"role": o["speaker"], "content": o["text"], "timestamp": o["timestamp"]} for o in last]
+    if first.parent:
+        said = _after_copies(said, api.new_turns(said, session=first.parent, scope=scope))
     return scope, len(api.observe(said, session=last[-1]["session"], scope=scope))
+
+
+def _after_copies(said: list[dict[str, Any]], new: list[Memory]) -> list[dict[str, Any]]:
+    """A fork's own turns. Unless those that are `new` to its parent are its last, all are kept."""
+    own = said[len(said) - len(new) :]
+    pairs = zip(new, own, strict=True)
+    return own if all(masked(a.text) == masked(b["content"]) for a, b in pairs) else said
 
 
 def is_fork(path: Path) -> bool:
