@@ -107,7 +107,19 @@ def test_a_hook_and_an_import_store_each_turn_once(
     assert stored(shop, file) == said
 
 
-def test_a_fork_through_a_server_brings_back_nothing_that_was_forgotten(shop, file, tmp_path):
+@pytest.mark.parametrize(
+    ("reply", "kept"),
+    [
+        (KEY, ["[secret]"]),
+        ("It is set. <private>To 77.</private>", ["It is set."]),
+        ("<private>To 77.</private>", []),
+        ("Done.", ["Done."]),
+    ],
+    ids=["secret", "partly private", "private", "as the parent's"],
+)
+def test_a_fork_through_a_server_brings_back_nothing_that_was_forgotten(
+    shop, file, tmp_path, reply, kept
+):
     def rollout(about, *said):
         events = [("session_meta", about | {"cwd": str(shop)})]
         events += [("response_item", {"type": "message", **one}) for one in chat(*said)]
@@ -115,13 +127,13 @@ def test_a_fork_through_a_server_brings_back_nothing_that_was_forgotten(shop, fi
         write_lines(path := tmp_path / f"rollout-{about['id']}.jsonl", lines)
         return path
 
-    copied, own = [DECISION, "Understood.", "My door code is 4821", "Noted."], [ASKED, KEY]
+    copied, own = [DECISION, "Understood.", "My door code is 4821", "Noted."], [ASKED, reply]
     with served(Retriever(store=file, embedder=False)) as url, connect(url) as api:
         scope, _ = store_transcript(api, rollout({"id": "p"}, *copied, "Go on", "Done."))
         api.delete_where({"text": {"$contains": "4821"}}, exchange=True, scope=scope)
         for turns in (copied, copied + own, copied + own):
             store_transcript(api, rollout({"id": "f", "forked_from_id": "p"}, *turns))
-    assert stored(shop, file) == [*copied[:2], "Go on", "Done.", ASKED, "[secret]"]
+    assert stored(shop, file) == [*copied[:2], "Go on", "Done.", ASKED, *kept]
 
 
 def test_worktrees_and_subfolders_share_a_scope_and_namesakes_do_not(home):

@@ -13,7 +13,7 @@ from retrieval.formats.input_files import file_on_disk
 from retrieval.formats.layouts import read_memories
 from retrieval.formats.parsed import Found, Options
 from retrieval.text.secrets import masked
-from retrieval.write.transcripts import MAX_MESSAGES
+from retrieval.write.transcripts import MAX_MESSAGES, read_transcript
 
 if TYPE_CHECKING:
     from retrieval.agent import MemoryApi
@@ -42,10 +42,15 @@ def store_transcript(api: "MemoryApi", path: Path, folder: str = "") -> tuple[st
 
 
 def _after_copies(said: list[dict[str, Any]], new: list[Memory]) -> list[dict[str, Any]]:
-    """A fork's own turns. Unless those that are `new` to its parent are its last, all are kept."""
-    own = said[len(said) - len(new) :]
-    pairs = zip(new, own, strict=True)
-    return own if all(masked(a.text) == masked(b["content"]) for a, b in pairs) else said
+    """A fork's own turns, which begin with the first of those that are `new` to its parent."""
+    turns, unplaced = read_transcript(said), [masked(one.text) for one in new]
+    start = len(turns)
+    # From the end, because a new turn may repeat the words of a copied one.
+    while unplaced and start:
+        start -= 1
+        if masked(turns[start].text) == unplaced[-1]:
+            unplaced.pop()
+    return [one.message for one in turns[start:]]
 
 
 def is_fork(path: Path) -> bool:
