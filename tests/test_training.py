@@ -2,7 +2,8 @@ import json
 
 import numpy as np
 import pytest
-from retrieval.eval.training.shipped.sources import embedder_sets, unseen_sets
+from retrieval.eval.datasets import load_dataset
+from retrieval.eval.training.shipped.sources import EXAMPLES, embedder_sets, unseen_sets
 from support import UNRELATED, write_lines
 
 from rerank import RerankSettings
@@ -110,6 +111,13 @@ def test_training_never_overwrites_a_folder(memsift, labelled):
         "already holds"
         in memsift("train", "reranker", labelled, "--output", labelled, status=2).err
     )
+
+
+def test_every_question_of_the_shipped_examples_has_evidence():
+    examples = [load_dataset(path) for path in EXAMPLES.iterdir() if path.is_dir()]
+    assert examples
+    for part in examples:
+        assert part.questions and all(question.evidence for question in part.questions)
 
 
 def test_the_shipped_reranker_is_judged_on_scopes_that_neither_model_learns_from(datasets):

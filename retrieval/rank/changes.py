@@ -25,6 +25,7 @@ def change_clues(contents: Contents, old: Array) -> tuple[Array, Clues]:
     times, wordings, sittings = columns["timestamp"], columns["wording"], columns["sitting"]
     later = (times > times[old]) & (wordings != wordings[old])
     # A matrix product would wake BLAS's threads, which can stall a busy machine for a time slice.
+    # The weights were fitted to rounded cosines.
     cosines, exchanges = (
         np.vecdot(own[old], own).round(3) for own in (contents.vectors, contents.exchanges)
     )
